@@ -1,0 +1,53 @@
+"""Small seeded graphs and meshes for the tests."""
+
+import numpy as np
+
+import tf_spline
+
+
+def random_graph(rng, nodes, edges=None, **labels):
+    edges = 3 * nodes if edges is None else edges
+    return tf_spline.Graph(
+        rng.integers(0, max(nodes, 1), (edges, 2)),
+        x=rng.normal(size=(nodes, 4)),
+        positions=rng.normal(size=(nodes, 3)) * rng.uniform(0.1, 10),
+        **labels,
+    )
+
+
+def one_batch(graphs):
+    return next(iter(tf_spline.data.graph_dataset(graphs, batch_size=len(graphs))))
+
+
+def bumpy_sheet(side, pose=0):
+    """Returns the vertices and triangles of a sheet whose bumps are the same in every pose."""
+    grid = np.indices((side, side)).reshape(2, -1).T
+    vertices = np.pad(grid, [(0, 0), (0, 1)]) + np.random.default_rng(0).uniform(-0.4, 0.4, (side**2, 3))
+    vertices += np.random.default_rng(pose + 1).normal(0, 0.01, vertices.shape)
+    corners = [row * side + column for row in range(side - 1) for column in range(side - 1)]
+    faces = [face for c in corners for face in ([c, c + 1, c + side], [c + 1, c + side + 1, c + side])]
+    return vertices, np.array(faces)
+
+
+def write_obj(path, vertices, faces):
+    lines = [f"v {x} {y} {z}" for x, y, z in vertices] + [f"f {a} {b} {c}" for a, b, c in faces + 1]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(lines) + "\n")
+
+
+def citation_data(nodes=90):
+    """Returns features, labels and citations, in which papers mostly cite and write like their own class."""
+    rng = np.random.default_rng(0)
+    labels = np.arange(nodes) % 3
+    x = rng.random((nodes, 12)) < np.where(np.arange(12) % 3 == labels[:, None], 0.7, 0.1)
+    citations = [(node, (node + 3 * int(rng.integers(1, 20))) % nodes) for node in 2 * list(range(nodes))]
+    return x.astype(np.float32), labels, citations
+
+
+def write_linqs(folder, x, labels, citations):
+    folder.mkdir(parents=True, exist_ok=True)
+    names = ["Case_Based", "Neural_Networks", "Theory"]
+    rows = [[f"{1000 - node}", *(f"{v:.0f}" for v in x[node]), names[labels[node]]] for node in range(len(x))]
+    (folder / "cora.content").write_text("".join("\t".join(row) + "\n" for row in rows))
+    (folder / "cora.cites").write_text("".join(f"{1000 - a}\t{1000 - b}\n" for a, b in citations))
+    return folder

@@ -1,0 +1,46 @@
+"""Ways to make a graph's edges."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tf_spline.data.graph import node_ids
+
+
+def undirected_edges(edges: ArrayLike) -> np.ndarray:
+    """Returns each pair of `edges` once in each direction, without self-loops.
+
+    Example:
+
+    >>> tf_spline.data.undirected_edges([[0, 1], [0, 1], [2, 2]]).tolist()
+    [[1, 0], [0, 1]]
+
+    Args:
+        edges: `[E, 2]` node ids.
+
+    Returns:
+        int32 rows `(source, target)`, sorted by target and then by source.
+    """
+    pairs = node_ids("edges", edges, width=2).astype(np.int64)
+    first, second = pairs[pairs[:, 0] != pairs[:, 1]].T
+    # One integer per edge sorts many times faster than rows do.
+    keys = np.sort(np.concatenate([first << 32 | second, second << 32 | first]))
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    return np.stack([keys & 0xFFFFFFFF, keys >> 32], axis=1).astype(np.int32)
+
+
+def edges_from_faces(faces: ArrayLike) -> np.ndarray:
+    """Returns the sides of a mesh's triangles, each once in each direction.
+
+    Example:
+
+    >>> tf_spline.data.edges_from_faces([[0, 1, 2], [2, 1, 3]]).shape
+    (10, 2)
+
+    Args:
+        faces: `[F, 3]` vertex numbers, as `tf_spline.io.read_mesh` returns them.
+
+    Returns:
+        int32 rows `(source, target)`, sorted by target and then by source.
+    """
+    triangles = node_ids("faces", faces, width=3)
+    return undirected_edges(triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2))

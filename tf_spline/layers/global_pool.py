@@ -1,0 +1,57 @@
+"""Pooling of each graph to one row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_spline.layers.graph_layer import GraphLayer, Shape, graph_of_nodes
+
+
+@keras.saving.register_keras_serializable(package="tf_spline")
+class GlobalGraphPool(GraphLayer):
+    """Reduces the nodes of each graph to one row, for a prediction about the whole graph.
+
+    Example:
+
+    >>> x, node_counts = np.array([[1.0], [3.0], [10.0]]), np.array([2, 0, 1])
+    >>> tf_spline.layers.GlobalGraphPool()([x, node_counts]).numpy().tolist()
+    [[2.0], [0.0], [10.0]]
+
+    Args:
+        reduction: `"mean"`, `"max"` or `"sum"`. A graph without nodes gives 0 under each.
+
+    Input shapes:
+        `[x, node_counts]`: `[N, C]` and `[G]`.
+
+    Output shape:
+        `[G, C]`.
+    """
+
+    input_names = ("x", "node_counts")
+
+    def __init__(self, reduction: str = "mean", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if reduction not in ("mean", "max", "sum"):
+            raise ValueError(f'`reduction` must be "mean", "max" or "sum". Received: {reduction!r}')
+        self.reduction = reduction
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        x, node_counts = inputs
+        x = tf.cast(x, self.full_dtype)
+        node_graphs, num_graphs = graph_of_nodes(node_counts, x), tf.size(node_counts)
+        sizes = tf.cast(node_counts, x.dtype)[:, None]
+        if self.reduction == "max":
+            pooled = tf.where(sizes > 0, tf.math.unsorted_segment_max(x, node_graphs, num_graphs), 0.0)
+        else:
+            pooled = tf.math.unsorted_segment_sum(x, node_graphs, num_graphs)
+        if self.reduction == "mean":
+            pooled /= tf.maximum(sizes, 1.0)
+        return tf.cast(pooled, self.compute_dtype)
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        return (input_shape[1][0], input_shape[0][1])
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"reduction": self.reduction}

@@ -1,0 +1,100 @@
+"""What the layers that work on a batch of graphs have in common: precision, shape checks and id checks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+Shape = tuple[int | None, ...]
+
+_SHAPES = {"x": "[N, C]", "positions": "[N, P]", "edges": "[E, 2]", "node_counts": "[G]"}
+
+
+class GraphLayer(keras.layers.Layer):
+    """A layer whose inputs are the fields of a batch, listed in `input_names`."""
+
+    input_names: tuple[str, ...]
+
+    def __init__(self, **kwargs: Any) -> None:
+        # Half precision would merge nearby positions and overflow sums, so each layer casts for itself.
+        super().__init__(**(kwargs | {"autocast": False}))
+        # XLA would compile anew for every graph size, and drop the checks.
+        self.supports_jit = False
+
+    @property
+    def full_dtype(self) -> str:
+        """The type for coordinates and sums: float32, or float64 if the layer's policy is."""
+        return "float64" if self.compute_dtype == "float64" else "float32"
+
+    def build(self, input_shape: Sequence[Shape]) -> None:
+        layer, names = type(self).__name__, self.input_names
+        is_list = isinstance(input_shape, list | tuple) and len(input_shape) == len(names)
+        if not is_list or not all(isinstance(shape, list | tuple | tf.TensorShape) for shape in input_shape):
+            raise ValueError(f"{layer} takes the list [{', '.join(names)}]. Received shapes: {input_shape}")
+        for name, shape in zip(names, input_shape, strict=True):
+            rank = 1 if name == "node_counts" else 2
+            if len(shape) != rank or (name == "edges" and shape[1] not in (2, None)):
+                raise ValueError(f"{layer} needs `{name}` of shape {_SHAPES[name]}. Received shape {shape}.")
+
+
+def require(condition: tf.Tensor, describe: Callable[[], list], value: tf.Tensor) -> tf.Tensor:
+    """Returns `value` once `condition` is seen to hold, else fails with the message that `describe` makes.
+
+    Ops that use the result wait for the check, which matters on a GPU: there, gathers and segment sums
+    skip bad ids in silence. The message is only computed on failure.
+    """
+
+    def fail() -> tf.Tensor:
+        parts = [part if isinstance(part, str) else tf.strings.format("{}", [part]) for part in describe()]
+        with tf.control_dependencies([tf.debugging.Assert(condition, [tf.strings.join(parts)])]):
+            return tf.identity(condition)
+
+    with tf.control_dependencies([tf.cond(condition, lambda: condition, fail)]):
+        return tf.identity(value)
+
+
+def graph_of_nodes(node_counts: tf.Tensor, per_node: tf.Tensor | None = None) -> tf.Tensor:
+    """Returns each node's graph number, `[N]`, having checked `node_counts` against `per_node`."""
+    counts = _as_int64("node_counts", node_counts)
+    total = tf.reduce_sum(counts)
+    rows = total if per_node is None else tf.shape(per_node, tf.int64)[0]
+    counts = require(
+        tf.reduce_all((counts >= 0) & (counts <= tf.int32.max)) & (total == rows) & (total <= tf.int32.max),
+        lambda: ["`node_counts` must be non-negative and add up to the ", rows, " nodes. Received: ", counts],
+        counts,
+    )
+    # Unlike tf.repeat, a search costs no more than one pass over the nodes.
+    nodes = tf.range(tf.reduce_sum(counts))
+    return tf.searchsorted(tf.cumsum(counts), nodes, side="right", out_type=tf.int64)
+
+
+def edge_ends(edges: tf.Tensor, node_graphs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the edges' sources and targets, having checked that each edge joins two nodes of one graph."""
+    edges = tf.ensure_shape(_as_int64("edges", edges), [None, 2])
+    num_nodes = tf.size(node_graphs, tf.int64)
+
+    def first_edge(is_bad: tf.Tensor) -> list:
+        row = tf.where(is_bad)[0, 0]
+        return ["Received edges[", row, "] = ", tf.gather(edges, row), "."]
+
+    def out_of_range() -> list:
+        is_bad = tf.reduce_any((edges < 0) | (edges >= num_nodes), axis=1)
+        return ["Node ids must be in [0, ", num_nodes, "). ", *first_edge(is_bad)]
+
+    in_range = (tf.reduce_min(edges) >= 0) & (tf.reduce_max(edges) < num_nodes)
+    sources, targets = tf.unstack(require(in_range, out_of_range, edges), axis=1)
+    crosses = tf.not_equal(tf.gather(node_graphs, sources), tf.gather(node_graphs, targets))
+    targets = require(
+        ~tf.reduce_any(crosses),
+        lambda: ["An edge must stay within one graph of `node_counts`. ", *first_edge(crosses)],
+        targets,
+    )
+    return sources, targets
+
+
+def _as_int64(name: str, tensor: tf.Tensor) -> tf.Tensor:
+    if tensor.dtype not in (tf.int32, tf.int64):
+        raise TypeError(f"`{name}` must be int32 or int64. Received dtype {tensor.dtype.name}.")
+    # TensorFlow runs many int32 ops on the host even when there is a GPU.
+    return tf.cast(tensor, tf.int64)
