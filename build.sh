@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Usage: ./build.sh [demo | test [PYTEST ARGUMENTS]]
+#
+# Compiles the ops, and then runs the demo or the checks. It works in the active Python environment, or in
+# .venv if there is none, and installs there what is missing.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+task=${1:-build}
+case $task in
+  build | demo) extra=all ;;
+  test) extra=dev ;;
+  *) sed -n '2s/^# //p' build.sh >&2 && exit 2 ;;
+esac
+
+if [[ -z ${VIRTUAL_ENV:-}${CONDA_PREFIX:-} ]]; then
+  [[ -f .venv/bin/activate ]] || "${PYTHON:-python3}" -m venv .venv
+  source .venv/bin/activate
+fi
+
+# The stamp says that this environment has what the present pyproject.toml asks for.
+stamp=$(python -c 'import sys; print(sys.prefix)')/.tf-spline-$extra
+wanted=$(pwd && cksum pyproject.toml setup.py)
+if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
+  echo "Installing what is needed into ${stamp%/*}"
+  mapfile -t tools < <(python -c 'import tomllib
+print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")')
+  python -m pip install --quiet "${tools[@]}"
+  python cc/build.py
+  # Without isolation, so that the ops are compiled against the TensorFlow that will run them.
+  python -m pip install --quiet --no-build-isolation --editable ".[$extra]"
+  echo "$wanted" >"$stamp"
+else
+  python cc/build.py
+fi
+
+case $task in
+  demo) python -m keras_models demo "${@:2}" ;;
+  test)
+    ruff check .
+    ruff format --check .
+    mypy
+    find cc \( -name '*.h' -o -name '*.cc' -o -name '*.cu' \) -exec clang-format --dry-run --Werror {} +
+    python -m pytest "${@:2}"
+    ;;
+esac

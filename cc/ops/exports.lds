@@ -1,0 +1,4 @@
+{
+  global: tf_spline_*;
+  local: *;
+};

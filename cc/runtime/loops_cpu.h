@@ -1,0 +1,105 @@
+// The loops of target.h on threads. Include that file, not this one.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#define TFS_DEVICE
+#define TFS_LAMBDA [=]
+
+namespace tf_spline {
+
+#if defined(__AVX512F__)
+#define TFS_TARGET avx512
+using Device = Cpu<Isa::kAvx512>;
+#elif defined(__AVX2__)
+#define TFS_TARGET avx2
+using Device = Cpu<Isa::kAvx2>;
+#else
+#define TFS_TARGET baseline
+using Device = Cpu<Isa::kBaseline>;
+#endif
+
+inline namespace TFS_TARGET {
+
+constexpr int64_t kLoopGrain = 1 << 14;
+
+// Runs body(begin, end, worker) on consecutive ranges of `grain` indices.
+template <typename Body>
+void ForRanges(const Device& device, int64_t count, int64_t grain, Body body) {
+  device.ParallelFor(CeilDiv(count, grain), [&](int64_t range, int worker) {
+    body(range * grain, std::min(count, (range + 1) * grain), worker);
+  });
+}
+
+template <typename Body>
+void ForEach(const Device& device, int64_t rows, int64_t columns, Body body) {
+  if (columns == 0) return;
+  ForRanges(device, rows, CeilDiv(kLoopGrain, columns), [&](int64_t begin, int64_t end, int) {
+    const Body local = body;  // stores cannot alias a local copy's captures, so the loop can be vectorised
+    const int64_t width = columns;
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t column = 0; column < width; ++column) local(row, column);
+    }
+  });
+}
+
+template <typename Body>
+void ForEach(const Device& device, int64_t count, Body body) {
+  ForRanges(device, count, kLoopGrain, [&](int64_t begin, int64_t end, int) {
+    const Body local = body;
+    for (int64_t i = begin; i < end; ++i) local(i);
+  });
+}
+
+template <int kCount, typename Body>
+Maxima<kCount> Maximise(const Device& device, int64_t count, Body body) {
+  std::vector<Maxima<kCount>> of_worker(device.workers);
+  ForRanges(device, count, kLoopGrain, [&](int64_t begin, int64_t end, int worker) {
+    const Body local = body;
+    Maxima<kCount> most = of_worker[worker];
+    for (int64_t i = begin; i < end; ++i) local(i, most);
+    of_worker[worker] = most;
+  });
+  for (const auto& most : of_worker) {
+    for (int i = 0; i < kCount; ++i) of_worker[0].Offer(i, most.value[i]);
+  }
+  return of_worker[0];
+}
+
+template <typename T>
+T Fetch(const Device&, const T* value) {
+  return *value;
+}
+
+template <typename T>
+void Zero(const Device& device, T* values, int64_t count) {
+  ForRanges(device, count, 16 * kLoopGrain,
+            [&](int64_t begin, int64_t end, int) { std::fill(values + begin, values + end, T{}); });
+}
+
+// Adds `parts` arrays of `size` values, in order, to `sum`.
+template <typename T>
+void AddParts(const Device& device, const T* part, int64_t parts, int64_t size, T* sum) {
+  ForRanges(device, parts > 0 ? size : 0, kLoopGrain, [&](int64_t begin, int64_t end, int) {
+    for (int64_t p = 0; p < parts; ++p) {
+      for (int64_t i = begin; i < end; ++i) sum[i] += part[p * size + i];
+    }
+  });
+}
+
+// One private buffer for each worker.
+template <typename T>
+class Scratch {
+ public:
+  Scratch(const Device& device, int64_t count)
+      : stride_(RoundUp(count, 64)), data_(device.Allocate<T>(device.workers, stride_)) {}
+  T* operator[](int worker) const { return data_.get() + worker * stride_; }
+
+ private:
+  int64_t stride_;
+  Array<T> data_;
+};
+
+}  // namespace TFS_TARGET
+}  // namespace tf_spline

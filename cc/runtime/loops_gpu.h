@@ -1,0 +1,104 @@
+// The loops of target.h on a CUDA stream. Include that file, not this one.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <string>
+#include <vector>
+
+#define TFS_DEVICE __device__
+#define TFS_LAMBDA [=] __device__
+#define TFS_TARGET gpu
+
+namespace tf_spline {
+
+using Device = Gpu;
+
+inline namespace TFS_TARGET {
+
+constexpr int kLoopThreads = 256;
+constexpr unsigned kWholeWarp = 0xffffffff;
+
+inline void Check(cudaError_t status) {
+  if (status != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
+}
+
+inline cudaStream_t Stream(const Gpu& device) { return static_cast<cudaStream_t>(device.stream); }
+
+// Grids have one dimension, because the other two end at 65,535.
+template <typename... Parameters, typename... Arguments>
+void Launch(const Gpu& device, int64_t blocks, int threads, void (*kernel)(Parameters...),
+            const Arguments&... arguments) {
+  if (blocks == 0) return;
+  Require(blocks <= kMaxInt32, "sizes overflow: a CUDA kernel would need ", blocks, " blocks");
+  kernel<<<unsigned(blocks), threads, 0, Stream(device)>>>(arguments...);
+  Check(cudaGetLastError());
+}
+
+__device__ inline int64_t ThreadNumber() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+
+template <typename Body>
+__global__ void ForEachKernel(int64_t count, Body body) {
+  if (ThreadNumber() < count) body(ThreadNumber());
+}
+
+template <typename Body>
+__global__ void ForEachCellKernel(int64_t count, int64_t columns, Body body) {
+  const int64_t i = ThreadNumber();
+  if (i < count) body(i / columns, i % columns);
+}
+
+template <typename Body>
+void ForEach(const Gpu& device, int64_t count, Body body) {
+  Launch(device, CeilDiv(count, kLoopThreads), kLoopThreads, ForEachKernel<Body>, count, body);
+}
+
+template <typename Body>
+void ForEach(const Gpu& device, int64_t rows, int64_t columns, Body body) {
+  const int64_t count = rows * columns;
+  Launch(device, CeilDiv(count, kLoopThreads), kLoopThreads, ForEachCellKernel<Body>, count, columns, body);
+}
+
+// Waits for the stream.
+template <typename T>
+std::vector<T> Fetch(const Gpu& device, const T* values, int64_t count) {
+  std::vector<T> copy(count);
+  Check(cudaMemcpyAsync(copy.data(), values, count * sizeof(T), cudaMemcpyDeviceToHost, Stream(device)));
+  Check(cudaStreamSynchronize(Stream(device)));
+  return copy;
+}
+
+template <typename T>
+T Fetch(const Gpu& device, const T* value) {
+  return Fetch(device, value, 1)[0];
+}
+
+template <typename T>
+void Zero(const Gpu& device, T* values, int64_t count) {
+  if (count > 0) Check(cudaMemsetAsync(values, 0, count * sizeof(T), Stream(device)));
+}
+
+template <int kCount, typename Body>
+__global__ void MaximiseKernel(int64_t count, Body body, Maxima<kCount>* result) {
+  Maxima<kCount> most;
+  for (int64_t i = ThreadNumber(); i < count; i += int64_t{gridDim.x} * blockDim.x) body(i, most);
+  for (int i = 0; i < kCount; ++i) {
+    for (int lanes = 16; lanes > 0; lanes /= 2)
+      most.Offer(i, __shfl_xor_sync(kWholeWarp, most.value[i], lanes));
+    if (threadIdx.x % 32 == 0 && most.value[i] >= 0) {
+      atomicMax(reinterpret_cast<long long*>(&result->value[i]), static_cast<long long>(most.value[i]));
+    }
+  }
+}
+
+template <int kCount, typename Body>
+Maxima<kCount> Maximise(const Gpu& device, int64_t count, Body body) {
+  const auto result = device.Allocate<Maxima<kCount>>(1);
+  Check(cudaMemsetAsync(result.get(), 0xff, sizeof(Maxima<kCount>), Stream(device)));  // all -1
+  const int64_t blocks = Min<int64_t>(CeilDiv(count, kLoopThreads), 512);
+  Launch(device, blocks, kLoopThreads, MaximiseKernel<kCount, Body>, count, body, result.get());
+  return Fetch(device, result.get());
+}
+
+}  // namespace TFS_TARGET
+}  // namespace tf_spline

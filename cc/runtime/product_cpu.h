@@ -1,0 +1,166 @@
+// Small matrix products on one thread, for operands that are already in cache.
+//
+// A block of the result stays in registers while the left matrix is broadcast value by value against vectors
+// of the right one. Unlike a BLAS, this writes each row of the result wherever the caller says, and packs
+// nothing behind the caller's back.
+#pragma once
+
+#include "cc/runtime/vector_cpu.h"
+
+namespace tf_spline {
+inline namespace TFS_TARGET {
+
+template <typename T>
+struct Matrix {
+  const T* data;
+  int64_t row_stride, column_stride = 1;
+
+  Matrix Transposed() const { return {data, column_stride, row_stride}; }
+  Matrix From(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+};
+
+constexpr int kPanelVectors = kRegisters / 8;
+
+template <typename T>
+constexpr int kPanelWidth = kPanelVectors * kLanes<T>;
+
+// A right-hand matrix as panels of kPanelWidth columns. Rows are readable up to a whole vector.
+template <typename T>
+struct Panels {
+  const T* data;
+  int64_t row_stride, panel_stride = kPanelWidth<T>;
+
+  // The layout in which each panel is contiguous.
+  static Panels Packed(const T* data, int64_t depth, int64_t columns) {
+    const int64_t width = Min<int64_t>(WholeVectors<T>(columns), kPanelWidth<T>);
+    return {data, width, depth * width};
+  }
+  static int64_t PackedSize(int64_t depth, int64_t columns) {
+    return CeilDiv(columns, kPanelWidth<T>) * Packed(nullptr, depth, columns).panel_stride;
+  }
+};
+
+// Turns a square of vectors about its diagonal, by interleaving the two halves log2(lanes) times.
+template <typename T>
+TFS_INLINE void TransposeSquare(Vector<T> (&rows)[kLanes<T>]) {
+  constexpr int kHalf = kLanes<T> / 2;
+  decltype(rows[0] < rows[0]) low;
+  TFS_UNROLL for (int lane = 0; lane < kLanes<T>; ++lane) low[lane] = lane / 2 + lane % 2 * kLanes<T>;
+  TFS_UNROLL for (int round = 1; round < kLanes<T>; round *= 2) {
+    Vector<T> next[kLanes<T>];
+    TFS_UNROLL for (int i = 0; i < kHalf; ++i) {
+      next[2 * i] = __builtin_shuffle(rows[i], rows[i + kHalf], low);
+      next[2 * i + 1] = __builtin_shuffle(rows[i], rows[i + kHalf], low + kHalf);
+    }
+    TFS_UNROLL for (int i = 0; i < kLanes<T>; ++i) rows[i] = next[i];
+  }
+}
+
+// Copies a [depth, columns] matrix, one of whose strides is 1, into PackedSize values at `to`.
+template <typename T>
+Panels<T> Pack(Matrix<T> from, int64_t depth, int64_t columns, T* to) {
+  const auto panels = Panels<T>::Packed(to, depth, columns);
+  const auto at = [&](int64_t p, int64_t j) {
+    return to + j / kPanelWidth<T> * panels.panel_stride + p * panels.row_stride + j % kPanelWidth<T>;
+  };
+  if (from.column_stride == 1) {
+    for (int64_t p = 0; p < depth; ++p) {
+      for (int64_t j = 0; j < columns; j += kLanes<T>) {
+        Store(at(p, j), LoadFirst(from.From(p, j).data, Min<int64_t>(kLanes<T>, columns - j)));
+      }
+    }
+    return panels;
+  }
+  for (int64_t j = 0; j < columns; j += kLanes<T>) {
+    for (int64_t p = 0; p < depth; p += kLanes<T>) {
+      const int count = Min<int64_t>(kLanes<T>, depth - p);
+      Vector<T> square[kLanes<T>];
+      TFS_UNROLL for (int i = 0; i < kLanes<T>; ++i) {
+        square[i] = j + i < columns ? LoadFirst(from.From(p, j + i).data, count) : Vector<T>{};
+      }
+      TransposeSquare<T>(square);
+      TFS_UNROLL for (int i = 0; i < kLanes<T>; ++i) {
+        if (i < count) Store(at(p + i, j), square[i]);
+      }
+    }
+  }
+  return panels;
+}
+
+struct ProductSize {
+  int64_t rows, depth, columns;
+};
+
+enum class Result { kSet, kAdd };
+
+// One block of at most kRows rows and exactly kVectors vectors, the last of which may be cut short.
+template <Result kResult, int kRows, int kVectors, typename T, typename RowOf>
+TFS_INLINE void MultiplyBlock(ProductSize size, Matrix<T> left, Panels<T> right, RowOf row_of) {
+  const T* left_row[kRows];
+  TFS_UNROLL for (int i = 0; i < kRows; ++i) left_row[i] = left.From(Min<int64_t>(i, size.rows - 1), 0).data;
+  Vector<T> sum[kRows][kVectors] = {};
+  const T* right_row = right.data;
+  _Pragma("GCC unroll 2") for (int64_t p = 0, at = 0; p < size.depth; ++p) {
+    Vector<T> factor[kVectors];
+    TFS_UNROLL for (int v = 0; v < kVectors; ++v) factor[v] = Load(right_row + v * kLanes<T>);
+    TFS_UNROLL for (int i = 0; i < kRows; ++i) {
+      TFS_UNROLL for (int v = 0; v < kVectors; ++v) sum[i][v] += left_row[i][at] * factor[v];
+    }
+    at += left.column_stride, right_row += right.row_stride;
+  }
+  const int tail = size.columns - (kVectors - 1) * kLanes<T>;
+  TFS_UNROLL for (int i = 0; i < kRows; ++i) {
+    if (i >= size.rows) break;
+    T* const row = row_of(i);
+    TFS_UNROLL for (int v = 0; v < kVectors; ++v) {
+      T* const to = row + v * kLanes<T>;
+      if (v < kVectors - 1 || __builtin_expect(tail == kLanes<T>, true)) {
+        Store(to, kResult == Result::kAdd ? Load(to) + sum[i][v] : sum[i][v]);
+      } else {
+        StoreFirst(to, kResult == Result::kAdd ? LoadFirst(to, tail) + sum[i][v] : sum[i][v], tail);
+      }
+    }
+  }
+}
+
+template <Result kResult, int kVectors, typename T, typename RowOf>
+__attribute__((noinline)) void MultiplyPanel(ProductSize size, Matrix<T> left, Panels<T> right, RowOf row_of,
+                                             int64_t column) {
+  constexpr int kRows = kVectors == kPanelVectors ? 6 : 8;
+  for (int64_t i = 0; i < size.rows;) {
+    const ProductSize block{size.rows - i, size.depth, size.columns};
+    const auto block_row = [&](int row) { return row_of(i + row) + column; };
+    if (block.rows <= 4 || (kRows == 6 && block.rows <= 8 && block.rows > 6)) {
+      MultiplyBlock<kResult, 4, kVectors>(block, left.From(i, 0), right, block_row);
+      i += 4;
+    } else {
+      MultiplyBlock<kResult, kRows, kVectors>(block, left.From(i, 0), right, block_row);
+      i += kRows;
+    }
+  }
+}
+
+// Sets, or adds to, the row at row_of(i) the product of row i of `left` with `right`.
+template <Result kResult, typename T, typename RowOf>
+void Multiply(ProductSize size, Matrix<T> left, Panels<T> right, RowOf row_of) {
+  for (int64_t j = 0; j < size.columns; j += kPanelWidth<T>, right.data += right.panel_stride) {
+    const ProductSize panel{size.rows, size.depth, Min<int64_t>(kPanelWidth<T>, size.columns - j)};
+    WithConstant<kPanelVectors>(CeilDiv(panel.columns, kLanes<T>), [&](auto vectors) {
+      MultiplyPanel<kResult, vectors()>(panel, left, right, row_of, j);
+    });
+  }
+}
+
+// The rows of an ordinary matrix, as a `row_of`.
+template <typename T>
+struct Rows {
+  T* data;
+  int64_t stride;
+
+  T* operator()(int64_t row) const { return data + row * stride; }
+};
+
+}  // namespace TFS_TARGET
+}  // namespace tf_spline

@@ -1,0 +1,64 @@
+// For files that are compiled once per target. Defines `Device`, and these loops on it:
+//
+//   ForEach(device, count, TFS_LAMBDA(int64_t i) {...});
+//   ForEach(device, rows, columns, TFS_LAMBDA(int64_t row, int64_t column) {...});
+//   Maxima<n> most = Maximise<n>(device, count, TFS_LAMBDA(int64_t i, Maxima<n>& most) {...});
+//   T value = Fetch(device, pointer);
+//   Zero(device, pointer, count);
+#pragma once
+
+#include "cc/runtime/device.h"
+
+namespace tf_spline {
+
+// The largest of several quantities over a loop; -1 where none was offered.
+template <int kCount>
+struct Maxima {
+  int64_t value[kCount];
+
+  TFS_INLINE Maxima() {
+    for (int i = 0; i < kCount; ++i) value[i] = -1;
+  }
+  TFS_INLINE void Offer(int i, int64_t candidate) { value[i] = candidate > value[i] ? candidate : value[i]; }
+};
+
+template <typename T>
+TFS_INLINE T Min(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <typename T>
+TFS_INLINE T Max(T a, T b) {
+  return a < b ? b : a;
+}
+
+}  // namespace tf_spline
+
+#ifdef __CUDACC__
+#include "cc/runtime/loops_gpu.h"
+#else
+#include "cc/runtime/loops_cpu.h"
+#endif
+
+namespace tf_spline {
+inline namespace TFS_TARGET {
+
+template <typename Predicate>
+struct OfferIf {
+  Predicate holds;
+  int64_t count;
+
+  TFS_DEVICE void operator()(int64_t i, Maxima<1>& most) const {
+    if (holds(i)) most.Offer(0, count - i);
+  }
+};
+
+// The first index at which holds(i), or -1.
+template <typename Predicate>
+int64_t FindFirst(const Device& device, int64_t count, Predicate holds) {
+  const int64_t from_end = Maximise<1>(device, count, OfferIf<Predicate>{holds, count}).value[0];
+  return from_end < 0 ? -1 : count - from_end;
+}
+
+}  // namespace TFS_TARGET
+}  // namespace tf_spline

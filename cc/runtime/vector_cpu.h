@@ -1,0 +1,136 @@
+// The widest vector of the target being compiled, with the compiler's own arithmetic operators.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#include "cc/runtime/target.h"
+
+#define TFS_UNROLL _Pragma("GCC unroll 32")
+
+namespace tf_spline {
+inline namespace TFS_TARGET {
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64, kRegisters = 32;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32, kRegisters = 16;
+#else
+constexpr int kVectorBytes = 16, kRegisters = 16;
+#endif
+
+template <typename T>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(kVectorBytes)));
+  typedef T Unaligned __attribute__((vector_size(kVectorBytes), aligned(sizeof(T))));
+};
+
+template <typename T>
+using Vector = typename VectorOf<T>::Type;
+
+template <typename T>
+constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <typename T>
+constexpr int64_t WholeVectors(int64_t count) {
+  return RoundUp(count, kLanes<T>);
+}
+
+// A row length for scratch matrices: whole vectors, and no multiple of 512 bytes, at which the rows of a
+// column compete for a few cache sets.
+template <typename T>
+constexpr int64_t RowStride(int64_t count) {
+  const int64_t stride = WholeVectors<T>(count);
+  return stride * sizeof(T) % 512 == 0 ? stride + 64 / sizeof(T) : stride;
+}
+
+template <typename T>
+TFS_INLINE Vector<T> Load(const T* from) {
+  return *reinterpret_cast<const typename VectorOf<T>::Unaligned*>(from);
+}
+
+template <typename T>
+TFS_INLINE void Store(T* to, Vector<T> value) {
+  *reinterpret_cast<typename VectorOf<T>::Unaligned*>(to) = value;
+}
+
+// Reads `count` values, at most a vector's, and nothing past them. The other lanes are 0.
+template <typename T>
+TFS_INLINE Vector<T> LoadFirst(const T* from, int count) {
+  [[maybe_unused]] const int words = count * int{sizeof(T) / 4};
+#if defined(__AVX512F__)
+  return Vector<T>(_mm512_maskz_loadu_ps((1u << words) - 1, from));
+#elif defined(__AVX2__)
+  const __m256i mask =
+      _mm256_cmpgt_epi32(_mm256_set1_epi32(words), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  return Vector<T>(_mm256_maskload_ps(reinterpret_cast<const float*>(from), mask));
+#else
+  Vector<T> value{};
+  TFS_UNROLL for (int lane = 0; lane < kLanes<T>; ++lane) value[lane] = lane < count ? from[lane] : 0;
+  return value;
+#endif
+}
+
+// Writes the first `count` lanes, fewer than all.
+template <typename T>
+TFS_INLINE void StoreFirst(T* to, Vector<T> value, int count) {
+#ifdef __AVX512F__
+  _mm512_mask_storeu_ps(to, (1u << count * int{sizeof(T) / 4}) - 1, __m512(value));
+#else  // AVX2's masked store is microcoded on AMD's processors
+  T lanes[kLanes<T>];
+  Store(lanes, value);
+  const T* from = lanes;
+  TFS_UNROLL for (int piece = kLanes<T> / 2; piece > 0; piece /= 2) {
+    if (!(count & piece)) continue;
+    std::memcpy(to, from, piece * sizeof(T));
+    to += piece, from += piece;
+  }
+#endif
+}
+
+// Copies a row, and fills its last vector with zeros.
+template <typename T>
+TFS_INLINE void CopyPadded(const T* from, int64_t count, T* to) {
+  int64_t i = 0;
+  for (; i + kLanes<T> <= count; i += kLanes<T>) {
+    Vector<T> value = Load(from + i);
+    asm("" : "+m"(*to));  // keeps this a loop: rows are too short to repay a call of memcpy
+    Store(to + i, value);
+  }
+  if (i < count) Store(to + i, LoadFirst(from + i, count - i));
+}
+
+template <typename T>
+TFS_INLINE T SumLanes(Vector<T> value) {
+  T lanes[kLanes<T>];
+  Store(lanes, value);
+  TFS_UNROLL for (int half = kLanes<T> / 2; half > 0; half /= 2) {
+    for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+  }
+  return lanes[0];
+}
+
+template <typename T>
+TFS_INLINE T Dot(const T* a, const T* b, int64_t count) {
+  Vector<T> sum{};
+  int64_t i = 0;
+  for (; i + kLanes<T> <= count; i += kLanes<T>) sum += Load(a + i) * Load(b + i);
+  if (i < count) sum += LoadFirst(a + i, count - i) * LoadFirst(b + i, count - i);
+  return SumLanes<T>(sum);
+}
+
+// Calls body with min(count, kMost) as a compile-time constant. The count is at least 1.
+template <int kMost, typename Body>
+TFS_INLINE void WithConstant(int64_t count, Body&& body) {
+  if constexpr (kMost > 1) {
+    if (count < kMost) return WithConstant<kMost - 1>(count, body);
+  }
+  body(std::integral_constant<int, kMost>{});
+}
+
+}  // namespace TFS_TARGET
+}  // namespace tf_spline

@@ -1,0 +1,24 @@
+// The taps of each edge, written out, and their gradient.
+#pragma once
+
+#include "cc/spline/grid.h"
+
+namespace tf_spline::spline {
+
+template <typename T>
+struct Pseudo {
+  const T* values;  // [edges, D]
+  int64_t edges;
+  Grid grid;
+};
+
+template <typename Device, typename T>
+struct Basis {
+  // Refuses the first value that the grid does not allow. The others are safe on any values.
+  static void Check(const Device& device, const Pseudo<T>& pseudo);
+  // basis, weight_index and basis_grad are [edges, S].
+  static void Expand(const Device& device, const Pseudo<T>& pseudo, T* basis, int32_t* weight_index);
+  static void Gradient(const Device& device, const Pseudo<T>& pseudo, const T* basis_grad, T* pseudo_grad);
+};
+
+}  // namespace tf_spline::spline

@@ -1,0 +1,172 @@
+// Sum and mean run on the engine directly. Max needs each edge's message, so there the engine's rows are the
+// edges themselves, and the gradient flows back through the winning edges alone.
+#include "cc/spline/conv.h"
+
+#include "cc/runtime/target.h"
+
+namespace tf_spline::spline {
+inline namespace TFS_TARGET {
+
+template <typename T>
+std::shared_ptr<const Grouping> ByTarget(const Device& device, const Plan<T>& plan, int64_t targets) {
+  return plan.Once(Part::kByTarget, Aggregation::kSum, targets, [&] {
+    return std::make_shared<Grouping>(
+        Sorter<Device, T>::Group(device, plan.target.get(), plan.pseudo.edges, targets));
+  });
+}
+
+template <typename T>
+Array<T> InverseDegrees(const Device& device, const Plan<T>& plan, int64_t targets) {
+  const int32_t *const begin = ByTarget(device, plan, targets)->begin.get(), *const target =
+                                                                                 plan.target.get();
+  const Array<T> inverse = device.Allocate<T>(plan.pseudo.edges);
+  T* const to = inverse.get();
+  ForEach(
+      device, plan.pseudo.edges,
+      TFS_LAMBDA(int64_t e) { to[e] = T(1) / (begin[target[e] + 1] - begin[target[e]]); });
+  return inverse;
+}
+
+// The factor on each edge's message, or null for 1. The plan keeps it alive.
+template <typename T>
+const T* EdgeScale(const Device& device, const ConvInputs<T>& conv, int64_t targets) {
+  if (conv.aggregation != Aggregation::kMean) return nullptr;
+  const auto make = [&] { return InverseDegrees(device, conv.plan, targets); };
+  return conv.plan.Once(Part::kMeanScale, Aggregation::kMean, targets, make).get();
+}
+
+template <typename T>
+std::shared_ptr<const Slots<Device, T>> SlotsFor(const Device& device, const ConvInputs<T>& conv, Part part,
+                                                 int64_t targets) {
+  const Plan<T>& plan = conv.plan;
+  const bool per_edge = conv.aggregation == Aggregation::kMax, backward = part == Part::kBackward;
+  const int32_t *const source = plan.source.get(), *const target = per_edge ? nullptr : plan.target.get();
+  const int64_t rows = backward ? conv.x.rows : per_edge ? plan.pseudo.edges : targets;
+  return plan.Once(part, conv.aggregation, rows, [&] {
+    const Grid& grid = plan.pseudo.grid;
+    const Taps<T> taps{plan.pseudo.edges,
+                       grid.taps,
+                       grid.weights,
+                       rows,
+                       backward ? source : target,
+                       backward ? target : source,
+                       EdgeScale(device, conv, targets),
+                       &plan.pseudo,
+                       nullptr,
+                       nullptr};
+    return Sorter<Device, T>::Sort(device, taps, part == Part::kForwardWithIds);
+  });
+}
+
+// Checks the ids, and tells whether any product remains to be done.
+template <typename T>
+bool HasWork(const Device& device, const ConvInputs<T>& conv, int64_t targets) {
+  CheckNodeCounts(device, conv.plan, conv.x.rows, targets);
+  return conv.plan.pseudo.edges > 0 && conv.x.signals > 0 && conv.weights.Size() > 0;
+}
+
+// A NaN wins, so that it shows in the result.
+template <typename T>
+void TakeMaxima(const Device& device, const Grouping& by_target, Features<T> messages, Features<T> out,
+                int32_t* winners) {
+  const int32_t *const order = by_target.order.get(), *const begin = by_target.begin.get();
+  ForEach(
+      device, out.signals * out.rows, out.channels, TFS_LAMBDA(int64_t row, int64_t c) {
+        const int64_t signal = row / out.rows, target = row % out.rows;
+        T best = 0;
+        int32_t winner = -1;
+        for (int64_t i = begin[target]; i < begin[target + 1]; ++i) {
+          const T message = messages.Row(signal, order[i])[c];
+          const bool wins = (winner < 0) | (message > best) | (message != message);
+          best = wins ? message : best, winner = wins ? order[i] : winner;
+        }
+        out.data[row * out.channels + c] = best, winners[row * out.channels + c] = winner;
+      });
+}
+
+// The gradient of the engine's rows: the output's own, or for max that of each edge's message.
+template <typename T>
+struct RowGradient {
+  Features<const T> features;
+  Array<T> storage;
+};
+
+template <typename T>
+RowGradient<T> GradientOfRows(const Device& device, const ConvInputs<T>& conv, Features<const T> out_grad,
+                              const int32_t* winners) {
+  if (conv.aggregation != Aggregation::kMax) return {out_grad, nullptr};
+  const int64_t edges = conv.plan.pseudo.edges, channels = out_grad.channels;
+  const Array<T> storage = device.Allocate<T>(out_grad.signals, edges, channels);
+  const int32_t* const target = conv.plan.target.get();
+  T* const to = storage.get();
+  ForEach(
+      device, out_grad.signals * edges, channels, TFS_LAMBDA(int64_t row, int64_t c) {
+        const int64_t e = row % edges, at = (row / edges * out_grad.rows + target[e]) * channels + c;
+        const T grad = out_grad.data[at];
+        to[row * channels + c] = winners[at] == e ? grad : 0;
+      });
+  return {{to, out_grad.signals, edges, channels}, storage};
+}
+
+}  // namespace TFS_TARGET
+
+template <typename Device, typename T>
+void Conv<Device, T>::Forward(const Device& device, const ConvInputs<T>& conv, Features<T> out,
+                              int32_t* winners) {
+  const bool is_max = conv.aggregation == Aggregation::kMax;
+  if (!HasWork(device, conv, out.rows)) {
+    if (is_max) ForEach(device, out.Size(), TFS_LAMBDA(int64_t i) { winners[i] = -1; });
+    return Zero(device, out.data, out.Size());
+  }
+  const auto slots = SlotsFor(device, conv, Part::kForward, out.rows);
+  if (!is_max) return Multiplier<Device, T>::Run(device, *slots, {conv.x, conv.weights, out});
+  const Array<T> storage = device.template Allocate<T>(out.signals, conv.plan.pseudo.edges, out.channels);
+  const Features<T> messages{storage.get(), out.signals, conv.plan.pseudo.edges, out.channels};
+  Multiplier<Device, T>::Run(device, *slots, {conv.x, conv.weights, messages});
+  TakeMaxima(device, *ByTarget(device, conv.plan, out.rows), messages, out, winners);
+}
+
+template <typename Device, typename T>
+void Conv<Device, T>::Backward(const Device& device, const ConvInputs<T>& conv, Features<const T> out_grad,
+                               const int32_t* winners, Gradients<T> grads) {
+  const Features<const T> x = conv.x;
+  if (!HasWork(device, conv, out_grad.rows) || (!grads.x && !grads.weight)) {
+    if (grads.x) Zero(device, grads.x, x.Size());
+    if (grads.weight) Zero(device, grads.weight, conv.weights.Size());
+    return;
+  }
+  const RowGradient<T> rows = GradientOfRows(device, conv, out_grad, winners);
+  const Features<const T> grad = rows.features;
+  // The weight gradient alone can gather either side: x, unless that is much wider, needs no second sort.
+  if (!grads.x && x.channels <= 2 * grad.channels) {
+    const Features<T> skipped{nullptr, grad.signals, grad.rows, grad.channels};
+    return Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kForward, out_grad.rows),
+                                      {x, conv.weights, skipped, grads.weight, grad.data});
+  }
+  const Features<T> x_grad{grads.x, x.signals, x.rows, x.channels};
+  Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kBackward, out_grad.rows),
+                             {grad, conv.weights.Transposed(), x_grad, grads.weight, x.data});
+}
+
+template <typename Device, typename T>
+void Conv<Device, T>::PseudoGradient(const Device& device, const ConvInputs<T>& conv,
+                                     Features<const T> out_grad, const int32_t* winners, T* pseudo_grad) {
+  const Pseudo<T>& pseudo = conv.plan.pseudo;
+  const int dimensions = pseudo.grid.dimensions;
+  if (!HasWork(device, conv, out_grad.rows)) return Zero(device, pseudo_grad, pseudo.edges * dimensions);
+  const RowGradient<T> rows = GradientOfRows(device, conv, out_grad, winners);
+  const Array<T> basis_grad = device.template Allocate<T>(pseudo.edges, pseudo.grid.taps);
+  Multiplier<Device, T>::BasisGradient(device, *SlotsFor(device, conv, Part::kForwardWithIds, out_grad.rows),
+                                       conv.x, conv.weights, rows.features, basis_grad.get());
+  Basis<Device, T>::Gradient(device, pseudo, basis_grad.get(), pseudo_grad);
+  if (const T* const scale = EdgeScale(device, conv, out_grad.rows)) {
+    ForEach(
+        device, pseudo.edges, dimensions,
+        TFS_LAMBDA(int64_t e, int64_t d) { pseudo_grad[e * dimensions + d] *= scale[e]; });
+  }
+}
+
+template struct Conv<Device, float>;
+template struct Conv<Device, double>;
+
+}  // namespace tf_spline::spline

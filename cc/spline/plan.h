@@ -1,0 +1,51 @@
+// All that the convolutions on one graph can share: its checked edges, and their sorted forms.
+//
+// Nothing is sorted until a convolution asks, and by then it has compared the largest ids with its features.
+// So a wild id costs no memory, and inference never sorts for a gradient.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "cc/spline/basis.h"
+
+namespace tf_spline::spline {
+
+// What to sort, or derive, from a plan's edges.
+enum class Part { kByTarget, kMeanScale, kForward, kForwardWithIds, kBackward };
+
+enum class Aggregation { kSum, kMean, kMax };
+
+template <typename T>
+class Plan {
+ public:
+  // The pseudo-coordinates must outlive the plan.
+  Pseudo<T> pseudo;
+  Array<int32_t> source, target;
+  int64_t largest_source, largest_target;  // -1 without edges
+
+  // Returns what make() returned for the first call with these arguments.
+  template <typename Make>
+  auto Once(Part part, Aggregation aggregation, int64_t rows, Make make) const {
+    using Made = typename decltype(make())::element_type;
+    const std::lock_guard lock(mutex_);
+    auto& made = parts_[{part, aggregation, rows}];
+    if (!made) made = make();
+    return std::static_pointer_cast<const Made>(made);
+  }
+
+ private:
+  mutable std::recursive_mutex mutex_;
+  mutable std::map<std::tuple<Part, Aggregation, int64_t>, std::shared_ptr<const void>> parts_;
+};
+
+// `edges` is [pseudo.edges, 2].
+template <typename Device, typename T, typename Index>
+std::shared_ptr<const Plan<T>> MakePlan(const Device& device, const Index* edges, const Pseudo<T>& pseudo);
+
+// Refuses the first edge that has an end outside these counts.
+template <typename Device, typename T>
+void CheckNodeCounts(const Device& device, const Plan<T>& plan, int64_t sources, int64_t targets);
+
+}  // namespace tf_spline::spline

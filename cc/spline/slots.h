@@ -1,0 +1,91 @@
+// The engine under every spline op. It computes sums of the form
+//
+//   out[row of e] += scale[e] * basis[e, s] * (in[input of e] @ weight[weight_index[e, s]])
+//
+// A *slot* is a (row, weight index) pair. The taps of a slot are summed first, and multiplied once. The
+// convolution has targets for rows and sources for inputs; its gradient has them the other way round.
+#pragma once
+
+#include "cc/spline/basis.h"
+
+namespace tf_spline::spline {
+
+template <typename T>
+struct Taps {
+  int64_t edges, per_edge, weights, rows;
+  const int32_t *row, *input;  // [edges] each; null stands for the edge's own number
+  const T* scale;              // [edges]; null stands for 1
+  // Either pseudo-coordinates, or the taps written out as [edges, per_edge].
+  const Pseudo<T>* pseudo;
+  const T* basis;
+  const int32_t* weight_index;
+};
+
+// The taps sorted into slots, in a layout that is the device's own.
+template <typename Device, typename T>
+struct Slots;
+
+// The edges of row r are order[begin[r]] up to order[begin[r + 1]], in their original order.
+struct Grouping {
+  Array<int32_t> order, begin;
+};
+
+// [signals, rows, channels]
+template <typename T>
+struct Features {
+  T* data;
+  int64_t signals, rows, channels;
+
+  TFS_INLINE T* Row(int64_t signal, int64_t row) const { return data + (signal * rows + row) * channels; }
+  int64_t Size() const { return signals * rows * channels; }
+  Features<const T> Const() const { return {data, signals, rows, channels}; }
+};
+
+// [count, in, out], used as it is or with each matrix transposed.
+template <typename T>
+struct Weights {
+  const T* data;
+  int64_t count, in, out;
+  bool transposed = false;
+
+  Weights Transposed() const { return {data, count, in, out, !transposed}; }
+  TFS_INLINE int64_t Depth() const { return transposed ? out : in; }
+  TFS_INLINE int64_t Columns() const { return transposed ? in : out; }
+  int64_t Size() const { return count * in * out; }
+};
+
+// Each is computed unless it is null.
+template <typename T>
+struct Gradients {
+  T *x = nullptr, *weight = nullptr;
+};
+
+template <typename T>
+struct Pass {
+  Features<const T> in;
+  Weights<T> weights;
+  Features<T> out;  // a null `data` skips the product
+  // If not null, receives the gradient of sum(out * own) for the stored weights. It shares the product's
+  // gather.
+  T* weight_grad = nullptr;
+  const T* own = nullptr;  // shaped like `out`
+};
+
+// In both of these, all ids must be valid and no size may be 0.
+template <typename Device, typename T>
+struct Sorter {
+  static Grouping Group(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
+  // With `keep_ids`, each tap remembers its place in [edges, per_edge], as BasisGradient needs.
+  static std::shared_ptr<const Slots<Device, T>> Sort(const Device& device, const Taps<T>& taps,
+                                                      bool keep_ids);
+};
+
+template <typename Device, typename T>
+struct Multiplier {
+  static void Run(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass);
+  // The gradient of sum(out * own) for scale * basis, as [edges, per_edge].
+  static void BasisGradient(const Device& device, const Slots<Device, T>& slots, Features<const T> in,
+                            Weights<T> weights, Features<const T> own, T* basis_grad);
+};
+
+}  // namespace tf_spline::spline

@@ -1,0 +1,29 @@
+// Each edge's message from taps that are written out.
+#pragma once
+
+#include "cc/spline/slots.h"
+
+namespace tf_spline::spline {
+
+template <typename T>
+struct WeightingInputs {
+  Features<const T> x;  // one row per edge
+  Weights<T> weights;
+  int64_t per_edge;
+  const T* basis;
+  Array<const int32_t> weight_index;
+};
+
+template <typename Device, typename T>
+struct Weighting {
+  static void Forward(const Device& device, const WeightingInputs<T>& weighting, Features<T> out);
+  static void Backward(const Device& device, const WeightingInputs<T>& weighting, Features<const T> out_grad,
+                       Gradients<T> grads, T* basis_grad);
+};
+
+// Refuses indices outside [0, weights), and returns the others as int32.
+template <typename Device, typename Index>
+Array<const int32_t> CheckedWeightIndex(const Device& device, const Index* weight_index, int64_t edges,
+                                        int64_t per_edge, int64_t weights);
+
+}  // namespace tf_spline::spline

@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+# The references are exact, so a GPU must not round to TF32 unless a test asks for it.
+tf.config.experimental.enable_tensor_float_32_execution(False)
+for gpu in tf.config.list_physical_devices("GPU"):
+    tf.config.experimental.set_memory_growth(gpu, True)  # tests start further processes
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def _seed_keras():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if not os.environ.get("TF_SPLINE_DATA"):
+        pytest.skip("TF_SPLINE_DATA names no folder of real data")
+    return Path(os.environ["TF_SPLINE_DATA"])

@@ -1,0 +1,147 @@
+"""The SplineCNN convolution."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tf_spline import ops
+from tf_spline.layers.graph_layer import GraphLayer, Shape
+from tf_spline.layers.weight_options import WeightOptions, fan_in_uniform
+from tf_spline.ops import arguments
+from tf_spline.ops.spline import AGGREGATIONS, Grid
+
+
+@keras.saving.register_keras_serializable(package="tf_spline")
+class SplineConv(GraphLayer):
+    """Convolution on a graph, with a B-spline kernel over the edges' pseudo-coordinates.
+
+    From "SplineCNN: Fast Geometric Deep Learning with Continuous B-Spline Kernels" (Fey, Lenssen, Weichert
+    and Müller, CVPR 2018). With `kernel(u)` the B-spline surface through the weights,
+
+        out[i] = aggregate(x[j] @ kernel(pseudo[e]) for e = (j, i) in edges) + x[i] @ root_kernel + bias
+
+    Example:
+
+    >>> x, edges, pseudo = np.ones((3, 4)), np.array([[0, 1], [2, 1]]), np.array([[0.1, 0.9], [0.5, 0.5]])
+    >>> tf_spline.layers.SplineConv(16, kernel_size=5)([x, edges, pseudo]).shape
+    TensorShape([3, 16])
+
+    Args:
+        filters: The number of output channels.
+        kernel_size: Control points, as one number or one per dimension of `pseudo`.
+        degree: The B-splines' degree: 1, 2 or 3.
+        is_open_spline: False for a periodic dimension, such as an angle; one value or one per dimension.
+        aggregation: `"mean"`, `"sum"` or `"max"`. A node that no edge reaches aggregates to 0.
+        root_weight: Whether to add `x[i] @ root_kernel`.
+        use_bias: Whether to add a bias.
+        activation: Applied to the result.
+        kernel_initializer: By default uniform within `1 / sqrt(K * Cin)`.
+        root_initializer: By default uniform within `1 / sqrt(Cin)`.
+        bias_initializer, kernel_regularizer, bias_regularizer, kernel_constraint, bias_constraint: As in
+            Keras. The kernel's regularizer and constraint also apply to the root kernel.
+
+    Input shapes:
+        `[x, edges, pseudo]`: `[N, Cin]` or `[B, N, Cin]`; `[E, 2]` with rows `(source, target)`; and `[E, D]`
+        in `[0, 1]`. For a bipartite graph, add `x_target`, `[M, C]` or `[B, M, C]`, which feeds the root.
+
+    Output shape:
+        `[N, filters]` or `[B, N, filters]`, with `M` for `N` on a bipartite graph.
+
+    Weights:
+        `kernel` `[K, Cin, filters]`, `root_kernel` `[Cin, filters]` and `bias` `[filters]`.
+    """
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: int | Sequence[int],
+        degree: int = 1,
+        is_open_spline: bool | Sequence[bool] = True,
+        aggregation: str = "mean",
+        root_weight: bool = True,
+        use_bias: bool = True,
+        activation: Any = None,
+        kernel_initializer: Any = None,
+        root_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.filters = arguments.whole_number("filters", filters, 1)
+        self.degree = Grid.check(kernel_size, is_open_spline, degree).degree
+        self.kernel_size = np.asarray(kernel_size).tolist()
+        self.is_open_spline = np.asarray(is_open_spline).tolist()
+        self.aggregation = arguments.one_of("aggregation", aggregation, AGGREGATIONS)
+        self.root_weight, self.use_bias = root_weight, use_bias
+        self.activation = keras.activations.get(activation)
+        self.root_initializer = keras.initializers.get(root_initializer or fan_in_uniform())
+        self.kernel_options = WeightOptions(
+            "kernel", kernel_initializer or fan_in_uniform(), kernel_regularizer, kernel_constraint
+        )
+        self.bias_options = WeightOptions("bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def build(self, input_shape: Sequence[Shape]) -> None:
+        if len(input_shape) not in (3, 4) or not all(isinstance(shape, Iterable) for shape in input_shape):
+            raise ValueError(
+                "SplineConv takes the list [x, edges, pseudo], with x_target added for a bipartite graph. "
+                f"Received shapes: {input_shape}"
+            )
+        x, edges, pseudo, x_target = (*input_shape, input_shape[0])[:4]
+        if len(x) not in (2, 3) or len(x_target) != len(x) or None in (x[-1], x_target[-1]):
+            raise ValueError(
+                "SplineConv needs `x` and `x_target` both of shape [N, C] or both of shape [B, N, C], "
+                f"with C known. Received shapes: {input_shape}"
+            )
+        if len(edges) != 2 or edges[1] not in (2, None):
+            raise ValueError(
+                "SplineConv needs `edges` of shape [E, 2], with rows (source, target): transpose an edge "
+                f"index of shape [2, E]. Received shape {edges}."
+            )
+        self.grid = Grid.of(self.kernel_size, self.is_open_spline, self.degree, pseudo)
+        self.kernel = self.kernel_options.add_to(self, (self.grid.weights, x[-1], self.filters))
+        self.root_kernel = self.bias = None
+        if self.root_weight:
+            shape = (x_target[-1], self.filters)
+            self.root_kernel = self.kernel_options.add_to(
+                self, shape, name="root_kernel", initializer=self.root_initializer
+            )
+        if self.use_bias:
+            self.bias = self.bias_options.add_to(self, (self.filters,))
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        x, edges, pseudo, *bipartite = inputs
+        x = tf.cast(x, self.full_dtype)
+        x_target = tf.cast(bipartite[0], self.full_dtype) if bipartite else x
+        num_targets = tf.shape(x_target, out_type=tf.int64)[-2] if bipartite else None
+        out = ops.spline_conv(x, edges, pseudo, self.kernel, *self.grid, self.aggregation, num_targets)
+        if self.root_kernel is not None:
+            root = tf.matmul(x_target, tf.cast(self.root_kernel, x.dtype))
+            out = tf.add_n([out, root])  # unlike `+`, refuses an x_target with another number of signals
+        if self.bias is not None:
+            out = tf.nn.bias_add(out, tf.cast(self.bias, x.dtype))
+        return tf.cast(self.activation(out), self.compute_dtype)
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        return (*input_shape[3 if len(input_shape) == 4 else 0][:-1], self.filters)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {
+            "filters": self.filters,
+            "kernel_size": self.kernel_size,
+            "degree": self.degree,
+            "is_open_spline": self.is_open_spline,
+            "aggregation": self.aggregation,
+            "root_weight": self.root_weight,
+            "use_bias": self.use_bias,
+            "activation": keras.activations.serialize(self.activation),
+            "root_initializer": keras.initializers.serialize(self.root_initializer),
+            **self.kernel_options.get_config(),
+            **self.bias_options.get_config(),
+        }

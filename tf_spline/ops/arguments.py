@@ -1,0 +1,59 @@
+"""What the op wrappers share: reading arguments, and passing them on to gradient ops."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+def per_axis(name: str, value: Any, count: int) -> tuple[Any, ...]:
+    """One value or one per axis, as a tuple of `count` plain Python values."""
+    values = np.asarray(value)
+    if values.shape not in ((), (count,)):
+        raise ValueError(f"{name} must be one value or {count} values, got {value!r}")
+    return tuple(np.broadcast_to(values, count).tolist())
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    return int(value)
+
+
+def one_of(name: str, value: Any, choices: Sequence[Any]) -> Any:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value
+
+
+def as_floats(value: Any, like: tf.Tensor | None = None) -> tf.Tensor:
+    """A float32 or float64 tensor, in the precision of `like` if that is given."""
+    if like is not None:
+        return tf.cast(tf.convert_to_tensor(value, dtype_hint=like.dtype), like.dtype)
+    tensor = tf.convert_to_tensor(value)
+    if tensor.dtype not in (tf.float32, tf.float64):
+        raise TypeError(f"expected float32 or float64 values, got {tensor.dtype.name}")
+    return tensor
+
+
+def as_indices(name: str, value: Any) -> tf.Tensor:
+    tensor = tf.convert_to_tensor(value)
+    if tensor.dtype not in (tf.int32, tf.int64):
+        raise TypeError(f"{name} must be int32 or int64, got {tensor.dtype.name}")
+    return tensor
+
+
+def attributes(op: tf.Operation, *names: str) -> dict[str, Any]:
+    return {name: op.get_attr(name) for name in names}
+
+
+def needed_gradients(op: tf.Operation, *inputs: int) -> list[bool]:
+    """Whether the caller wants the gradient of each of these inputs. Only a tape says which it can do without."""
+    skipped = getattr(op, "skip_input_indices", None) or ()
+    return [index not in skipped for index in inputs]
+
+
+def only_needed(gradients: Sequence[tf.Tensor], needed: Sequence[bool]) -> list[tf.Tensor | None]:
+    return [gradient if wanted else None for gradient, wanted in zip(gradients, needed, strict=True)]

@@ -1,0 +1,61 @@
+"""Loads the compiled ops. This happens at import, so that SavedModels that hold them can be opened."""
+
+import ctypes
+import warnings
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+_PREFIX = "libtf_spline_ops.tf"
+_REBUILD = (
+    "In a checkout of tf-spline, run `./build.sh`, or `pip install --no-build-isolation .` to install it."
+)
+
+
+def find_library(folder: Path, tensorflow_version: str) -> Path:
+    """The library in `folder` that was compiled for this TensorFlow. A binary fits one minor version."""
+    version = ".".join(tensorflow_version.split(".")[:2])
+    built = {path.stem.removeprefix(_PREFIX): path for path in folder.glob(f"{_PREFIX}*.so")}
+    if version in built:
+        return built[version]
+    if built:
+        raise ImportError(
+            f"tf_spline's ops were built for TensorFlow {' and '.join(sorted(built))}, "
+            f"but TensorFlow {tensorflow_version} is installed. {_REBUILD}"
+        )
+    raise ImportError(f"tf_spline's compiled ops are missing from {folder}. {_REBUILD}")
+
+
+def _load(path: Path) -> Any:
+    try:
+        return tf.load_op_library(str(path))
+    except tf.errors.NotFoundError as error:
+        raise ImportError(
+            f"tf_spline's ops do not load into TensorFlow {tf.__version__} ({error.message}). {_REBUILD}"
+        ) from error
+
+
+_path = find_library(Path(__file__).parent, tf.__version__)
+native = _load(_path)
+
+
+def kernel_info() -> dict[str, str]:
+    """The instruction set that the CPU kernels use here, and what the CUDA kernels were built for."""
+
+    def ask(name: str) -> str:
+        return ctypes.CFUNCTYPE(ctypes.c_char_p)((name, ctypes.CDLL(str(_path))))().decode()
+
+    return {"cpu": ask("tf_spline_cpu_kernels"), "cuda": ask("tf_spline_cuda_kernels") or "not built"}
+
+
+def warn_if_gpu_is_unused() -> None:
+    if kernel_info()["cuda"] == "not built" and tf.config.list_physical_devices("GPU"):
+        warnings.warn(
+            "A GPU is visible, but tf_spline was built without CUDA kernels, so its ops will run on the CPU. "
+            f"Put nvcc 12 or 13 on PATH and build again. {_REBUILD}",
+            stacklevel=2,
+        )
+
+
+warn_if_gpu_is_unused()
