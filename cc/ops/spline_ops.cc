@@ -17,11 +17,6 @@ Features<T> FeaturesOf(const Tensor& tensor) {
           tensor.dim_size(rank - 1)};
 }
 
-template <typename T>
-spline::Weights<T> WeightsOf(const Tensor& tensor) {
-  return {static_cast<const T*>(tensor.data()), tensor.dim_size(0), tensor.dim_size(1), tensor.dim_size(2)};
-}
-
 struct GridOp {
   spline::Grid grid;
 

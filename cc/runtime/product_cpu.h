@@ -32,6 +32,8 @@ struct Panels {
   const T* data;
   int64_t row_stride, panel_stride = kPanelWidth<T>;
 
+  Panels FromRow(int64_t row) const { return {data + row * row_stride, row_stride, panel_stride}; }
+
   // The layout in which each panel is contiguous.
   static Panels Packed(const T* data, int64_t depth, int64_t columns) {
     const int64_t width = Min<int64_t>(WholeVectors<T>(columns), kPanelWidth<T>);
@@ -89,8 +91,26 @@ Panels<T> Pack(Matrix<T> from, int64_t depth, int64_t columns, T* to) {
   return panels;
 }
 
+// Likewise on all threads, for a matrix of any layout: fill_row(p, row) writes its row p.
+template <typename T, typename FillRow>
+Panels<T> PackRows(const Device& device, int64_t depth, int64_t columns, FillRow fill_row, T* to) {
+  const auto panels = Panels<T>::Packed(to, depth, columns);
+  ForRanges(device, depth, CeilDiv(4 * kLoopGrain, columns), [&](int64_t begin, int64_t end, int) {
+    std::vector<T> row(RoundUp(columns, panels.row_stride));
+    for (int64_t p = begin; p < end; ++p) {
+      fill_row(p, row.data());
+      for (int64_t j = 0, panel = 0; j < columns; j += panels.row_stride, ++panel) {
+        CopyPadded(&row[j], panels.row_stride, to + panel * panels.panel_stride + p * panels.row_stride);
+      }
+    }
+  });
+  return panels;
+}
+
+// With several segments, the left matrix continues `segment_stride` further on after each `depth` columns.
 struct ProductSize {
   int64_t rows, depth, columns;
+  int64_t segments = 1, segment_stride = 0;
 };
 
 enum class Result { kSet, kAdd };
@@ -102,13 +122,15 @@ TFS_INLINE void MultiplyBlock(ProductSize size, Matrix<T> left, Panels<T> right,
   TFS_UNROLL for (int i = 0; i < kRows; ++i) left_row[i] = left.From(Min<int64_t>(i, size.rows - 1), 0).data;
   Vector<T> sum[kRows][kVectors] = {};
   const T* right_row = right.data;
-  _Pragma("GCC unroll 2") for (int64_t p = 0, at = 0; p < size.depth; ++p) {
+  for (int64_t segment = 0; segment < size.segments; ++segment) {
+  _Pragma("GCC unroll 2") for (int64_t p = 0, at = segment * size.segment_stride; p < size.depth; ++p) {
     Vector<T> factor[kVectors];
     TFS_UNROLL for (int v = 0; v < kVectors; ++v) factor[v] = Load(right_row + v * kLanes<T>);
     TFS_UNROLL for (int i = 0; i < kRows; ++i) {
       TFS_UNROLL for (int v = 0; v < kVectors; ++v) sum[i][v] += left_row[i][at] * factor[v];
     }
     at += left.column_stride, right_row += right.row_stride;
+  }
   }
   const int tail = size.columns - (kVectors - 1) * kLanes<T>;
   TFS_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -130,7 +152,8 @@ __attribute__((noinline)) void MultiplyPanel(ProductSize size, Matrix<T> left, P
                                              int64_t column) {
   constexpr int kRows = kVectors == kPanelVectors ? 6 : 8;
   for (int64_t i = 0; i < size.rows;) {
-    const ProductSize block{size.rows - i, size.depth, size.columns};
+    ProductSize block = size;
+    block.rows -= i;
     const auto block_row = [&](int row) { return row_of(i + row) + column; };
     if (block.rows <= 4 || (kRows == 6 && block.rows <= 8 && block.rows > 6)) {
       MultiplyBlock<kResult, 4, kVectors>(block, left.From(i, 0), right, block_row);
@@ -146,7 +169,8 @@ __attribute__((noinline)) void MultiplyPanel(ProductSize size, Matrix<T> left, P
 template <Result kResult, typename T, typename RowOf>
 void Multiply(ProductSize size, Matrix<T> left, Panels<T> right, RowOf row_of) {
   for (int64_t j = 0; j < size.columns; j += kPanelWidth<T>, right.data += right.panel_stride) {
-    const ProductSize panel{size.rows, size.depth, Min<int64_t>(kPanelWidth<T>, size.columns - j)};
+    ProductSize panel = size;
+    panel.columns = Min<int64_t>(kPanelWidth<T>, size.columns - j);
     WithConstant<kPanelVectors>(CeilDiv(panel.columns, kLanes<T>), [&](auto vectors) {
       MultiplyPanel<kResult, vectors()>(panel, left, right, row_of, j);
     });

@@ -12,7 +12,7 @@
 namespace tf_spline::spline {
 namespace {
 
-constexpr int64_t kChunkSlots = 96;
+constexpr int64_t kChunkSlots = 72;
 constexpr int64_t kBlockColumns = 128;
 constexpr int kGatherVectors = 8;
 
@@ -26,6 +26,10 @@ __attribute__((noinline)) const Tap<T>* GatherVectors(const Tap<T>* tap, const T
   Vector<T> sum[kVectors] = {};
   for (int64_t slot = -1; tap != end && (slot += tap->StartsSlot()) < kChunkSlots; ++tap) {
     const T* const from = in.data + tap->Input() * in.row_stride;
+    const T* const later = in.data + tap[kLookAheadTaps].Input() * in.row_stride;
+    TFS_UNROLL for (int byte = 0; byte < kVectors * kVectorBytes; byte += 64) {
+      __builtin_prefetch(later + byte / sizeof(T));
+    }
     const Bits keep = kKeep[tap->StartsSlot()];
     const T basis = tap->basis;
     TFS_UNROLL for (int v = 0; v < kVectors; ++v) {

@@ -6,6 +6,7 @@
 // convolution has targets for rows and sources for inputs; its gradient has them the other way round.
 #pragma once
 
+#include "cc/runtime/weights.h"
 #include "cc/spline/basis.h"
 
 namespace tf_spline::spline {
@@ -39,25 +40,6 @@ struct Features {
   TFS_INLINE T* Row(int64_t signal, int64_t row) const { return data + (signal * rows + row) * channels; }
   int64_t Size() const { return signals * rows * channels; }
   Features<const T> Const() const { return {data, signals, rows, channels}; }
-};
-
-// [count, in, out], used as it is or with each matrix transposed.
-template <typename T>
-struct Weights {
-  const T* data;
-  int64_t count, in, out;
-  bool transposed = false;
-
-  Weights Transposed() const { return {data, count, in, out, !transposed}; }
-  TFS_INLINE int64_t Depth() const { return transposed ? out : in; }
-  TFS_INLINE int64_t Columns() const { return transposed ? in : out; }
-  int64_t Size() const { return count * in * out; }
-};
-
-// Each is computed unless it is null.
-template <typename T>
-struct Gradients {
-  T *x = nullptr, *weight = nullptr;
 };
 
 template <typename T>

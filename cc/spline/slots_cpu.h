@@ -15,6 +15,9 @@ struct Tap {
   int StartsSlot() const { return code & 1; }
 };
 
+// The gather prefetches the input of the tap this far ahead, so the array of taps ends in as many blanks.
+constexpr int kLookAheadTaps = 24;
+
 // The slots of one tile that share a weight index. Its taps and its slots' rows both start at `begin`.
 struct Bundle {
   int32_t weight, begin, taps, slots;

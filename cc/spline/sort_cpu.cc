@@ -9,12 +9,13 @@
 namespace tf_spline::spline {
 namespace {
 
-constexpr int kBlockEdges = 16;
+constexpr int kBlockEdges = 16, kLookAhead = 32;
 constexpr int64_t kMostTileRows = 512, kLeastTileRows = 128;
 
-// Where the next tap and the next slot of a weight index go.
-struct Cursor {
-  int32_t tap, slot, last_row;
+// Where the next tap of a weight index goes, and the slot and row of the last one.
+struct alignas(16) Cursor {
+  int32_t tap, last_row;
+  int64_t last_slot;
 };
 
 template <typename T>
@@ -26,19 +27,18 @@ class TileSorter {
   void Sort(Tile& tile) {
     cursors_.resize(taps_.weights);
     basis_.resize(taps_.per_edge * kBlockEdges), index_.resize(basis_.size());
-    const int64_t first = EdgeBegin(tile.first_row), last = EdgeBegin(tile.first_row + tile.rows);
-    Collect(first, last);
+    Collect(tile);
     Count(tile);
-    int32_t begin = first * taps_.per_edge;
+    int32_t begin = EdgeBegin(tile.first_row) * taps_.per_edge;
     for (Bundle& bundle : tile.bundles) {
       Cursor& cursor = cursors_[bundle.weight];
       bundle.begin = begin, bundle.taps = cursor.tap;
-      cursor = {begin, begin, -1};
+      cursor = {begin, -1, begin - 1};
       begin += bundle.taps;
     }
-    slots_.ids ? Place<true>(tile) : Place<false>(tile);
+    slots_.ids ? Place<true>() : Place<false>();
     for (Bundle& bundle : tile.bundles) {
-      bundle.slots = cursors_[bundle.weight].slot - bundle.begin;
+      bundle.slots = cursors_[bundle.weight].last_slot + 1 - bundle.begin;
       tile.taps += bundle.taps, tile.slots += bundle.slots;
       cursors_[bundle.weight] = {};
     }
@@ -52,14 +52,22 @@ class TileSorter {
 
   int64_t EdgeBegin(int64_t row) const { return taps_.row ? by_row_.begin[row] : row; }
 
-  // Reads all that is scattered in memory in one loop without branches to mispredict, so that misses overlap.
-  void Collect(int64_t first, int64_t last) {
+  // Reads all that is scattered in memory, asking for it well ahead so that the cache misses overlap.
+  void Collect(const Tile& tile) {
+    const int64_t first = EdgeBegin(tile.first_row), last = EdgeBegin(tile.first_row + tile.rows);
     const int dimensions = taps_.pseudo ? taps_.pseudo->grid.dimensions : 0;
     edges_.resize(last - first);
     pseudo_.resize(RoundUp(last - first, kBlockEdges) * dimensions);
-    for (int64_t i = 0; i < last - first; ++i) {
+    for (int64_t i = 0, row = tile.first_row; i < last - first; ++i) {
       const int32_t e = taps_.row ? by_row_.order[first + i] : first + i;
-      edges_[i] = {e, taps_.row ? taps_.row[e] : e, taps_.input ? taps_.input[e] : e,
+      if (taps_.row && first + i + kLookAhead < taps_.edges) {
+        const int64_t later = by_row_.order[first + i + kLookAhead];
+        if (taps_.input) __builtin_prefetch(taps_.input + later);
+        if (taps_.scale) __builtin_prefetch(taps_.scale + later);
+        if (taps_.pseudo) __builtin_prefetch(taps_.pseudo->values + later * dimensions);
+      }
+      while (EdgeBegin(row + 1) <= first + i) ++row;
+      edges_[i] = {e, int32_t(row - tile.first_row), taps_.input ? taps_.input[e] : e,
                    taps_.scale ? taps_.scale[e] : 1};
       T* const to = pseudo_.data() + i / kBlockEdges * kBlockEdges * dimensions + i % kBlockEdges;
       for (int d = 0; d < dimensions; ++d)
@@ -109,21 +117,22 @@ class TileSorter {
   }
 
   template <bool kKeepIds>
-  void Place(const Tile& tile) {
+  __attribute__((noinline)) void Place() {
     Cursor* const cursors = cursors_.data();
     Tap<T>* const sorted = slots_.taps.get();
     uint16_t* const row_in_tile = slots_.row_in_tile.get();
     const int64_t per_edge = taps_.per_edge;
     VisitEdges([&](const Edge edge, const T* basis, const int32_t* index, int stride) {
-      const int32_t row = edge.row - tile.first_row;
+      const int32_t row = edge.row;
       for (int64_t s = 0; s < per_edge; ++s) {
         Cursor& cursor = cursors[index[s * stride]];
-        const Cursor at = cursor;
-        const bool starts = at.last_row != row;
-        cursor = {at.tap + 1, at.slot + starts, row};
-        sorted[at.tap] = {uint32_t(edge.input) * 2 + starts, basis[s * stride] * edge.scale};
-        row_in_tile[at.slot + starts - 1] = row;
-        if (kKeepIds) slots_.ids[at.tap] = edge.id * per_edge + s;
+        const uint32_t starts = cursor.last_row != row;
+        const int64_t tap = cursor.tap++, slot = cursor.last_slot += starts;
+        cursor.last_row = row;
+        __builtin_prefetch(sorted + tap + 8, 1);  // there are too many streams for the processor to notice
+        sorted[tap] = {uint32_t(edge.input) * 2 + starts, basis[s * stride] * edge.scale};
+        row_in_tile[slot] = row;
+        if (kKeepIds) slots_.ids[tap] = edge.id * per_edge + s;
       }
     });
   }
@@ -167,7 +176,8 @@ std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& de
   const auto slots = std::make_shared<Slots<Device, T>>();
   slots->tap_count = taps.edges * taps.per_edge;
   slots->tiles = CutIntoTiles(taps.rows, device.workers);
-  slots->taps = device.template Allocate<Tap<T>>(slots->tap_count);
+  slots->taps = device.template Allocate<Tap<T>>(slots->tap_count + kLookAheadTaps);
+  std::fill_n(&slots->taps[slots->tap_count], kLookAheadTaps, Tap<T>{});
   slots->row_in_tile = device.template Allocate<uint16_t>(slots->tap_count);
   if (keep_ids) slots->ids = device.template Allocate<int32_t>(slots->tap_count);
 
