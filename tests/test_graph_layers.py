@@ -103,7 +103,11 @@ def test_mixed_precision_spoils_neither_coordinates_nor_sums(kind, options):
     graph = random_graph(np.random.default_rng(0), 30)
     graph = graph.replace(positions=graph.positions + 5000, x=graph.x + 300)
     inputs = graph_inputs(graph)
-    model = keras.Model(inputs, apply(kind(**options, dtype="mixed_float16"), inputs))
+    keras.config.set_dtype_policy("mixed_float16")
+    try:
+        model = keras.Model(inputs, apply(kind(**options), inputs))
+    finally:
+        keras.config.set_dtype_policy("float32")
     out = model(one_batch([graph]))
     dtype, tolerance = ("float32", 1e-6) if kind in (Cartesian, Degree) else ("float16", 2e-3)
     assert out.dtype.name == model.output.dtype == dtype

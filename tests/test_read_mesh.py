@@ -1,10 +1,9 @@
-import shutil
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from keras_models.datasets.files import data_files
 from tf_spline.io import read_mesh
 
 # Vertex 4 repeats vertex 0, and no face uses the last one.
@@ -151,9 +150,9 @@ def test_a_binary_file_cut_anywhere_is_refused(read, name):
             read(name, DIALECTS[name][:length])
 
 
-def test_real_files(data_folder, tmp_path):
-    shutil.unpack_archive(Path(data_folder) / "meshes/assorted.tar.xz", tmp_path, filter="data")
-    meshes = {path.name: read_mesh(path) for path in (tmp_path / "assorted").iterdir()}
+def test_real_files(data_folder):
+    with data_files(data_folder / "meshes/assorted.tar.xz") as files:
+        meshes = {path.name: read_mesh(path) for path in files}
     assert {name: (len(vertices), len(faces)) for name, (vertices, faces) in meshes.items()} == {
         "ballA.off": (1900, 3796),
         "bunny.ply": (8171, 16301),

@@ -74,7 +74,7 @@ def parse_off(content: bytes) -> Polygons:
     lines = text_lines(content)
     header = next(lines, Line(1, []))
     # The keyword is optional, and ModelNet's files have the counts right behind it: "OFF490 518 0".
-    counts = re.sub(r"(?i)^(ST)?C?N?OFF", "", " ".join(header.words)).split()
+    counts = re.sub(r"^((ST)?C?N?OFF|off)", "", " ".join(header.words)).split()
     if not counts:
         header = next(lines, header)
         counts = header.words

@@ -1,0 +1,48 @@
+"""Options that several commands share."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+
+def add_train_options(parser: argparse.ArgumentParser, default_epochs: str) -> None:
+    """Adds the options of every `train` task. `--epochs` is `None` unless given; the text says what then."""
+    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder for the results")
+    parser.add_argument(
+        "--epochs", type=positive, metavar="N", help=f"passes over the data (default: {default_epochs})"
+    )
+    parser.add_argument(
+        "--seed",
+        type=_integer(0, 2**31 - 1),
+        default=0,
+        metavar="N",
+        help="fixes all random choices (default: 0)",
+    )
+
+
+def add_data_option(parser: argparse.ArgumentParser, contents: str) -> None:
+    """Adds `--data` for a task that needs a folder or an archive of `contents`."""
+    parser.add_argument(
+        "--data", type=Path, required=True, metavar="PATH", help=f"a folder or archive of {contents}"
+    )
+
+
+def add_recipe_option(parser: argparse.ArgumentParser, difference: str) -> None:
+    """Adds the choice between our settings and the paper's. `difference` says what ours change."""
+    parser.add_argument(
+        "--recipe", choices=("default", "paper"), default="default", help=f"the default {difference}"
+    )
+
+
+def _integer(lowest: int, highest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not lowest <= int(text) <= highest:
+            raise argparse.ArgumentTypeError(
+                f"expected a whole number from {lowest} to {highest}, not {text!r}"
+            )
+        return int(text)
+
+    return parse
+
+
+positive = _integer(1, 10**6)

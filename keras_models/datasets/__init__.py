@@ -1,0 +1,1 @@
+"""Readers that turn downloaded data sets into graphs and arrays."""

@@ -1,0 +1,146 @@
+"""The Cora citation graph, from the Planetoid files or the original LINQS files."""
+
+import collections
+import pickle
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tf_spline
+from keras_models.datasets.files import data_files
+
+_PLANETOID = tuple(f"ind.cora.{part}" for part in ("allx", "tx", "ally", "ty", "graph", "test.index"))
+_LINQS = ("cora.content", "cora.cites")
+
+
+def read_cora(path: Path | str) -> tuple[tf_spline.Graph, list[str]]:
+    """Reads Cora from a folder or an archive.
+
+    Returns:
+        The graph, with word features as `x`, classes as `node_labels` and each citation in both directions;
+        and the classes' names, which in the Planetoid files are only numbers.
+    """
+    with data_files(path) as files:
+        for names, read in ((_PLANETOID, _read_planetoid), (_LINQS, _read_linqs)):
+            if any(file.name.lower() in names for file in files):
+                return read(*(_only_file(name, files, path) for name in names))
+    raise ValueError(f"{path} holds neither Planetoid files (ind.cora.*) nor cora.content and cora.cites.")
+
+
+def _only_file(name: str, files: list[Path], path: Path | str) -> Path:
+    matches = [file for file in files if file.name.lower() == name]
+    if len(matches) != 1:
+        raise ValueError(f"{path} must hold one file named {name}, but has {len(matches)}.")
+    return matches[0]
+
+
+def _read_linqs(content: Path, cites: Path) -> tuple[tf_spline.Graph, list[str]]:
+    nodes: dict[str, int] = {}
+    features: list[np.ndarray] = []
+    classes = []
+    for place, words in _rows(content):
+        width = len(features[0]) + 2 if features else max(len(words), 3)
+        if len(words) != width:
+            raise ValueError(
+                f"{place} has {len(words)} values, not {width}: an id, the features and a class."
+            )
+        if words[0] in nodes:
+            raise ValueError(f"{place} repeats the paper {words[0]}.")
+        try:
+            features.append(np.array(words[1:-1], dtype=np.float32))
+        except ValueError as error:
+            raise ValueError(f"{place} has a feature that is not a number: {error}") from None
+        nodes[words[0]] = len(nodes)
+        classes.append(words[-1])
+
+    citations = []
+    for place, words in _rows(cites):
+        if len(words) != 2 or not all(word in nodes for word in words):
+            raise ValueError(
+                f"{place} should hold two ids from {content.name}, but is {' '.join(words)[:80]!r}."
+            )
+        citations.append([nodes[word] for word in words])
+    # "Theory" and "theory" are one class.
+    _, firsts, labels = np.unique(np.char.lower(classes), return_index=True, return_inverse=True)
+    graph = tf_spline.Graph(tf_spline.data.undirected_edges(citations), x=features, node_labels=labels)
+    return graph, [classes[first] for first in firsts]
+
+
+def _rows(file: Path) -> Iterator[tuple[str, list[str]]]:
+    """Yields the place and the values of each line that has any."""
+    lines = file.read_text("utf-8-sig", "replace").splitlines()
+    rows = [(number, re.findall(r'[^\s,;"]+', line)) for number, line in enumerate(lines, start=1)]
+    if not any(words for _, words in rows):
+        raise ValueError(f"{file} is empty.")
+    return ((f"Line {number} of {file}", words) for number, words in rows if words)
+
+
+def _read_planetoid(*files: Path) -> tuple[tf_spline.Graph, list[str]]:
+    *pickles, test_index = files
+    allx, tx, ally, ty, neighbours = (_unpickle(file) for file in pickles)
+    test_rows = [word for _, words in _rows(test_index) for word in words]
+    try:
+        x, one_hot = np.concatenate([allx, tx]), np.concatenate([ally, ty])
+        # The rows of tx and ty belong to the nodes that test.index lists, in that order.
+        nodes = np.concatenate([np.arange(len(allx)), np.array(test_rows, dtype=np.int64)])
+        rows = np.argsort(nodes)
+        if len(one_hot) != len(x) or not np.array_equal(nodes[rows], np.arange(len(x))):
+            raise ValueError(f"the labels and {test_index.name} must cover each of the {len(x)} nodes once")
+        citations = [(node, other) for node, others in neighbours.items() for other in others]
+        edges = tf_spline.data.undirected_edges(citations)
+        graph = tf_spline.Graph(edges, x=x[rows], node_labels=one_hot.argmax(axis=1)[rows])
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"The Planetoid files in {test_index.parent} do not fit together: {error}") from None
+    return graph, [str(number) for number in range(one_hot.shape[1])]
+
+
+class _SparseRows:
+    """Receives the attributes of a pickled SciPy CSR matrix, whose own C code would trust the indices."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+    _shape: tuple[int, int]
+
+    def dense(self) -> np.ndarray:
+        matrix = np.zeros(self._shape, np.float32)
+        np.add.at(matrix, (np.repeat(np.arange(len(matrix)), np.diff(self.indptr)), self.indices), self.data)
+        return matrix
+
+
+class _PlanetoidUnpickler(pickle.Unpickler):
+    """Builds arrays, lists and dicts, and refuses all else, so that a file cannot run code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        allowed = {
+            ("numpy", "_reconstruct"): lambda *_: np.empty(0),  # The pickle then sets its state.
+            ("numpy", "ndarray"): None,  # Only ever an argument of the above.
+            ("numpy", "dtype"): _numeric_dtype,
+            ("scipy", "csr_matrix"): _SparseRows,
+            ("collections", "defaultdict"): collections.defaultdict,
+            ("__builtin__", "list"): list,
+            ("builtins", "list"): list,
+        }
+        key = (module.partition(".")[0], name)
+        if key not in allowed:
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}, which Planetoid data never needs")
+        return allowed[key]
+
+
+def _numeric_dtype(code: str, *_: Any) -> np.dtype:
+    dtype = np.dtype(code, copy=True)
+    if dtype.kind not in "biuf":
+        raise pickle.UnpicklingError(f"it holds an array of dtype {dtype}, not of numbers")
+    return dtype
+
+
+def _unpickle(file: Path) -> Any:
+    try:
+        with file.open("rb") as stream:
+            value = _PlanetoidUnpickler(stream, encoding="latin1").load()  # The files are from Python 2.
+        return value.dense() if isinstance(value, _SparseRows) else value
+    except Exception as error:  # A damaged pickle can raise nearly anything.
+        raise ValueError(f"Cannot read {file}: {error}") from None

@@ -1,0 +1,56 @@
+"""Dense correspondence between meshes, as in the SplineCNN paper's FAUST experiment."""
+
+import dataclasses
+from typing import Any
+
+import keras
+
+import tf_spline
+from keras_models.recipes import fitting
+from keras_models.recipes.wide_softmax import WideSoftmaxTrainer
+from keras_models.splinecnn import correspondence_network
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    name: str
+    epochs: int
+    learning_rate: float  # It falls to a tenth after 60% of the steps.
+    residual: bool
+
+
+RECIPES = {
+    "default": Recipe("default", epochs=10, learning_rate=0.005, residual=True),
+    "paper": Recipe("paper", epochs=100, learning_rate=0.01, residual=False),
+}
+
+
+def train(
+    meshes: dict[str, tf_spline.Graph], recipe: Recipe, epochs: int | None = None, seed: int = 0
+) -> tuple[keras.Model, dict[str, Any]]:
+    """Trains on the first 80% of `meshes`, and returns the model and its scores on the others."""
+    if len(meshes) < 2:
+        raise ValueError(f"Training and testing need at least 2 meshes. Received: {list(meshes)}")
+    recipe = dataclasses.replace(recipe, epochs=epochs or recipe.epochs)
+    graphs, cut = list(meshes.values()), len(meshes) * 4 // 5
+    print(
+        f"Training on {cut} meshes of {graphs[0].num_nodes:,} vertices, testing on {len(graphs) - cut}.",
+        flush=True,
+    )
+
+    keras.utils.set_random_seed(seed)
+    model = correspondence_network(graphs[0], residual=recipe.residual)
+    rate = keras.optimizers.schedules.PiecewiseConstantDecay(
+        [recipe.epochs * cut * 3 // 5], [recipe.learning_rate, recipe.learning_rate / 10]
+    )
+    trainer = WideSoftmaxTrainer(model)
+    trainer.compile(optimizer=fitting.adam(rate))
+    history = fitting.fit(
+        trainer, tf_spline.data.graph_dataset(graphs[:cut], shuffle=True, seed=seed), recipe.epochs
+    )
+    scores = fitting.score(trainer, tf_spline.data.graph_dataset(graphs[cut:]), "test")
+    print(f"Exact matches on the test meshes: {scores['test_accuracy']:.2%}")
+
+    names = list(meshes)
+    files = {"train_files": names[:cut], "test_files": names[cut:]}
+    return model, scores | {"recipe": dataclasses.asdict(recipe), "history": history} | files

@@ -1,0 +1,29 @@
+"""The demo's classifier of digits that are given as graphs."""
+
+from typing import Any
+
+import keras
+
+import tf_spline
+from keras_models.recipes import fitting
+from keras_models.splinecnn import graph_classifier
+
+_RECIPE: dict[str, Any] = {"epochs": 20, "batch_size": 32, "learning_rate": 0.01}
+
+
+def train(
+    train_graphs: list[tf_spline.Graph],
+    test_graphs: list[tf_spline.Graph],
+    epochs: int | None = None,
+    seed: int = 0,
+) -> tuple[keras.Model, dict[str, Any]]:
+    """Returns a trained model and its scores on `test_graphs`."""
+    recipe = _RECIPE | {"epochs": epochs or _RECIPE["epochs"]}
+    keras.utils.set_random_seed(seed)
+    data = tf_spline.data.graph_dataset(train_graphs, recipe["batch_size"], shuffle=True, seed=seed)
+    model = graph_classifier(train_graphs[0], num_classes=10)
+    rate = keras.optimizers.schedules.CosineDecay(recipe["learning_rate"], recipe["epochs"] * len(data))
+    fitting.compile_classifier(model, rate)
+    history = fitting.fit(model, data, recipe["epochs"])
+    scores = fitting.score(model, tf_spline.data.graph_dataset(test_graphs, batch_size=250), "test")
+    return model, scores | {"recipe": recipe, "history": history}

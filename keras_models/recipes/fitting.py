@@ -1,0 +1,48 @@
+"""What all recipes share: the loss, the guard against divergence, and progress."""
+
+import math
+import sys
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+def compile_classifier(model: keras.Model, learning_rate: Any) -> None:
+    """Compiles a model that returns logits, for integer labels with or without masks."""
+    model.compile(
+        optimizer=adam(learning_rate),
+        loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+        weighted_metrics=["accuracy"],
+    )
+
+
+def adam(learning_rate: Any) -> keras.optimizers.Adam:
+    """Adam with the epsilon of PyTorch, in which the papers' rates were chosen."""
+    return keras.optimizers.Adam(learning_rate, epsilon=1e-8)
+
+
+def fit(model: keras.Model, data: tf.data.Dataset, epochs: int, **options: Any) -> dict[str, list[float]]:
+    """Runs `model.fit`, stops with an error if the loss ceases to be finite, and returns the history."""
+    options.setdefault("verbose", progress_mode())
+    callbacks = [_StopOnDivergence(), *options.pop("callbacks", [])]
+    # The data set shuffles itself.
+    history = model.fit(data, epochs=epochs, callbacks=callbacks, shuffle=False, **options).history
+    return {name: [float(value) for value in values] for name, values in history.items()}
+
+
+def score(model: keras.Model, data: tf.data.Dataset, prefix: str) -> dict[str, float]:
+    """Returns the model's loss and metrics on `data`, under names such as `test_accuracy`."""
+    scores = model.evaluate(data, verbose=0, return_dict=True)
+    return {f"{prefix}_{name}": float(value) for name, value in scores.items()}
+
+
+def progress_mode() -> int:
+    """Keras's `verbose`: a moving bar on a terminal, and a line per epoch in a log."""
+    return 1 if sys.stdout.isatty() else 2
+
+
+class _StopOnDivergence(keras.callbacks.Callback):
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        if not all(math.isfinite(value) for value in logs.values()):
+            raise ValueError(f"Training diverged in epoch {epoch + 1}: {logs}")

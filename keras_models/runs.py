@@ -1,0 +1,80 @@
+"""The folder that a training run writes: whole or not at all, and never over another run."""
+
+import contextlib
+import fcntl
+import json
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import keras
+
+FORMAT_VERSION = 1  # Raise it when a key of metrics.json changes its meaning.
+_STAGING = ".unfinished"
+_CONTENTS = ("model.keras", "saved_model", "metrics.json")  # The last one marks a run as complete.
+
+
+class RunFolder:
+    """A folder reserved by `new_run`."""
+
+    def __init__(self, path: Path, header: dict[str, Any]) -> None:
+        self.path = path
+        self._header = header
+        self._start = time.monotonic()
+
+    def save(self, model: "keras.Model", metrics: dict[str, Any]) -> None:
+        """Writes the model in both formats, and `metrics`, which must be finite and fit for JSON."""
+        staging = self.path / _STAGING
+        record = {"format_version": FORMAT_VERSION, **self._header, **metrics}
+        record |= {"seconds": round(time.monotonic() - self._start, 1), "versions": versions()}
+        (staging / "metrics.json").write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
+        model.save(staging / "model.keras")
+        model.export(str(staging / "saved_model"), verbose=False)
+        for name in _CONTENTS:
+            (staging / name).rename(self.path / name)
+        print(f"Saved {', '.join(_CONTENTS)} in {self.path}")
+
+
+@contextlib.contextmanager
+def new_run(path: Path, task: str, seed: int) -> Iterator[RunFolder]:
+    """Reserves `path`, which must be new or empty, before any time is spent on training.
+
+    Results are written to a hidden folder inside it and moved into place when all are complete. If the
+    block fails, nothing is left behind.
+    """
+    is_new = not path.exists()
+    _check_unused(path)
+    staging = path / _STAGING
+    staging.mkdir(parents=True, exist_ok=True)
+    # The system drops this lock when the process dies, so a killed run does not block the next.
+    with (staging / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FileExistsError(f"Another run is writing to {path}. Choose another --out.") from None
+        try:
+            _check_unused(path)  # Another run may have finished since the first look.
+            yield RunFolder(path, {"task": task, "seed": seed})
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+            if is_new and not any(path.iterdir()):
+                path.rmdir()
+
+
+def versions() -> dict[str, str]:
+    """Returns the versions of the libraries that a saved model depends on."""
+    import keras
+    import numpy
+    import tensorflow
+
+    import tf_spline
+
+    return {module.__name__: module.__version__ for module in (tf_spline, tensorflow, keras, numpy)}
+
+
+def _check_unused(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(entry.name != _STAGING for entry in path.iterdir())):
+        raise FileExistsError(f"{path} exists and is not an empty folder. Choose another --out.")
