@@ -20,11 +20,11 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import spline
+from benchmarks import gaussian, spline
 from benchmarks.timing import milliseconds
 from tf_spline.ops import kernel_info
 
-WORKLOADS: dict[str, Any] = {**spline.WORKLOADS}
+WORKLOADS: dict[str, Any] = {**spline.WORKLOADS, **gaussian.WORKLOADS}
 
 
 def measure(name: str, form: str, seconds: float) -> float:

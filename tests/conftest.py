@@ -17,6 +17,13 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture
+def tf32():
+    tf.config.experimental.enable_tensor_float_32_execution(True)
+    yield
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
 @pytest.fixture(autouse=True)
 def _seed_keras():
     keras.utils.set_random_seed(0)

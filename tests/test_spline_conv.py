@@ -130,12 +130,8 @@ def test_bits_repeat_also_from_many_threads(rng):
     assert len({b"".join(array.tobytes() for array in run) for run in runs}) == 1
 
 
-def test_tf32_stays_within_its_precision(rng):
-    tf.config.experimental.enable_tensor_float_32_execution(True)
-    try:
-        Case(rng, nodes=300, edges=2000, channels=(70, 90)).check("float32", tolerance=3e-3)
-    finally:
-        tf.config.experimental.enable_tensor_float_32_execution(False)
+def test_tf32_stays_within_its_precision(rng, tf32):
+    Case(rng, nodes=300, edges=2000, channels=(70, 90)).check("float32", tolerance=3e-3)
 
 
 @pytest.mark.parametrize("aggregation", ["mean", "max"])

@@ -123,14 +123,14 @@ TFS_INLINE void MultiplyBlock(ProductSize size, Matrix<T> left, Panels<T> right,
   Vector<T> sum[kRows][kVectors] = {};
   const T* right_row = right.data;
   for (int64_t segment = 0; segment < size.segments; ++segment) {
-  _Pragma("GCC unroll 2") for (int64_t p = 0, at = segment * size.segment_stride; p < size.depth; ++p) {
-    Vector<T> factor[kVectors];
-    TFS_UNROLL for (int v = 0; v < kVectors; ++v) factor[v] = Load(right_row + v * kLanes<T>);
-    TFS_UNROLL for (int i = 0; i < kRows; ++i) {
-      TFS_UNROLL for (int v = 0; v < kVectors; ++v) sum[i][v] += left_row[i][at] * factor[v];
+    _Pragma("GCC unroll 2") for (int64_t p = 0, at = segment * size.segment_stride; p < size.depth; ++p) {
+      Vector<T> factor[kVectors];
+      TFS_UNROLL for (int v = 0; v < kVectors; ++v) factor[v] = Load(right_row + v * kLanes<T>);
+      TFS_UNROLL for (int i = 0; i < kRows; ++i) {
+        TFS_UNROLL for (int v = 0; v < kVectors; ++v) sum[i][v] += left_row[i][at] * factor[v];
+      }
+      at += left.column_stride, right_row += right.row_stride;
     }
-    at += left.column_stride, right_row += right.row_stride;
-  }
   }
   const int tail = size.columns - (kVectors - 1) * kLanes<T>;
   TFS_UNROLL for (int i = 0; i < kRows; ++i) {

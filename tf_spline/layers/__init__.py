@@ -1,17 +1,25 @@
 """Keras layers."""
 
 from tf_spline.layers.coordinates import Cartesian, Degree
+from tf_spline.layers.gaussian_basis import GaussianBasis1D, GaussianBasis2D, GaussianBasis3D
 from tf_spline.layers.global_pool import GlobalGraphPool
 from tf_spline.layers.normalization import GraphNormalization
 from tf_spline.layers.spline_conv import SplineConv
 from tf_spline.layers.spline_parts import SplineBasis, SplineWeighting
+from tf_spline.layers.structured_conv import StructuredConv1D, StructuredConv2D, StructuredConv3D
 
 __all__ = [
     "Cartesian",
     "Degree",
+    "GaussianBasis1D",
+    "GaussianBasis2D",
+    "GaussianBasis3D",
     "GlobalGraphPool",
     "GraphNormalization",
     "SplineBasis",
     "SplineConv",
     "SplineWeighting",
+    "StructuredConv1D",
+    "StructuredConv2D",
+    "StructuredConv3D",
 ]

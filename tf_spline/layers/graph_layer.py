@@ -1,31 +1,18 @@
 """What the layers that work on a batch of graphs have in common: precision, shape checks and id checks."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import keras
 import tensorflow as tf
 
-Shape = tuple[int | None, ...]
+from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 
 _SHAPES = {"x": "[N, C]", "positions": "[N, P]", "edges": "[E, 2]", "node_counts": "[G]"}
 
 
-class GraphLayer(keras.layers.Layer):
+class GraphLayer(FullPrecisionLayer):
     """A layer whose inputs are the fields of a batch, listed in `input_names`."""
 
     input_names: tuple[str, ...]
-
-    def __init__(self, **kwargs: Any) -> None:
-        # Half precision would merge nearby positions and overflow sums, so each layer casts for itself.
-        super().__init__(**(kwargs | {"autocast": False}))
-        # XLA would compile anew for every graph size, and drop the checks.
-        self.supports_jit = False
-
-    @property
-    def full_dtype(self) -> str:
-        """The type for coordinates and sums: float32, or float64 if the layer's policy is."""
-        return "float64" if self.compute_dtype == "float64" else "float32"
 
     def build(self, input_shape: Sequence[Shape]) -> None:
         layer, names = type(self).__name__, self.input_names

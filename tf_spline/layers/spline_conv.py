@@ -8,14 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from tf_spline import ops
-from tf_spline.layers.graph_layer import GraphLayer, Shape
+from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 from tf_spline.layers.weight_options import WeightOptions, fan_in_uniform
 from tf_spline.ops import arguments
 from tf_spline.ops.spline import AGGREGATIONS, Grid
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
-class SplineConv(GraphLayer):
+class SplineConv(FullPrecisionLayer):
     """Convolution on a graph, with a B-spline kernel over the edges' pseudo-coordinates.
 
     From "SplineCNN: Fast Geometric Deep Learning with Continuous B-Spline Kernels" (Fey, Lenssen, Weichert

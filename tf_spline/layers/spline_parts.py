@@ -8,14 +8,15 @@ import numpy as np
 import tensorflow as tf
 
 from tf_spline import ops
-from tf_spline.layers.graph_layer import GraphLayer, Shape
+from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
+from tf_spline.layers.graph_layer import GraphLayer
 from tf_spline.layers.weight_options import WeightOptions, fan_in_uniform
 from tf_spline.ops import arguments
 from tf_spline.ops.spline import Grid
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
-class SplineBasis(GraphLayer):
+class SplineBasis(FullPrecisionLayer):
     """The B-spline products and weight indices of each edge's taps. Nothing in it is trained.
 
     Example:
