@@ -1,4 +1,4 @@
-"""The spline convolution, edge by edge in float64, on SciPy's B-splines. It shares no code with the library."""
+"""The spline convolution, edge by edge in float64, on SciPy's B-splines."""
 
 import functools
 

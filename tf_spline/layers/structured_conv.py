@@ -46,7 +46,7 @@ class StructuredConv(GaussianBasis):
             end fixes the radius.
         sigma_range: `(low, high)`, or one such pair per scale. By default half to twice each initial scale,
             as far as the basis allows.
-        kernel_initializer: By default normal, with variances by term that give smooth inputs a gain of 1, or
+        kernel_initializer: By default normal, with variances that give smooth inputs a gain of 1, or
             the gain that makes up for a rectifier as `activation`.
         bias_initializer, kernel_regularizer, bias_regularizer, kernel_constraint, bias_constraint: As in Keras.
 
@@ -57,7 +57,7 @@ class StructuredConv(GaussianBasis):
         `[B, *new_sizes, filters]`.
 
     Weights:
-        `kernel` `[M, Cin, filters]`, `bias` `[filters]`, and `sigma_logit` `[scales]` if scales are learned.
+        `kernel` `[M, Cin, filters]`, `bias` `[filters]`, and with `learn_sigma`, `sigma_logit` `[scales]`.
     """
 
     def __init__(
@@ -139,9 +139,9 @@ class StructuredConv(GaussianBasis):
         return np.tensordot(self.basis_filters(), self.kernel.numpy(), 1)
 
     def _even_gain(self, shape: Sequence[int], dtype: str | None = None) -> tf.Tensor:
-        # With variances of 1 / prod(orders!), the expected power gain at frequency w is the start of the series
-        # exp(-s) * sum(s^k / k!), s = (sigma w)^2. That is as flat as the basis allows and never exceeds 1, so
-        # no frequency grows from layer to layer.
+        # With variances of 1 / prod(orders!), the expected power gain at frequency w is
+        # exp(-s) * sum(s^k / k! for k <= order), s = (sigma w)^2. That is as flat as the basis allows and
+        # never exceeds 1, so no frequency grows from layer to layer.
         orders = [term.orders for term in self.bank.terms(self.bank.sigma)]
         shares = np.array([orders.count(each) * math.prod(map(math.factorial, each)) for each in orders])
         gain = 2 if self.activation in _RECTIFIERS else 1

@@ -50,7 +50,7 @@ def attributes(op: tf.Operation, *names: str) -> dict[str, Any]:
 
 
 def needed_gradients(op: tf.Operation, *inputs: int) -> list[bool]:
-    """Whether the caller wants the gradient of each of these inputs. Only a tape says which it can do without."""
+    """Whether each of these inputs' gradients is wanted. Only a tape says which it can do without."""
     skipped = getattr(op, "skip_input_indices", None) or ()
     return [index not in skipped for index in inputs]
 

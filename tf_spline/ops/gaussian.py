@@ -52,7 +52,7 @@ def structured_conv(
 def apply_bank(
     bank: Bank, x: tf.Tensor, kernel: tf.Tensor | None = None, sigma: tf.Tensor | None = None
 ) -> tf.Tensor:
-    """The responses, recombined if there is a `kernel`. A tensor `sigma` replaces the scales but not the radii."""
+    """The responses, recombined by `kernel` if given. A tensor `sigma` replaces the scales, not the radii."""
     if sigma is None:
         voxels = np.divide.outer(bank.sigma, bank.spacing)
     else:

@@ -31,7 +31,7 @@ def positive_numbers(name: str, value: Any) -> tuple[float, ...]:
 def derivative_orders(
     rank: int, order: int, scales: int, smooth_every_scale: bool
 ) -> list[tuple[int, tuple[int, ...]]]:
-    """Each term's scale number and orders: by scale, by total order, then in descending lexicographic order."""
+    """Each term's scale number and orders: by scale, by total order, then lexicographically descending."""
     descending = itertools.product(range(order, -1, -1), repeat=rank)
     orders = sorted((each for each in descending if sum(each) <= order), key=sum)
     return [(s, each) for s in range(scales) for each in orders if smooth_every_scale or s == 0 or any(each)]
@@ -82,13 +82,13 @@ class Bank:
         for sigma in self.sigma:
             if sigma < self.least_sigma * (1 - 1e-9):
                 raise ValueError(
-                    f"sigma={sigma} is {sigma / max(self.spacing):.3g} voxels, and sampled derivatives alias below "
-                    f'{LEAST_SAMPLED_SIGMA}. Use discretization="discrete", which is right at any scale.'
+                    f"sigma={sigma} is {sigma / max(self.spacing):.3g} voxels, and sampled derivatives "
+                    f'alias below {LEAST_SAMPLED_SIGMA}. Use discretization="discrete" for such scales.'
                 )
             if sigma > self.largest_sigma:
                 raise ValueError(
-                    f"sigma={sigma} with truncate={self.truncate} and spacing={self.spacing} needs a support past "
-                    f"the limit: the radius may be at most {MAX_RADIUS} voxels."
+                    f"sigma={sigma} with truncate={self.truncate} and spacing={self.spacing} needs a "
+                    f"support past the limit: the radius may be at most {MAX_RADIUS} voxels."
                 )
 
     @property
