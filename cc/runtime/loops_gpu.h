@@ -37,13 +37,14 @@ void Launch(const Gpu& device, int64_t blocks, int threads, void (*kernel)(Param
 
 __device__ inline int64_t ThreadNumber() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
+// As a __grid_constant__, a body can index the arrays that it captured without each thread copying them.
 template <typename Body>
-__global__ void ForEachKernel(int64_t count, Body body) {
+__global__ void ForEachKernel(int64_t count, const __grid_constant__ Body body) {
   if (ThreadNumber() < count) body(ThreadNumber());
 }
 
 template <typename Body>
-__global__ void ForEachCellKernel(int64_t count, int64_t columns, Body body) {
+__global__ void ForEachCellKernel(int64_t count, int64_t columns, const __grid_constant__ Body body) {
   const int64_t i = ThreadNumber();
   if (i < count) body(i / columns, i % columns);
 }
@@ -73,13 +74,22 @@ T Fetch(const Gpu& device, const T* value) {
   return Fetch(device, value, 1)[0];
 }
 
+// Returns once `values`, being pageable memory, has been read.
+template <typename T>
+Array<T> Upload(const Gpu& device, const std::vector<T>& values) {
+  const Array<T> copy = device.Allocate<T>(values.size());
+  Check(cudaMemcpyAsync(copy.get(), values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice,
+                        Stream(device)));
+  return copy;
+}
+
 template <typename T>
 void Zero(const Gpu& device, T* values, int64_t count) {
   if (count > 0) Check(cudaMemsetAsync(values, 0, count * sizeof(T), Stream(device)));
 }
 
 template <int kCount, typename Body>
-__global__ void MaximiseKernel(int64_t count, Body body, Maxima<kCount>* result) {
+__global__ void MaximiseKernel(int64_t count, const __grid_constant__ Body body, Maxima<kCount>* result) {
   Maxima<kCount> most;
   for (int64_t i = ThreadNumber(); i < count; i += int64_t{gridDim.x} * blockDim.x) body(i, most);
   for (int i = 0; i < kCount; ++i) {

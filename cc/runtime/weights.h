@@ -15,9 +15,10 @@ struct Weights {
   Weights Transposed() const { return {data, count, in, out, !transposed}; }
   TFS_INLINE int64_t Depth() const { return transposed ? out : in; }
   TFS_INLINE int64_t Columns() const { return transposed ? in : out; }
-  TFS_INLINE T At(int64_t matrix, int64_t p, int64_t column) const {
-    return data[matrix * in * out + (transposed ? column * out + p : p * out + column)];
+  TFS_INLINE int64_t Index(int64_t matrix, int64_t p, int64_t column) const {
+    return matrix * in * out + (transposed ? column * out + p : p * out + column);
   }
+  TFS_INLINE T At(int64_t matrix, int64_t p, int64_t column) const { return data[Index(matrix, p, column)]; }
   int64_t Size() const { return count * in * out; }
 };
 

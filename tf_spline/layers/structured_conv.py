@@ -48,7 +48,8 @@ class StructuredConv(GaussianBasis):
             as far as the basis allows.
         kernel_initializer: By default normal, with variances that give smooth inputs a gain of 1, or
             the gain that makes up for a rectifier as `activation`.
-        bias_initializer, kernel_regularizer, bias_regularizer, kernel_constraint, bias_constraint: As in Keras.
+        bias_initializer, kernel_regularizer, bias_regularizer, kernel_constraint, bias_constraint: As in
+            Keras.
 
     Input shape:
         `[B, *sizes, Cin]`.
