@@ -4,6 +4,7 @@ from tf_spline.layers.coordinates import Cartesian, Degree
 from tf_spline.layers.gaussian_basis import GaussianBasis1D, GaussianBasis2D, GaussianBasis3D
 from tf_spline.layers.global_pool import GlobalGraphPool
 from tf_spline.layers.normalization import GraphNormalization
+from tf_spline.layers.response_normalization import LocalResponseNormalization
 from tf_spline.layers.spline_conv import SplineConv
 from tf_spline.layers.spline_parts import SplineBasis, SplineWeighting
 from tf_spline.layers.structured_conv import StructuredConv1D, StructuredConv2D, StructuredConv3D
@@ -16,6 +17,7 @@ __all__ = [
     "GaussianBasis3D",
     "GlobalGraphPool",
     "GraphNormalization",
+    "LocalResponseNormalization",
     "SplineBasis",
     "SplineConv",
     "SplineWeighting",
