@@ -7,16 +7,19 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
 
-from keras_models.commands import cora, correspondence, demo, info
+from keras_models.commands import cora, correspondence, demo, images, info, mnist, mnist_table
 
 # Each module's docstring is its help. It has `add_arguments(parser)` and `run(args)`.
 TRAIN_TASKS = {
     "cora": cora,
     "correspondence": correspondence,
+    "images": images,
+    "mnist": mnist,
 }
 COMMANDS = {
     "demo": demo,
     "info": info,
+    "mnist-table": mnist_table,
 }
 
 

@@ -64,6 +64,19 @@ def new_run(path: Path, task: str, seed: int) -> Iterator[RunFolder]:
                 path.rmdir()
 
 
+def is_complete(path: Path) -> bool:
+    """Whether `path` holds a finished run."""
+    return (path / _CONTENTS[-1]).is_file()
+
+
+def read_metrics(path: Path) -> dict[str, Any]:
+    """Returns what the finished run in `path` recorded."""
+    try:
+        return json.loads((path / "metrics.json").read_bytes())
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path / 'metrics.json'}: {error}") from None
+
+
 def versions() -> dict[str, str]:
     """Returns the versions of the libraries that a saved model depends on."""
     import keras

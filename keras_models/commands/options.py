@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,10 +21,10 @@ def add_train_options(parser: argparse.ArgumentParser, default_epochs: str) -> N
     )
 
 
-def add_data_option(parser: argparse.ArgumentParser, contents: str) -> None:
-    """Adds `--data` for a task that needs a folder or an archive of `contents`."""
+def add_data_option(parser: argparse.ArgumentParser, contents: str, required: bool = True) -> None:
+    """Adds `--data` for a task that reads a folder or an archive of `contents`."""
     parser.add_argument(
-        "--data", type=Path, required=True, metavar="PATH", help=f"a folder or archive of {contents}"
+        "--data", type=Path, required=required, metavar="PATH", help=f"a folder or archive of {contents}"
     )
 
 
@@ -32,6 +33,11 @@ def add_recipe_option(parser: argparse.ArgumentParser, difference: str) -> None:
     parser.add_argument(
         "--recipe", choices=("default", "paper"), default="default", help=f"the default {difference}"
     )
+
+
+def prefer_onednn() -> None:
+    """Turns oneDNN on, if TensorFlow has yet to load. It is off on many CPUs, and max pooling then crawls."""
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def _integer(lowest: int, highest: int) -> Callable[[str], int]:

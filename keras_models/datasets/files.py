@@ -68,8 +68,14 @@ def _unpack_tar(archive: Path, folder: Path) -> None:
 
 
 def _visible_files(folder: Path) -> list[Path]:
-    def is_hidden(file: Path) -> bool:
-        return any(part.startswith(".") or part == "__MACOSX" for part in file.relative_to(folder).parts)
+    def walk(folder: Path, above: set[Path]) -> Iterator[Path]:
+        """Unlike `rglob`, it enters linked folders, unless they lead in a circle."""
+        for entry in folder.iterdir():
+            if entry.name.startswith(".") or entry.name == "__MACOSX":
+                continue
+            if not entry.is_dir():
+                yield entry
+            elif entry.resolve() not in above:
+                yield from walk(entry, above | {entry.resolve()})
 
-    files = [file for file in folder.rglob("*") if not file.is_dir() and not is_hidden(file)]
-    return sorted(files, key=lambda file: (str(file).lower(), file))
+    return sorted(walk(folder, {folder.resolve()}), key=lambda file: (str(file).lower(), file))

@@ -83,8 +83,8 @@ def _train_split(
     num_classes = int(graph.arrays()["node_labels"].max()) + 1
     model = node_classifier(graph, num_classes, input_dropout=recipe.input_dropout, l2=recipe.l2)
     decaying = keras.optimizers.schedules.CosineDecay(recipe.learning_rate, recipe.epochs)
-    fitting.compile_classifier(model, decaying if recipe.cosine_decay else recipe.learning_rate)
-    callbacks = [_SparseProgress(recipe.epochs)] if show_epochs else []
+    fitting.compile_classifier(model, fitting.adam(decaying if recipe.cosine_decay else recipe.learning_rate))
+    callbacks = [fitting.SparseProgress(recipe.epochs)] if show_epochs else []
     # An epoch is a single step, so restarting the data set for each would take much of the time.
     history = fitting.fit(
         model, data["train"].repeat(), recipe.epochs, steps_per_epoch=1, verbose=0, callbacks=callbacks
@@ -93,16 +93,3 @@ def _train_split(
         model, data["test"], "test"
     )
     return model, scores, history
-
-
-class _SparseProgress(keras.callbacks.Callback):
-    """Reports every tenth of the training, where Keras would print two lines for each one-step epoch."""
-
-    def __init__(self, epochs: int) -> None:
-        super().__init__()
-        self.epochs = epochs
-
-    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        if (self.epochs - epoch - 1) % max(self.epochs // 10, 1) == 0:
-            values = ", ".join(f"{name} {value:.4f}" for name, value in logs.items())
-            print(f"Epoch {epoch + 1}/{self.epochs}: {values}", flush=True)

@@ -23,7 +23,7 @@ def train(
     data = tf_spline.data.graph_dataset(train_graphs, recipe["batch_size"], shuffle=True, seed=seed)
     model = graph_classifier(train_graphs[0], num_classes=10)
     rate = keras.optimizers.schedules.CosineDecay(recipe["learning_rate"], recipe["epochs"] * len(data))
-    fitting.compile_classifier(model, rate)
+    fitting.compile_classifier(model, fitting.adam(rate))
     history = fitting.fit(model, data, recipe["epochs"])
     scores = fitting.score(model, tf_spline.data.graph_dataset(test_graphs, batch_size=250), "test")
     return model, scores | {"recipe": recipe, "history": history}

@@ -8,12 +8,13 @@ import keras
 import tensorflow as tf
 
 
-def compile_classifier(model: keras.Model, learning_rate: Any) -> None:
+def compile_classifier(model: keras.Model, optimizer: keras.Optimizer, **options: Any) -> None:
     """Compiles a model that returns logits, for integer labels with or without masks."""
     model.compile(
-        optimizer=adam(learning_rate),
+        optimizer=optimizer,
         loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         weighted_metrics=["accuracy"],
+        **options,
     )
 
 
@@ -40,6 +41,19 @@ def score(model: keras.Model, data: tf.data.Dataset, prefix: str) -> dict[str, f
 def progress_mode() -> int:
     """Keras's `verbose`: a moving bar on a terminal, and a line per epoch in a log."""
     return 1 if sys.stdout.isatty() else 2
+
+
+class SparseProgress(keras.callbacks.Callback):
+    """Reports every tenth of the training, where Keras would print two lines for each short epoch."""
+
+    def __init__(self, epochs: int) -> None:
+        super().__init__()
+        self.epochs = epochs
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        if (self.epochs - epoch - 1) % max(self.epochs // 10, 1) == 0:
+            values = ", ".join(f"{name} {value:.4f}" for name, value in logs.items())
+            print(f"Epoch {epoch + 1}/{self.epochs}: {values}", flush=True)
 
 
 class _StopOnDivergence(keras.callbacks.Callback):

@@ -1,0 +1,88 @@
+"""Image classification with RFNiN and RFNiN-Scale, on files that are read as they are needed."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_models import rfnn
+from keras_models.datasets.images import ImageFolder, read_image
+from keras_models.recipes import fitting
+
+_BUILDERS: dict[str, Callable[..., keras.Model]] = {"rfnin": rfnn.rfnin, "rfnin-scale": rfnn.rfnin_scale}
+_RECIPE: dict[str, Any] = {
+    "epochs": 30,
+    "batch_size": 32,
+    "learning_rate": 0.01,
+    "momentum": 0.9,
+    "weight_decay": 5e-4,
+}
+_DEFAULT_SIZES = (32, 224)  # The network halves the size five times. The paper's images have 224.
+
+
+def train(
+    images: ImageFolder,
+    model_name: str = "rfnin-scale",
+    order: int = 3,
+    width: float = 1.0,
+    image_size: int | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+) -> tuple[keras.Model, dict[str, Any]]:
+    """Trains on four fifths of each class, and returns the model and its scores on the rest."""
+    recipe: dict[str, Any] = _RECIPE | {
+        "epochs": epochs or _RECIPE["epochs"],
+        "model": model_name,
+        "order": order,
+        "width": width,
+    }
+    size = image_size or int(np.clip(images.typical_size, *_DEFAULT_SIZES))
+    train_rows, test_rows = images.split(seed)
+    print(
+        f"Training on {len(train_rows):,} images of {len(images.classes):,} classes "
+        f"at {size} x {size} pixels, testing on {len(test_rows):,}.",
+        flush=True,
+    )
+
+    keras.utils.set_random_seed(seed)
+    model = _BUILDERS[model_name](len(images.classes), (size, size, 3), order, width=width)
+    steps = math.ceil(len(train_rows) / recipe["batch_size"])
+    fitting.compile_classifier(model, _optimizer(recipe, steps * recipe["epochs"]))
+    # Batches run on across epochs, since a last batch of one image would wreck batch normalisation.
+    endless = tf.data.Dataset.from_tensor_slices(train_rows).shuffle(len(train_rows), seed).repeat()
+    history = fitting.fit(model, _batches(images, endless, size), recipe["epochs"], steps_per_epoch=steps)
+    scores = fitting.score(
+        model, _batches(images, tf.data.Dataset.from_tensor_slices(test_rows), size), "test"
+    )
+    print(f"Test accuracy: {scores['test_accuracy']:.2%}")
+
+    return model, scores | {
+        "classes": images.classes,
+        "image_size": size,
+        "recipe": recipe,
+        "history": history,
+        "test_files": [str(images.files[row].relative_to(images.root)) for row in test_rows],
+    }
+
+
+def _optimizer(recipe: dict[str, Any], steps: int) -> keras.Optimizer:
+    rate = keras.optimizers.schedules.CosineDecay(recipe["learning_rate"], steps)
+    # The paper's decay is part of the gradient, where momentum multiplies it. Keras's bypasses the momentum.
+    decay = recipe["weight_decay"] / (1 - recipe["momentum"])
+    optimizer = keras.optimizers.SGD(rate, recipe["momentum"], weight_decay=decay)
+    optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
+    return optimizer
+
+
+def _batches(images: ImageFolder, rows: tf.data.Dataset, size: int) -> tf.data.Dataset:
+    def read(batch: np.ndarray) -> np.ndarray:
+        return np.stack([read_image(images.files[row], size) for row in batch])
+
+    def load(batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        pixels = tf.numpy_function(read, [batch], tf.float32, stateful=False)
+        return tf.ensure_shape(pixels, (None, size, size, 3)), tf.gather(images.labels, batch)
+
+    return rows.batch(_RECIPE["batch_size"]).map(load, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
