@@ -103,7 +103,7 @@ def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
             *nvcc,
             "-shared",
             "--cudart=static",
-            *cuda.flags,
+            "--no-device-link",
             f"-Xlinker={exports}",
             *tensorflow.link_flags,
         ]

@@ -72,9 +72,10 @@ def test_random_cases_agree(seed):
         {"kernel_size": (2,), "channels": (301, 9), "nodes": 600, "edges": 3000, "signals": (2,)},
         {"kernel_size": (2, 2), "channels": (150, 290), "nodes": 250, "edges": 700},
         {"kernel_size": (2, 2), "channels": (6, 20), "nodes": 3000, "edges": 20000, "aggregation": "mean"},
+        {"kernel_size": (3, 3), "channels": (1, 20), "nodes": 700, "edges": 6000, "signals": (2,)},
         {"aggregation": "max", "signals": (2,)},
     ],
-    ids=["6-d", "8-d", "cubic", "multiply-first", "wide", "many-tiles", "max"],
+    ids=["6-d", "8-d", "cubic", "multiply-first", "wide", "many-tiles", "one-channel", "max"],
 )
 def test_special_shapes_agree(rng, shape, dtype):
     Case(rng, **shape).check(dtype)

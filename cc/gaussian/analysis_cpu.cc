@@ -6,7 +6,7 @@
 #include "cc/gaussian/lines_cpu.h"
 #include "cc/gaussian/passes.h"
 #include "cc/gaussian/tiles_cpu.h"
-#include "cc/runtime/product_cpu.h"
+#include "cc/runtime/pack_cpu.h"
 
 namespace tf_spline::gaussian {
 namespace {
@@ -18,7 +18,7 @@ struct Job {
   const Bank<T>& bank;
   const Analysis<T>& pass;
   Tiling tiling;
-  Panels<T> weights;  // [terms * channels, columns]
+  PackedMatrix<T> weights;
 };
 
 // One worker's buffers.
@@ -144,7 +144,7 @@ class Analyser {
       const Matrix<T> left{Response(m), channels_, channels_ == 1 ? field_ : 1};
       const auto multiply =
           first == 0 ? Multiply<Result::kSet, T, Rows<T>> : Multiply<Result::kAdd, T, Rows<T>>;
-      multiply(size, left, job_.weights.FromRow(first * channels_), out);
+      multiply(size, left, job_.weights.panels.FromRow(first * channels_), out);
     }
   }
 
@@ -194,33 +194,12 @@ void Analyse(const Device& device, const Bank<T>& bank, const Analysis<T>& pass)
   const Tiling tiling(device.workers, bank.images * z.coarse, y.coarse, x.coarse,
                       ChunkPixels<T>(bank.terms.count, pass.channels),
                       bank.terms.rank == 3 ? bank.Radius(kY) : 0, bank.Radius(kX));
-  Job<T> job{bank, pass, tiling, {}};
-  Array<T> packed;
-  if (weights.data && pass.out) {
-    const int64_t depth = weights.count * pass.channels, columns = weights.Columns();
-    packed = device.template Allocate<T>(Panels<T>::PackedSize(depth, columns));
-    const auto fill_row = [&](int64_t p, T* row) {
-      for (int64_t j = 0; j < columns; ++j) row[j] = weights.At(p / pass.channels, p % pass.channels, j);
-    };
-    job.weights = PackRows(device, depth, columns, fill_row, packed.get());
-  }
-  const int64_t tiles = tiling.Count(), workers = Min<int64_t>(device.workers, tiles);
-  std::vector<Analyser<T>> analysers;
-  for (int worker = 0; worker < workers; ++worker) analysers.emplace_back(device, job);
-
-  if (!pass.weight_grad) {
-    return device.ParallelFor(tiles,
-                              [&](int64_t i, int worker) { analysers[worker].Run(tiling[i], nullptr); });
-  }
-  // Each fixed run of tiles sums its own weight gradient, so the bits do not depend on which thread did what.
-  const Array<T> later_runs = device.template Allocate<T>(workers - 1, weights.Size());
-  device.ParallelFor(workers, [&](int64_t run, int worker) {
-    T* const sum = run == 0 ? pass.weight_grad : &later_runs[(run - 1) * weights.Size()];
-    std::fill_n(sum, weights.Size(), 0);
-    for (int64_t i = tiles * run / workers; i < tiles * (run + 1) / workers; ++i)
-      analysers[worker].Run(tiling[i], sum);
-  });
-  AddParts(device, later_runs.get(), workers - 1, weights.Size(), pass.weight_grad);
+  const Job<T> job{bank, pass, tiling,
+                   weights.data && pass.out ? PackStacked(device, weights) : PackedMatrix<T>{}};
+  std::vector<Analyser<T>> workers;
+  for (int i = 0; i < Min<int64_t>(device.workers, tiling.Count()); ++i) workers.emplace_back(device, job);
+  SumOverTasks(device, tiling.Count(), pass.weight_grad, weights.Size(),
+               [&](int64_t i, int worker, T* weight_grad) { workers[worker].Run(tiling[i], weight_grad); });
 }
 
 template void Analyse(const Device&, const Bank<float>&, const Analysis<float>&);

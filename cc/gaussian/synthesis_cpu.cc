@@ -6,7 +6,7 @@
 #include "cc/gaussian/lines_cpu.h"
 #include "cc/gaussian/passes.h"
 #include "cc/gaussian/tiles_cpu.h"
-#include "cc/runtime/product_cpu.h"
+#include "cc/runtime/pack_cpu.h"
 
 namespace tf_spline::gaussian {
 namespace {
@@ -19,7 +19,7 @@ Range Reaching(const Axis& axis, Range fine, int radius) {
 template <typename T>
 struct Job {
   const Scale<T>& scale;
-  Panels<T> weights;  // [depth, the scale's terms * channels]
+  PackedMatrix<T> weights;  // [depth, the scale's terms * channels]
   int64_t first_plane;
   T* out;  // [z orders, planes, y, x, channels]
   int64_t order_stride;
@@ -42,7 +42,8 @@ class Synthesiser {
         line_(RowStride<T>(tiling.tile_width * channels_)),
         product_stride_(RowStride<T>(terms_.count * channels_)),
         products_(device.Allocate<T>(pass.weights.data ? chunk_rows_ : 0,
-                                     tiling.tile_width + 2 * bank.Radius(kX), product_stride_)),
+                                     Min(tiling.tile_width + 2 * bank.Radius(kX), bank.axes[kX].coarse),
+                                     product_stride_)),
         fields_(device.Allocate<T>(terms_.Orders(kX, 0), padded_)),
         ring_(device.Allocate<T>(terms_.Orders(kZ, 0), y_orders_, ring_rows_, line_)) {}
 
@@ -90,7 +91,7 @@ class Synthesiser {
       multiplied_ = {row, Min(rows_.end, row + (columns_.Size() == width ? chunk_rows_ : 1))};
       const int64_t depth = pass_.weights.Depth();
       Multiply<Result::kSet>({multiplied_.Size() * columns_.Size(), depth, terms * channels_},
-                             Matrix<T>{pass_.in + pixel * depth, depth}, job_->weights,
+                             Matrix<T>{pass_.in + pixel * depth, depth}, job_->weights.panels,
                              Rows<T>{products_.get(), product_stride_});
     }
     return {&products_[(row - multiplied_.begin) * columns_.Size() * product_stride_], product_stride_};
@@ -179,13 +180,12 @@ void Synthesise(const Device& device, const Bank<T>& bank, const Synthesis<T>& p
     Job<T> job{
         scale, {}, 0, volumes ? planes.get() : pass.out, order_stride, !volumes && scale.first_term > 0};
     const int64_t terms = bank.TermsOf(scale), columns = terms * pass.channels;
-    const Array<T> packed = device.template Allocate<T>(Panels<T>::PackedSize(weights.Depth(), columns));
     const auto fill_row = [&](int64_t p, T* row) {
       for (int64_t m = 0; m < terms; ++m) {
         for (int64_t c = 0; c < pass.channels; ++c) *row++ = weights.At(scale.first_term + m, p, c);
       }
     };
-    if (weights.data) job.weights = PackRows(device, weights.Depth(), columns, fill_row, packed.get());
+    if (weights.data) job.weights = PackRows<T>(device, weights.Depth(), columns, fill_row);
     for (int64_t image = 0; image < bank.images; image += group) {
       const int64_t images = Min(group, bank.images - image);
       job.first_plane = image * z.coarse;

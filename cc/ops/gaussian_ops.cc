@@ -68,14 +68,15 @@ struct BankOp {
   }
 
   template <typename T>
-  gaussian::Line<T> LineOf(double sigma, int64_t line_radius, bool slopes) const {
+  gaussian::Line<T> LineOf(double sigma, int64_t line_radius, int64_t reach, bool slopes) const {
     Require(sigma > 0 && sigma <= gaussian::kMaxRadius, "sigma must be positive and at most ",
             gaussian::kMaxRadius, " voxels, got ", sigma);
     Require(discrete || sigma >= kLeastSampledSigma, "sampled derivatives alias at a sigma of ", sigma,
             " voxels, under 0.75: use discretization=\"discrete\"");
     const auto line = (discrete ? gaussian::DiscreteTaps : gaussian::SampledTaps)(sigma, line_radius);
     const std::vector<double>& values = slopes ? line.slopes : line.taps;
-    return {int(line_radius), {values.begin(), values.end()}};
+    const int kept = std::min(line_radius, reach);
+    return {kept, {values.begin(), values.begin() + (kept + 1) * gaussian::kTapStride}};
   }
 
   template <typename T>
@@ -89,7 +90,8 @@ struct BankOp {
       scale.lines.fill({0, std::vector<T>(gaussian::kTapStride, 1)});
       for (int axis = 0; axis < rank; ++axis) {
         const int64_t i = s * rank + axis;
-        scale.lines[missing + axis] = LineOf<T>(call.In<double>(kSigma)[i], radius[i], axis == slope_axis);
+        scale.lines[missing + axis] = LineOf<T>(call.In<double>(kSigma)[i], radius[i],
+                                                bank.axes[missing + axis].Reach(), axis == slope_axis);
       }
       if (bank.TermsOf(scale) > 0) bank.scales.push_back(scale);
     }

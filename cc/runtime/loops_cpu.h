@@ -88,6 +88,21 @@ void AddParts(const Device& device, const T* part, int64_t parts, int64_t size, 
   });
 }
 
+// Runs task(index, worker, part) for every index. If `sum` is not null, each fixed run of tasks adds to a
+// part of its own, and `sum` gets their total; so the bits do not depend on which thread did what.
+template <typename T, typename Task>
+void SumOverTasks(const Device& device, int64_t count, T* sum, int64_t size, Task task) {
+  if (!sum) return device.ParallelFor(count, [&](int64_t i, int worker) { task(i, worker, nullptr); });
+  const int64_t runs = std::min<int64_t>(device.workers, count);
+  const Array<T> later_parts = device.Allocate<T>(runs - 1, size);
+  device.ParallelFor(runs, [&](int64_t run, int worker) {
+    T* const part = run == 0 ? sum : &later_parts[(run - 1) * size];
+    std::fill_n(part, size, 0);
+    for (int64_t i = count * run / runs; i < count * (run + 1) / runs; ++i) task(i, worker, part);
+  });
+  AddParts(device, later_parts.get(), runs - 1, size, sum);
+}
+
 // One private buffer for each worker.
 template <typename T>
 class Scratch {
