@@ -92,21 +92,14 @@ def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
         groups.append((name, [*cxx, "-O3", "-fno-trapping-math", "-fno-math-errno", *flags.split()], kernels))
     # Nothing but our two C functions is exported, so that the static CUDA runtime stays our own.
     exports = f"--version-script={ROOT / 'cc' / 'ops' / 'exports.lds'}"
-    link = [compiler, "-shared", f"-Wl,{exports}", *tensorflow.link_flags]
+    link = [compiler, "-shared", f"-Wl,{exports}"]
     if cuda:
         nvcc = [cuda.nvcc, "-ccbin", compiler]
         language = ["-x", "cu", "-O3", "--extended-lambda", "--expt-relaxed-constexpr"]
         shared = [path for path in kernels if not path.stem.endswith("_cpu")]
         command = [*nvcc, *common, *language, *cuda.flags, f"-Xcompiler={','.join(host)}"]
         groups.append(("cuda", command, shared + _sources(KERNEL_FOLDERS, ".cu")))
-        link = [
-            *nvcc,
-            "-shared",
-            "--cudart=static",
-            "--no-device-link",
-            f"-Xlinker={exports}",
-            *tensorflow.link_flags,
-        ]
+        link = [*nvcc, "-shared", "--cudart=static", "--no-device-link", f"-Xlinker={exports}"]
 
     lines, objects = [], []
     for name, command, sources in groups:
@@ -116,7 +109,7 @@ def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
             objects.append(f"{name}/{source.parent.name}/{source.stem}.o")
             lines.append(f"build {objects[-1]}: {name} {escape_path(str(source))}")
     # Renamed into place, so that a running program keeps the library it has loaded.
-    command_line = f"{escape(shlex.quote(link[0]))} $in {escape(shlex.join(link[1:]))} -o linked.so"
+    command_line = f"{escape(shlex.join(link))} $in {escape(shlex.join(tensorflow.link_flags))} -o linked.so"
     lines += ["rule link", f"  command = {command_line} && mv linked.so $out", "  description = $out"]
     lines.append(f"build {escape_path(str(library))}: link {' '.join(objects)}")
     return "\n".join(lines) + "\n"

@@ -40,7 +40,7 @@ BAD_CONVOLUTIONS = [
     (with_edge(0, -1), r"edge 2 is \(0, -1\).*negative"),
     ({"num_targets": 2}, "edge 1 has target 2"),
     ({"num_targets": -1}, "num_targets must be from 0"),
-    ({"num_targets": 2**40}, "num_targets must be from 0"),
+    ({"num_targets": np.int64(2**40)}, "num_targets must be from 0"),
     ({"x": np.ones((0, 2), "float32")}, "edge 0 has source 0"),
     (with_pseudo(1.001), "pseudo of edge 1 is 1.001 in dimension 1"),
     (with_pseudo(-0.5), "pseudo of edge 1 is -0.5"),

@@ -53,7 +53,7 @@ using Shapes = std::vector<Shape>;
 // What is known of an op's inputs.
 struct Inputs {
   Shapes shapes;
-  std::function<int64_t(int input, const char* name)> count;  // an int64 scalar that counts something
+  std::function<int64_t(int input, const char* name)> count;  // an integer scalar that counts something
 
   const Shape& operator[](int input) const { return shapes[input]; }
 };

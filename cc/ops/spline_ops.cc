@@ -230,8 +230,9 @@ struct ConvPseudoGradOp : ConvOp {
     Input("x: T").Input("weight: T").Input("basis: T").Input("weight_index: Tindex") \
     .Attr("T: {float, double}").Attr("Tindex: {int32, int64}")
 #define CONV_SIGNATURE \
-    Input("x: T").Input("weight: T").Input("edges: Tindex").Input("pseudo: T").Input("num_targets: int64") \
-    .Input("plan: variant").GRID_ATTRS.Attr("aggregation: {'sum', 'mean', 'max'}").Attr("Tindex: {int32, int64}")
+    Input("x: T").Input("weight: T").Input("edges: Tindex").Input("pseudo: T").Input("num_targets: Tcount") \
+    .Input("plan: variant").GRID_ATTRS.Attr("aggregation: {'sum', 'mean', 'max'}") \
+    .Attr("Tindex: {int32, int64}").Attr("Tcount: {int32, int64}")
 #define CONV_HOST_MEMORY .HostMemory("num_targets").HostMemory("plan")
 
 REGISTER_OP("TfSplineBasis")

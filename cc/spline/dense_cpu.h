@@ -47,8 +47,9 @@ void MultiplyFirst(const Device& device, const Slots<Device, T>& slots, const Pa
   const int64_t depth = pass.in.channels, columns = pass.out.channels, count = pass.weights.count;
   const int64_t inputs = pass.in.signals * pass.in.rows, stride = count * columns, tiles = slots.tiles.size();
   const Array<T> table = device.Allocate<T>(inputs, stride);
-  const WeightBlocks<T> weights(device, pass.weights, columns, CeilDiv(inputs, 24) * count);
-  ForRanges(device, inputs, 24, [&](int64_t begin, int64_t end, int worker) {
+  constexpr int64_t kRows = 48;
+  const WeightBlocks<T> weights(device, pass.weights, columns, CeilDiv(inputs, kRows) * count);
+  ForRanges(device, inputs, kRows, [&](int64_t begin, int64_t end, int worker) {
     for (int64_t k = 0; k < count; ++k) {
       Multiply<Result::kSet>({end - begin, depth, columns}, Matrix<T>{pass.in.Row(0, begin), depth},
                              weights.Get(k, 0, worker),
@@ -99,9 +100,11 @@ void MultiplyFullRows(const Device& device, const Slots<Device, T>& slots, const
       const int64_t rows = Min(kChunkSlots, tile.rows - row);
       const int64_t at = (unit / tiles * pass.out.rows + tile.first_row + row) * columns;
       const Matrix<T> left{table(row), stride};
-      if (pass.out.data)
-        Multiply<Result::kSet>({rows, depth, columns}, left, packed.panels,
-                               Rows<T>{pass.out.data + at, columns});
+      // A few rows at a time, so that a wide result is written as a few sequential streams.
+      for (int64_t i = 0, step = columns > 256 ? 6 : rows; pass.out.data && i < rows; i += step) {
+        Multiply<Result::kSet>({Min(step, rows - i), depth, columns}, left.From(i, 0), packed.panels,
+                               Rows<T>{pass.out.data + at + i * columns, columns});
+      }
       if (!stacked_grad) continue;
       for (int64_t i = 0; i < rows; ++i) CopyPadded(pass.own + at + i * columns, columns, own(i));
       Multiply<Result::kAdd>({depth, rows, columns}, left.Transposed(), Panels<T>{own.data, own.stride},

@@ -119,7 +119,7 @@ class SplineConv(FullPrecisionLayer):
         x, edges, pseudo, *bipartite = inputs
         x = tf.cast(x, self.full_dtype)
         x_target = tf.cast(bipartite[0], self.full_dtype) if bipartite else x
-        num_targets = tf.shape(x_target, out_type=tf.int64)[-2] if bipartite else None
+        num_targets = tf.shape(x_target)[-2] if bipartite else None
         out = ops.spline_conv(x, edges, pseudo, self.kernel, *self.grid, self.aggregation, num_targets)
         if self.root_kernel is not None:
             root = tf.matmul(x_target, tf.cast(self.root_kernel, x.dtype))

@@ -148,8 +148,8 @@ def spline_conv(
         raise ValueError(f"x must have shape [nodes, channels] or [signals, nodes, channels], got {x.shape}")
     if num_targets is None:
         known = x.shape[-2] if x.shape.rank else None
-        num_targets = tf.shape(x, out_type=tf.int64)[-2] if known is None else known
-    targets = tf.cast(arguments.as_indices("num_targets", num_targets), tf.int64)
+        num_targets = tf.shape(x)[-2] if known is None else known
+    targets = arguments.as_indices("num_targets", num_targets)
     # The plan depends on the graph alone, so TensorFlow merges those of all layers on one graph.
     plan = native.tf_spline_plan(edges, pseudo, **grid)
     return native.tf_spline_conv(x, weight, edges, pseudo, targets, plan, aggregation=aggregation, **grid).out
