@@ -23,9 +23,12 @@ stamp=$(python -c 'import sys; print(sys.prefix)')/.tf-spline-$extra
 wanted=$(pwd && cksum pyproject.toml setup.py)
 if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
   echo "Installing what is needed into ${stamp%/*}"
-  mapfile -t tools < <(python -c 'import tomllib
-print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")')
-  python -m pip install --quiet "${tools[@]}"
+  # The build's requirements, but any TensorFlow that is already there stays.
+  tools=$(python -c 'import importlib.util, tomllib
+for tool in tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"]:
+    if not (tool.startswith("tensorflow") and importlib.util.find_spec("tensorflow")):
+        print(tool)')
+  python -m pip install --quiet $tools
   python cc/build.py
   # Without isolation, so that the ops are compiled against the TensorFlow that will run them.
   python -m pip install --quiet --no-build-isolation --editable ".[$extra]"
