@@ -22,7 +22,7 @@ class SplineWorkload:
     kernel_size: tuple[int, ...]
     degree: int = 1
 
-    stock = ("aggregate_first", "aggregate_first+xla", "transform_first", "transform_first+xla", "sparse")
+    stock = ("sparse", "transform_first", "transform_first+xla", "aggregate_first", "aggregate_first+xla")
     peer = "torch-spline-conv"
 
     def prepare(self, rng: np.random.Generator) -> None:

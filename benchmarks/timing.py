@@ -1,5 +1,6 @@
 """One way to compute a workload, and the clock that all ways are timed by."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -37,11 +38,13 @@ class Form:
         return run
 
 
-def milliseconds(step: Step, seconds: float) -> float:
-    """The median wall-clock time of a step that is already warm, over at least two runs."""
+def milliseconds(step: Step, seconds: float, to_beat: float = math.inf) -> float:
+    """The median wall-clock time of a warm step, over at least three runs unless it clearly loses."""
     times: list[float] = []
-    while len(times) < 2 or sum(times) < seconds:
+    while len(times) < 3 or sum(times) < 1e3 * seconds:
         start = time.perf_counter()
         step()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+        times.append(1e3 * (time.perf_counter() - start))
+        if min(times) > 1.5 * to_beat and sum(times) > 1e3 * seconds / 4:
+            break
+    return statistics.median(times)
