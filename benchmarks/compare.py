@@ -12,6 +12,7 @@ from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # PyTorch needs some of the GPU too
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # where it is off by default, stock is twice as slow
 
 import numpy as np
 import tensorflow as tf

@@ -38,7 +38,7 @@ class GaussianWorkload:
     @property
     def stock(self) -> tuple[str, ...]:
         on_gpu = bool(tf.config.list_physical_devices("GPU"))  # on a CPU, these further forms take minutes
-        return ("depthwise", "banded", "banded+xla") + ("depthwise+xla", "folded", "folded+xla") * on_gpu
+        return ("banded+xla", "banded", "depthwise") + ("depthwise+xla", "folded", "folded+xla") * on_gpu
 
     def prepare(self, rng: np.random.Generator) -> None:
         self.basis = getattr(layers, f"GaussianBasis{len(self.shape) - 2}D")(

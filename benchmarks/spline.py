@@ -22,7 +22,7 @@ class SplineWorkload:
     kernel_size: tuple[int, ...]
     degree: int = 1
 
-    stock = ("sparse", "transform_first", "transform_first+xla", "aggregate_first", "aggregate_first+xla")
+    stock = ("aggregate_first+xla", "aggregate_first", "transform_first+xla", "transform_first", "sparse")
     peer = "torch-spline-conv"
 
     def prepare(self, rng: np.random.Generator) -> None:
