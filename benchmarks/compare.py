@@ -8,6 +8,7 @@ import math
 import os
 import resource
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -64,7 +65,10 @@ def main() -> None:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         resource.setrlimit(resource.RLIMIT_DATA, (memory * 3 // 4,) * 2)
 
-    rows = [compare(name, options.seconds, options.peers) for name in options.workloads or WORKLOADS]
+    # A process per workload, because a form that ran out of memory does not give it all back.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        names = options.workloads or WORKLOADS
+        rows = [pool.submit(compare, name, options.seconds, options.peers).result() for name in names]
     header = ["Workload", "Ours, ms", "GFLOP/s", "Stock, ms", "Fastest stock form", "Speed-up"]
     header += ["Against the peer"] * options.peers
     print(f"TensorFlow {tf.__version__} on the {'GPU' if ON_GPU else 'CPU'}, kernels {kernel_info()}\n")
