@@ -16,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 HOST_FOLDERS = ("runtime", "ops")
-KERNEL_FOLDERS = ("spline", "gaussian")
+KERNEL_FOLDERS = ("spline", "gaussian", "graph")
 
 # Narrowest first: the linker keeps the first copy of an inline function, which every processor must run.
 INSTRUCTION_SETS = {"baseline": ""}

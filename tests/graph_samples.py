@@ -15,6 +15,17 @@ def random_graph(rng, nodes, edges=None, **labels):
     )
 
 
+def awkward_graphs():
+    rng = np.random.default_rng(0)
+    empty, isolated, single = random_graph(rng, 0), random_graph(rng, 9, edges=2), random_graph(rng, 1)
+    collapsed = random_graph(rng, 4).replace(positions=np.ones((4, 3)))
+    return [empty, random_graph(rng, 20), isolated, empty, single, collapsed, random_graph(rng, 5, 0), empty]
+
+
+def apply(layer, batch, **options):
+    return layer([batch[name] for name in layer.input_names], **options)
+
+
 def one_batch(graphs):
     return next(iter(tf_spline.data.graph_dataset(graphs, batch_size=len(graphs))))
 

@@ -2,11 +2,19 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from graph_samples import one_batch, random_graph
+from graph_samples import apply, awkward_graphs, one_batch, random_graph
 
 from tf_spline import Graph
 from tf_spline.data import graph_inputs
-from tf_spline.layers import Cartesian, Degree, GlobalGraphPool, GraphNormalization
+from tf_spline.layers import (
+    Cartesian,
+    Degree,
+    Distance,
+    GlobalGraphPool,
+    GraphNormalization,
+    Polar,
+    Spherical,
+)
 
 # Each reference takes one graph and loops over it in float64.
 
@@ -18,6 +26,21 @@ def cartesian(graph, max_value=None, local=False):
         peers = offsets[graph.edges[:, 1] == target] if local else offsets
         rows.append(np.clip(offset / (2 * np.array(max_value or np.abs(peers).max() or 1)) + 0.5, 0, 1))
     return np.reshape(rows, (-1, 3))
+
+
+def spherical(graph, max_value=None, local=False):
+    vectors = graph.positions.astype(float)[graph.edges[:, 1]] - graph.positions[graph.edges[:, 0]]
+    vectors /= max_value or 1
+    lengths, rows = np.linalg.norm(vectors, axis=1), []
+    for (x, y, z), length, (_, target) in zip(vectors, lengths, graph.edges, strict=True):
+        longest = 1 if max_value else max(lengths[graph.edges[:, 1] == target] if local else lengths)
+        angles = [np.arctan2(y, x) / (2 * np.pi) % 1, np.arccos(z / length) / np.pi] if length else [0, 0]
+        rows.append([min(length / (longest or 1), 1), *angles])
+    return np.reshape(rows, (-1, 3))
+
+
+def distance(graph, **options):
+    return spherical(graph, **options)[:, :1]
 
 
 def degree(graph, of="source"):
@@ -34,12 +57,23 @@ def pool(graph, reduction="mean"):
     return getattr(np, reduction)(graph.x, axis=0, keepdims=True) if graph.num_nodes else np.zeros((1, 4))
 
 
-REFERENCES = {Cartesian: cartesian, Degree: degree, GraphNormalization: normalization, GlobalGraphPool: pool}
+REFERENCES = {
+    Cartesian: cartesian,
+    Spherical: spherical,
+    Distance: distance,
+    Degree: degree,
+    GraphNormalization: normalization,
+    GlobalGraphPool: pool,
+}
 CASES = [
     (Cartesian, {}),
     (Cartesian, {"local": True}),
     (Cartesian, {"max_value": 2.0}),
     (Cartesian, {"max_value": (1, 2, 30)}),
+    (Spherical, {}),
+    (Spherical, {"max_value": (1, 2, 30)}),
+    (Distance, {"local": True}),
+    (Distance, {"max_value": 5.0}),
     (Degree, {}),
     (Degree, {"of": "target"}),
     (GraphNormalization, {"epsilon": 0.01}),
@@ -48,17 +82,6 @@ CASES = [
     (GlobalGraphPool, {"reduction": "sum"}),
 ]
 every_case = pytest.mark.parametrize(("kind", "options"), CASES)
-
-
-def awkward_graphs():
-    rng = np.random.default_rng(0)
-    empty, isolated, single = random_graph(rng, 0), random_graph(rng, 9, edges=2), random_graph(rng, 1)
-    collapsed = random_graph(rng, 4).replace(positions=np.ones((4, 3)))
-    return [empty, random_graph(rng, 20), isolated, empty, single, collapsed, random_graph(rng, 5, 0), empty]
-
-
-def apply(layer, batch):
-    return layer([batch[name] for name in layer.input_names])
 
 
 @every_case
@@ -109,9 +132,29 @@ def test_mixed_precision_spoils_neither_coordinates_nor_sums(kind, options):
     finally:
         keras.config.set_dtype_policy("float32")
     out = model(one_batch([graph]))
-    dtype, tolerance = ("float32", 1e-6) if kind in (Cartesian, Degree) else ("float16", 2e-3)
+    dtype, tolerance = (
+        ("float32", 1e-6) if kind in (Cartesian, Spherical, Distance, Degree) else ("float16", 2e-3)
+    )
     assert out.dtype.name == model.output.dtype == dtype
     np.testing.assert_allclose(out, REFERENCES[kind](graph, **options), rtol=tolerance, atol=tolerance)
+
+
+def test_polar_is_spherical_in_the_plane(rng):
+    graph = random_graph(rng, 20)
+    flat = graph.replace(positions=graph.positions * [1, 1, 0])
+    actual = apply(Polar(), one_batch([graph.replace(positions=graph.positions[:, :2])]))
+    np.testing.assert_allclose(actual, spherical(flat)[:, :2], atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-30, 1, 1e30])
+def test_edges_along_the_axes_have_exact_angles_and_finite_gradients_at_any_size(size):
+    positions = tf.constant(np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]) * size, tf.float32)
+    with tf.GradientTape() as tape:
+        tape.watch(positions)
+        out = Spherical()([positions, np.stack([np.zeros(7, int), np.arange(7)], axis=1), np.array([7])])
+    expected = [[0, 0, 0], [4, 0, 2], [4, 1, 2], [4, 0, 0], [4, 2, 2], [4, 3, 2], [4, 0, 4]]
+    np.testing.assert_allclose(4 * out, expected, atol=1e-6)
+    assert np.isfinite(tape.gradient(out, positions)).all()
 
 
 def test_normalization_applies_gamma_and_beta():
@@ -157,6 +200,7 @@ def test_bad_values_are_named(kind, change, message, wrap):
         (lambda: Cartesian()([np.ones((5, 3)), np.ones((2, 4), int), np.array([5])]), r"\[E, 2\].*\(2, 4\)"),
         (lambda: Cartesian()([np.ones((5, 3)), np.ones((4, 2), int)]), r"\[positions, edges, node_counts\]"),
         (lambda: Degree()([np.ones((4, 2)), np.array([5])]), "`edges` must be int32 or int64"),
+        (lambda: Polar().build([(5, 3), (4, 2), (1,)]), r"\[N, 2\].*\(5, 3\)"),
         (lambda: Degree("both"), "'both'"),
         (lambda: GlobalGraphPool("min"), "'min'"),
         (lambda: GlobalGraphPool()(np.ones((5, 3))), r"\[x, node_counts\]"),

@@ -4,6 +4,8 @@ from tf_spline.layers.coordinates import Cartesian, Degree
 from tf_spline.layers.gaussian_basis import GaussianBasis1D, GaussianBasis2D, GaussianBasis3D
 from tf_spline.layers.global_pool import GlobalGraphPool
 from tf_spline.layers.normalization import GraphNormalization
+from tf_spline.layers.pooling import GraclusPool, Unpool, VoxelPool
+from tf_spline.layers.radial_coordinates import Distance, Polar, Spherical
 from tf_spline.layers.response_normalization import LocalResponseNormalization
 from tf_spline.layers.spline_conv import SplineConv
 from tf_spline.layers.spline_parts import SplineBasis, SplineWeighting
@@ -12,16 +14,22 @@ from tf_spline.layers.structured_conv import StructuredConv1D, StructuredConv2D,
 __all__ = [
     "Cartesian",
     "Degree",
+    "Distance",
     "GaussianBasis1D",
     "GaussianBasis2D",
     "GaussianBasis3D",
     "GlobalGraphPool",
+    "GraclusPool",
     "GraphNormalization",
     "LocalResponseNormalization",
+    "Polar",
+    "Spherical",
     "SplineBasis",
     "SplineConv",
     "SplineWeighting",
     "StructuredConv1D",
     "StructuredConv2D",
     "StructuredConv3D",
+    "Unpool",
+    "VoxelPool",
 ]

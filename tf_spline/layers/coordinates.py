@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from tf_spline.layers.graph_layer import GraphLayer, Shape, edge_ends, graph_of_nodes, require
+from tf_spline.layers.graph_layer import GraphLayer, Shape, check_axes, edge_ends, graph_of_nodes, lengths
+from tf_spline.ops.graph import edge_offsets
 
 
 class _Coordinates(GraphLayer):
@@ -18,8 +18,42 @@ class _Coordinates(GraphLayer):
         return keras.KerasTensor(shape, dtype=self.full_dtype)
 
 
+class OffsetCoordinates(_Coordinates):
+    """Coordinates that are a function of each edge's offset, `positions[source] - positions[target]`."""
+
+    input_names = ("positions", "edges", "node_counts")
+
+    def __init__(
+        self, max_value: float | Sequence[float] | None = None, local: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        if local and max_value is not None:
+            raise ValueError(f"`local=True` sets its own scale. Received also max_value={max_value}.")
+        self.max_value = None if max_value is None else lengths("max_value", max_value)
+        self.local = bool(local)
+
+    def build(self, input_shape: Sequence[Shape]) -> None:
+        super().build(input_shape)
+        check_axes("max_value", self.max_value, input_shape[0])
+
+    def scaled_offsets(self, inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the offsets over `max_value` or else over their group's largest, and each edge's group."""
+        positions, edges, node_counts = inputs
+        scope = "unscaled" if self.max_value is not None else "target" if self.local else "graph"
+        offsets, groups = edge_offsets(tf.cast(positions, self.full_dtype), edges, node_counts, scope)
+        if self.max_value is not None:
+            offsets /= tf.constant(self.max_value, offsets.dtype)
+        return offsets, groups
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        return (input_shape[1][0], input_shape[0][1])
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"max_value": self.max_value, "local": self.local}
+
+
 @keras.saving.register_keras_serializable(package="tf_spline")
-class Cartesian(_Coordinates):
+class Cartesian(OffsetCoordinates):
     """Pseudo-coordinates from where each edge's source lies relative to its target.
 
     With `d = positions[source] - positions[target]`, the result is `d / (2 * scale) + 0.5`. By default,
@@ -44,55 +78,11 @@ class Cartesian(_Coordinates):
         `[E, P]`, in float32 also under mixed precision.
     """
 
-    input_names = ("positions", "edges", "node_counts")
-
-    def __init__(
-        self, max_value: float | Sequence[float] | None = None, local: bool = False, **kwargs: Any
-    ) -> None:
-        super().__init__(**kwargs)
-        if max_value is not None:
-            if local:
-                raise ValueError(f"`local=True` sets its own scale. Received also max_value={max_value}.")
-            values = np.asarray(max_value, dtype=float)
-            if values.ndim > 1 or not np.all((values > 0) & np.isfinite(values)):
-                raise ValueError(
-                    f"`max_value` must be one positive finite number, or one per axis. Received: {max_value}"
-                )
-            max_value = values.tolist()
-        self.max_value = max_value
-        self.local = bool(local)
-
-    def build(self, input_shape: Sequence[Shape]) -> None:
-        super().build(input_shape)
-        axes = input_shape[0][1]
-        if np.shape(self.max_value or 1) not in ((), (axes,)):
-            raise ValueError(
-                f"`max_value` needs one value, or {axes} for {axes} axes. Received: {self.max_value}"
-            )
-
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        positions, edges, node_counts = inputs
-        positions = _finite(tf.cast(positions, self.full_dtype))
-        node_graphs = graph_of_nodes(node_counts, positions)
-        sources, targets = edge_ends(edges, node_graphs)
-        offsets = tf.gather(positions, sources) - tf.gather(positions, targets)
+        offsets, _ = self.scaled_offsets(inputs)
         if self.max_value is not None:
-            scale = tf.constant(np.asarray(self.max_value), offsets.dtype)
-            return tf.clip_by_value(offsets / scale, -1.0, 1.0) * 0.5 + 0.5
-
-        longest = tf.reduce_max(tf.abs(offsets), axis=1)
-        scales = tf.math.unsorted_segment_max(longest, targets, tf.size(node_graphs))
-        if not self.local:
-            scales = _graph_maximum(scales, node_graphs, node_counts)
-        # Where all edges have length 0, any scale puts them at the kernel's centre.
-        scales = tf.where(scales > 0, scales, 1.0)
-        return offsets / tf.gather(2 * scales, targets)[:, None] + 0.5
-
-    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
-        return (input_shape[1][0], input_shape[0][1])
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"max_value": self.max_value, "local": self.local}
+            offsets = tf.clip_by_value(offsets, -1.0, 1.0)
+        return offsets * 0.5 + 0.5
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -131,7 +121,8 @@ class Degree(_Coordinates):
         nodes = sources if self.of == "source" else targets
         ones = tf.ones_like(nodes, self.full_dtype)
         degrees = tf.math.unsorted_segment_sum(ones, nodes, tf.size(node_graphs))
-        relative = tf.math.divide_no_nan(degrees, _graph_maximum(degrees, node_graphs, node_counts))
+        largest = tf.math.unsorted_segment_max(degrees, node_graphs, tf.size(node_counts))
+        relative = tf.math.divide_no_nan(degrees, tf.gather(largest, node_graphs))
         return tf.gather(relative, nodes)[:, None]
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
@@ -139,24 +130,3 @@ class Degree(_Coordinates):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"of": self.of}
-
-
-def _graph_maximum(values: tf.Tensor, node_graphs: tf.Tensor, node_counts: tf.Tensor) -> tf.Tensor:
-    """Gives each node the largest of `values` in its graph."""
-    return tf.gather(tf.math.unsorted_segment_max(values, node_graphs, tf.size(node_counts)), node_graphs)
-
-
-def _finite(positions: tf.Tensor) -> tf.Tensor:
-    is_finite = tf.math.is_finite(positions)
-
-    def describe() -> list:
-        node = tf.where(~is_finite)[0, 0]
-        return [
-            "`positions` must be finite. Received positions[",
-            node,
-            "] = ",
-            tf.gather(positions, node),
-            ".",
-        ]
-
-    return require(tf.reduce_all(is_finite), describe, positions)

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
+from tf_spline.ops.arguments import as_indices
 
-_SHAPES = {"x": "[N, C]", "positions": "[N, P]", "edges": "[E, 2]", "node_counts": "[G]"}
+_SHAPES = {"x": "[N, C]", "positions": "[N, P]", "edges": "[E, 2]", "node_counts": "[G]", "cluster": "[N]"}
 
 
 class GraphLayer(FullPrecisionLayer):
     """A layer whose inputs are the fields of a batch, listed in `input_names`."""
 
     input_names: tuple[str, ...]
+    takes_signals = False  # Whether `x` may also be [B, N, C].
 
     def build(self, input_shape: Sequence[Shape]) -> None:
         layer, names = type(self).__name__, self.input_names
@@ -20,9 +23,24 @@ class GraphLayer(FullPrecisionLayer):
         if not is_list or not all(isinstance(shape, list | tuple | tf.TensorShape) for shape in input_shape):
             raise ValueError(f"{layer} takes the list [{', '.join(names)}]. Received shapes: {input_shape}")
         for name, shape in zip(names, input_shape, strict=True):
-            rank = 1 if name == "node_counts" else 2
-            if len(shape) != rank or (name == "edges" and shape[1] not in (2, None)):
+            ranks = (2, 3) if name == "x" and self.takes_signals else (_SHAPES[name].count(",") + 1,)
+            if len(shape) not in ranks or (name == "edges" and shape[1] not in (2, None)):
                 raise ValueError(f"{layer} needs `{name}` of shape {_SHAPES[name]}. Received shape {shape}.")
+
+
+def lengths(name: str, value: float | Sequence[float]) -> float | list[float]:
+    """Returns an argument that is a length, or a length per axis, in the form that a config can hold."""
+    values = np.asarray(value, dtype=float)
+    if values.ndim > 1 or not np.all((values > 0) & np.isfinite(values)):
+        raise ValueError(f"`{name}` must be one positive finite number, or one per axis. Received: {value}")
+    return values.tolist()
+
+
+def check_axes(name: str, value: float | Sequence[float] | None, positions_shape: Shape) -> None:
+    """Checks that `value` fits positions of this shape, if it has a length per axis."""
+    axes = positions_shape[1]
+    if isinstance(value, Sequence) and len(value) != axes:
+        raise ValueError(f"`{name}` needs one value, or {axes} for {axes} axes. Received: {value}")
 
 
 def require(condition: tf.Tensor, describe: Callable[[], list], value: tf.Tensor) -> tf.Tensor:
@@ -81,7 +99,5 @@ def edge_ends(edges: tf.Tensor, node_graphs: tf.Tensor) -> tuple[tf.Tensor, tf.T
 
 
 def _as_int64(name: str, tensor: tf.Tensor) -> tf.Tensor:
-    if tensor.dtype not in (tf.int32, tf.int64):
-        raise TypeError(f"`{name}` must be int32 or int64. Received dtype {tensor.dtype.name}.")
     # TensorFlow runs many int32 ops on the host even when there is a GPU.
-    return tf.cast(tensor, tf.int64)
+    return tf.cast(as_indices(f"`{name}`", tensor), tf.int64)

@@ -1,6 +1,6 @@
 """The SplineCNN convolution."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_spline import ops
 from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
+from tf_spline.layers.pyg_state import load_pyg_state
 from tf_spline.layers.weight_options import WeightOptions, fan_in_uniform
 from tf_spline.ops import arguments
 from tf_spline.ops.spline import AGGREGATIONS, Grid
@@ -145,3 +146,22 @@ class SplineConv(FullPrecisionLayer):
             **self.kernel_options.get_config(),
             **self.bias_options.get_config(),
         }
+
+    def load_pyg_state(self, state: Mapping[str, Any], prefix: str = "") -> None:
+        """Takes over the weights of a PyTorch Geometric `SplineConv`: all of them, or on an error none.
+
+        The state does not record `degree` and `aggregation`, so set them as they were in PyTorch.
+
+        Example:
+
+        >>> layer = tf_spline.layers.SplineConv(8, kernel_size=5, root_weight=False)
+        >>> layer.build([(None, 4), (None, 2), (None, 2)])
+        >>> layer.load_pyg_state({"weight": np.ones((25, 4, 8)), "bias": np.zeros(8)})
+
+        Args:
+            state: a `state_dict()` of tensors or arrays: `weight`, `bias`, and `lin.weight` or else `root`.
+            prefix: what this layer's names start with in a whole model's state, such as `"conv1."`.
+        """
+        if not self.built:
+            raise ValueError("Build the layer first: call it, or the model that holds it, on its inputs.")
+        load_pyg_state(state, prefix, self.grid, self.kernel, self.root_kernel, self.bias)

@@ -1,0 +1,39 @@
+// A batch of graphs, checked once so that the other kernels can trust every id in it.
+#pragma once
+
+#include "cc/graph/rows.h"
+
+namespace tf_spline::graph {
+
+// Integers as the caller has them: one of the two pointers is set, unless there are none.
+struct Indices {
+  const int32_t* narrow;
+  const int64_t* wide;
+  int64_t rows;
+
+  TFS_INLINE int64_t operator[](int64_t i) const { return narrow ? narrow[i] : wide[i]; }
+};
+
+template <typename T>
+struct Positions {
+  const T* values;  // [nodes, axes]
+  int64_t nodes, axes;
+
+  TFS_INLINE T Offset(int64_t from, int64_t to, int64_t axis) const {
+    return values[from * axes + axis] - values[to * axes + axis];
+  }
+};
+
+struct Batch {
+  int64_t graphs, nodes, edge_count;
+  Array<int64_t> first_node;  // [graphs + 1]
+  Array<int32_t> graph_of;    // [nodes]
+  Array<Pair> edges;          // (source, target)
+};
+
+// Refuses counts that do not add up, ids out of range, edges between graphs, and positions that are not
+// finite.
+template <typename Device, typename T>
+Batch CheckedBatch(const Device& device, Positions<T> positions, Indices edges, Indices node_counts);
+
+}  // namespace tf_spline::graph

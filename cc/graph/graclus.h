@@ -1,0 +1,13 @@
+// Graclus pooling (Dhillon, Guan and Kulis, 2007): rounds of greedy matching, each followed by a merge.
+#pragma once
+
+#include "cc/graph/coarsen.h"
+
+namespace tf_spline::graph {
+
+// `rounds` must be at least 1. `seed` picks the order of the visits; see Matching::Rank.
+template <typename Device, typename T>
+Coarse<T> Graclus(const Device& device, const Batch& batch, Positions<T> positions, int64_t rounds,
+                  uint32_t seed);
+
+}  // namespace tf_spline::graph

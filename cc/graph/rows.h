@@ -1,0 +1,43 @@
+// The two steps of the graph kernels that each device does its own way: grouping, and running sums.
+#pragma once
+
+#include "cc/runtime/device.h"
+
+namespace tf_spline::graph {
+
+// An entry of a sparse table. An edge is one too: its target is its row.
+struct Pair {
+  int32_t value, row;
+};
+
+constexpr int32_t kNone = -1;
+
+// Row r holds values[begin[r]] up to values[begin[r + 1]].
+struct Rows {
+  Array<int64_t> begin;
+  Array<int32_t> values;
+  int64_t size;  // of `values`
+};
+
+// How many of `count` ascending values are below `bound`.
+template <typename T>
+TFS_INLINE int64_t CountBelow(const T* ascending, int64_t count, T bound) {
+  int64_t low = 0;
+  while (low < count) {
+    const int64_t middle = (low + count) / 2;
+    ascending[middle] < bound ? low = middle + 1 : count = middle;
+  }
+  return low;
+}
+
+template <typename Device>
+struct Tables {
+  // Lists each row's distinct values in ascending order. Pairs whose row is kNone are left out; all other
+  // rows must be below `rows`, and their values below `limit`.
+  static Rows Group(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t limit);
+
+  // Replaces each of `count + 1` values by the sum of those before it, and returns the last of these sums.
+  static int64_t SumBefore(const Device& device, int64_t* values, int64_t count);
+};
+
+}  // namespace tf_spline::graph

@@ -1,0 +1,217 @@
+#include "cc/graph/graclus.h"
+#include "cc/graph/offsets.h"
+#include "cc/graph/pool.h"
+#include "cc/ops/binding.h"
+
+namespace tf_spline::ops {
+namespace {
+
+graph::Indices IndicesOf(const Call& call, int i) {
+  const bool is_narrow = call.Input(i).dtype() == tensorflow::DT_INT32;
+  return {is_narrow ? call.In<int32_t>(i) : nullptr, is_narrow ? nullptr : call.In<int64_t>(i),
+          call.Input(i).dim_size(0)};
+}
+
+void CheckCount(const char* what, int64_t count) {
+  Require(count < kMaxInt32, "there may be at most ", kMaxInt32 - 1, " ", what, ", got ", count);
+}
+
+// An op whose first inputs are a batch of graphs.
+struct BatchOp {
+  enum { kPositions, kEdges, kNodeCounts, kOwn };
+
+  static void CheckShapes(const Inputs& in) {
+    Expect("positions", in[kPositions], {kUnknown, kUnknown}, "nodes, axes");
+    Expect("edges", in[kEdges], {kUnknown, 2}, "rows of source and target");
+    Expect("node_counts", in[kNodeCounts], {kUnknown}, "one per graph");
+    Require(in[kPositions][1] != 0, "positions must have at least one axis, got shape ", in[kPositions]);
+    CheckCount("nodes", in[kPositions][0]), CheckCount("graphs", in[kNodeCounts][0]);
+  }
+
+  template <typename T>
+  static graph::Positions<T> PositionsOf(const Call& call) {
+    return {call.In<T>(kPositions), call.Input(kPositions).dim_size(0), call.Input(kPositions).dim_size(1)};
+  }
+
+  template <typename T, typename Device>
+  static graph::Batch BatchOf(const Device& device, const Call& call) {
+    return graph::CheckedBatch(device, PositionsOf<T>(call), IndicesOf(call, kEdges),
+                               IndicesOf(call, kNodeCounts));
+  }
+};
+
+struct EdgeOffsetsOp : BatchOp {
+  graph::Scope scope;
+
+  explicit EdgeOffsetsOp(const Attributes& attributes) {
+    using graph::Scope;
+    const auto name = attributes.Get<std::string>("scope");
+    scope = name == "graph" ? Scope::kGraph : name == "target" ? Scope::kTarget : Scope::kUnscaled;
+  }
+
+  Shapes OutputShapes(const Inputs& in) const {
+    CheckShapes(in);
+    return {{in[kEdges][0], in[kPositions][1]}, {in[kEdges][0]}, {in[kEdges][0]}};
+  }
+
+  template <typename T, typename Device>
+  void Run(const Device& device, const Call& call) const {
+    graph::EdgeOffsets(device, BatchOf<T>(device, call), PositionsOf<T>(call), scope,
+                       {call.Out<T>(0), call.Out<T>(1), call.Out<int32_t>(2)});
+  }
+};
+
+// An op that returns a coarser batch.
+struct MergingOp : BatchOp {
+  static Shapes CoarseShapes(const Inputs& in) {
+    CheckShapes(in);
+    return {{kUnknown, 2}, {kUnknown, in[kPositions][1]}, {in[kNodeCounts][0]}, {in[kPositions][0]}};
+  }
+
+  template <typename T, typename Device>
+  static void Return(const Device& device, const Call& call, const graph::Coarse<T>& coarse) {
+    const auto finest = PositionsOf<T>(call);
+    call.Allocate(0, {coarse.batch.edge_count, 2}), call.Allocate(1, {coarse.batch.nodes, finest.axes});
+    graph::Coarsening<Device, T>::Write(
+        device, coarse, finest,
+        {call.Out<int32_t>(0), call.Out<T>(1), call.Out<int32_t>(2), call.Out<int32_t>(3)});
+  }
+};
+
+struct CoarsenOp : MergingOp {
+  explicit CoarsenOp(const Attributes&) {}
+
+  Shapes OutputShapes(const Inputs& in) const {
+    const Shapes shapes = CoarseShapes(in);
+    Expect("leaders", in[kOwn], {in[kPositions][0]}, "one per node");
+    return shapes;
+  }
+
+  template <typename T, typename Device>
+  void Run(const Device& device, const Call& call) const {
+    using Coarsening = graph::Coarsening<Device, T>;
+    const graph::Batch batch = BatchOf<T>(device, call);
+    Coarsening::CheckLeaders(device, batch, call.In<int32_t>(kOwn));
+    Return(device, call, Coarsening::Merge(device, batch, call.In<int32_t>(kOwn), PositionsOf<T>(call)));
+  }
+};
+
+struct GraclusOp : MergingOp {
+  int64_t rounds;
+
+  explicit GraclusOp(const Attributes& attributes) : rounds(attributes.Get<int64_t>("rounds")) {}
+
+  Shapes OutputShapes(const Inputs& in) const {
+    Expect("seed", in[kOwn], {}, "a scalar");
+    return CoarseShapes(in);
+  }
+
+  template <typename T, typename Device>
+  void Run(const Device& device, const Call& call) const {
+    Return(device, call,
+           graph::Graclus(device, BatchOf<T>(device, call), PositionsOf<T>(call), rounds,
+                          *call.In<int64_t>(kOwn)));
+  }
+};
+
+// An op from features with one number of rows to features with another.
+struct PoolingOp {
+  enum { kFeatures, kCluster, kOwn };
+
+  static Shape WithRows(const char* name, const Inputs& in, int64_t rows) {
+    Shape shape = in[kFeatures];
+    Require(!shape.ranked || shape.Rank() == 2 || shape.Rank() == 3, name,
+            " must have shape [nodes, channels] or [signals, nodes, channels], got ", shape);
+    CheckCount("nodes", std::max(shape[-2], rows));
+    if (shape.ranked) shape.sizes.rbegin()[1] = rows;
+    return shape;
+  }
+
+  static int64_t RowsOf(const Tensor& features) { return features.dim_size(features.dims() - 2); }
+
+  static graph::Width WidthOf(const Tensor& features) {
+    return {features.dims() == 3 ? features.dim_size(0) : 1, features.dim_size(features.dims() - 1)};
+  }
+};
+
+struct ClusterMaxOp : PoolingOp {
+  explicit ClusterMaxOp(const Attributes&) {}
+
+  Shapes OutputShapes(const Inputs& in) const {
+    const Shape out = WithRows("x", in, in.count(kOwn, "num_clusters"));
+    Expect("cluster", in[kCluster], {in[kFeatures][-2]}, "one per node of x");
+    return {out, out};
+  }
+
+  template <typename T, typename Device>
+  void Run(const Device& device, const Call& call) const {
+    const Tensor& x = call.Input(kFeatures);
+    graph::Pool<Device, T>::Maximum(device, {call.In<int32_t>(kCluster), RowsOf(x), RowsOf(call.Output(0))},
+                                    WidthOf(x), call.In<T>(kFeatures), call.Out<T>(0), call.Out<int32_t>(1));
+  }
+};
+
+struct ClusterMaxGradOp : PoolingOp {
+  explicit ClusterMaxGradOp(const Attributes&) {}
+
+  Shapes OutputShapes(const Inputs& in) const {
+    Expect("cluster", in[kCluster], {kUnknown}, "one per node");
+    Expect("winners", in[kOwn], in[kFeatures], "that of out_grad");
+    return {WithRows("out_grad", in, in[kCluster][0])};
+  }
+
+  template <typename T, typename Device>
+  void Run(const Device& device, const Call& call) const {
+    const Tensor& out_grad = call.Input(kFeatures);
+    graph::Pool<Device, T>::MaximumGradient(
+        device, {call.In<int32_t>(kCluster), RowsOf(call.Output(0)), RowsOf(out_grad)}, WidthOf(out_grad),
+        call.In<int32_t>(kOwn), call.In<T>(kFeatures), call.Out<T>(0));
+  }
+};
+
+}  // namespace
+
+// SavedModels hold these names and signatures. Only attributes with defaults may be added to them.
+// clang-format off
+#define BATCH_INPUTS \
+    Input("positions: T").Input("edges: Tindex").Input("node_counts: Tcount") \
+    .Attr("T: {float, double}").Attr("Tindex: {int32, int64}").Attr("Tcount: {int32, int64}")
+#define COARSE_OUTPUTS \
+    Output("coarse_edges: int32").Output("coarse_positions: T").Output("coarse_node_counts: int32") \
+    .Output("cluster: int32")
+
+REGISTER_OP("TfSplineEdgeOffsets")
+    .BATCH_INPUTS.Attr("scope: {'unscaled', 'graph', 'target'}")
+    .Output("offsets: T").Output("scales: T").Output("groups: int32")
+    .SetShapeFn(ShapeFunction<EdgeOffsetsOp>)
+    .Doc("positions[source] - positions[target], over the largest absolute component within `scope`.");
+TFS_REGISTER_KERNELS("TfSplineEdgeOffsets", EdgeOffsetsOp);
+
+REGISTER_OP("TfSplineCoarsen")
+    .BATCH_INPUTS.Input("leaders: int32").COARSE_OUTPUTS
+    .SetShapeFn(ShapeFunction<CoarsenOp>)
+    .Doc("Merges the nodes that have the same leader.");
+TFS_REGISTER_KERNELS("TfSplineCoarsen", CoarsenOp);
+
+REGISTER_OP("TfSplineGraclus")
+    .BATCH_INPUTS.Input("seed: int64").Attr("rounds: int >= 1").COARSE_OUTPUTS
+    .SetShapeFn(ShapeFunction<GraclusOp>)
+    .Doc("Merges pairs of neighbours, `rounds` times. The low 32 bits of `seed` fix the order of the visits.");
+TFS_REGISTER_KERNELS("TfSplineGraclus", GraclusOp, .HostMemory("seed"));
+
+REGISTER_OP("TfSplineClusterMax")
+    .Input("x: T").Input("cluster: int32").Input("num_clusters: int64").Attr("T: {float, double}")
+    .Output("out: T").Output("winners: int32")
+    .SetShapeFn(ShapeFunction<ClusterMaxOp>)
+    .Doc("The largest value of each channel in each cluster, and the node that has it.");
+TFS_REGISTER_KERNELS("TfSplineClusterMax", ClusterMaxOp, .HostMemory("num_clusters"));
+
+REGISTER_OP("TfSplineClusterMaxGrad")
+    .Input("out_grad: T").Input("cluster: int32").Input("winners: int32").Attr("T: {float, double}")
+    .Output("x_grad: T")
+    .SetShapeFn(ShapeFunction<ClusterMaxGradOp>)
+    .Doc("The gradient of TfSplineClusterMax.");
+TFS_REGISTER_KERNELS("TfSplineClusterMaxGrad", ClusterMaxGradOp);
+// clang-format on
+
+}  // namespace tf_spline::ops

@@ -1,0 +1,174 @@
+"""Layers that make a batch of graphs coarser, and the layer that leads back."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_spline.layers.graph_layer import GraphLayer, Shape, check_axes, graph_of_nodes, lengths, require
+from tf_spline.ops import arguments, graph
+
+
+class _ClusterPool(GraphLayer, abc.ABC):
+    """Merges each cluster into one node, with its nodes' largest features and their mean position."""
+
+    input_names = ("x", "edges", "positions", "node_counts")
+    takes_signals = True
+
+    @abc.abstractmethod
+    def _coarsen(
+        self, positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, training: bool
+    ) -> graph.Coarse:
+        """Chooses the clusters."""
+
+    def call(self, inputs: Sequence[tf.Tensor], training: bool = False) -> tuple[tf.Tensor, ...]:
+        x, edges, positions, node_counts = inputs
+        coarse = self._coarsen(tf.cast(positions, self.full_dtype), edges, node_counts, training)
+        x = graph.cluster_max(tf.cast(x, self.full_dtype), coarse.cluster, tf.shape(coarse.positions)[0])
+        return (tf.cast(x, self.compute_dtype), *coarse)
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> tuple[Shape, ...]:
+        x, _, positions, node_counts = input_shape
+        return (*x[:-2], None, x[-1]), (None, 2), (None, positions[1]), tuple(node_counts), (positions[0],)
+
+    def compute_output_spec(self, inputs: Sequence[keras.KerasTensor], training: bool = False) -> tuple:
+        shapes = self.compute_output_shape([tensor.shape for tensor in inputs])
+        dtypes = self.compute_dtype, "int32", self.full_dtype, "int32", "int32"
+        return tuple(map(keras.KerasTensor, shapes, dtypes))
+
+
+@keras.saving.register_keras_serializable(package="tf_spline")
+class GraclusPool(_ClusterPool):
+    """Max pooling over pairs of neighbours, matched as in Graclus (Dhillon, Guan and Kulis, 2007).
+
+    Nodes are visited in turn, and each free one pairs with its heaviest free neighbour, the smaller number
+    winning ties. An edge between `i` and `j`, in either direction, weighs its length times
+    `1 / neighbours(i) + 1 / neighbours(j)`, as in SplineCNN. In training the order is new in each step. At
+    inference it is a fixed hash of each node's number within its graph.
+
+    Example:
+
+    >>> x, positions = np.array([[1.0], [5.0], [2.0], [3.0]]), np.array([[0.0], [2.0], [3.0], [5.0]])
+    >>> edges, node_counts = np.array([[0, 1], [1, 2], [2, 3]]), np.array([4])
+    >>> pool = tf_spline.layers.GraclusPool()
+    >>> x, edges, positions, node_counts, cluster = pool([x, edges, positions, node_counts])
+    >>> x.numpy().tolist(), edges.numpy().tolist(), cluster.numpy().tolist()
+    ([[5.0], [3.0]], [[0, 1]], [0, 0, 1, 1])
+
+    Args:
+        rounds: how often to match and merge. A cluster has at most `2**rounds` nodes.
+        seed: makes the orders of training repeatable, as `keras.utils.set_random_seed` also does.
+
+    Input shapes:
+        `[x, edges, positions, node_counts]`: `[N, C]` or `[B, N, C]`, `[E, 2]`, `[N, P]` and `[G]`.
+
+    Output shapes:
+        The same four for the coarse graphs, whose edges have no repeats or self-loops, and `cluster [N]`,
+        the coarse node of each node.
+    """
+
+    def __init__(self, rounds: int = 1, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rounds = arguments.whole_number("rounds", rounds, 1)
+        self.seed = seed
+        self.seed_generator = keras.random.SeedGenerator(seed)
+
+    def _coarsen(
+        self, positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, training: bool
+    ) -> graph.Coarse:
+        seed = keras.random.randint((), 0, tf.int32.max, seed=self.seed_generator) if training else 0
+        return graph.graclus(positions, edges, node_counts, self.rounds, seed)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"rounds": self.rounds, "seed": self.seed}
+
+
+@keras.saving.register_keras_serializable(package="tf_spline")
+class VoxelPool(_ClusterPool):
+    """Max pooling over the nodes of a graph that lie in the same cell, `floor(positions / size)`.
+
+    The cells start at the origin, and only those that hold a node cost time or memory.
+
+    Example:
+
+    >>> x, positions = np.array([[1.0], [5.0], [2.0]]), np.array([[0.5, 0.5], [3.0, 0.0], [1.5, 1.5]])
+    >>> edges, node_counts = np.array([[0, 1], [2, 1]]), np.array([3])
+    >>> pool = tf_spline.layers.VoxelPool(size=2.0)
+    >>> x, edges, positions, node_counts, cluster = pool([x, edges, positions, node_counts])
+    >>> x.numpy().tolist(), positions.numpy().tolist(), cluster.numpy().tolist()
+    ([[2.0], [5.0]], [[1.0, 1.0], [3.0, 0.0]], [0, 1, 0])
+
+    Args:
+        size: a cell's side, in the units of the positions: one value, or one per axis.
+
+    Input and output shapes:
+        As for `GraclusPool`.
+    """
+
+    def __init__(self, size: float | Sequence[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.size = lengths("size", size)
+
+    def build(self, input_shape: Sequence[Shape]) -> None:
+        super().build(input_shape)
+        check_axes("size", self.size, input_shape[2])
+
+    def _coarsen(
+        self, positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, training: bool
+    ) -> graph.Coarse:
+        # Unlike `/`, this is not rewritten as a product, which would move nodes that lie on a border.
+        cells = tf.math.floordiv(tf.stop_gradient(positions), tf.constant(self.size, positions.dtype))
+        ids, num_nodes = graph_of_nodes(node_counts, positions), tf.shape(positions, tf.int64)[0]
+        # Numbering anew after each axis keeps the keys below N * N, however far apart the cells are.
+        for along_axis in tf.unstack(cells, axis=1):
+            ids = tf.unique(ids * num_nodes + tf.unique(along_axis, tf.int64).idx, tf.int64).idx
+        first_nodes = tf.math.unsorted_segment_min(tf.range(num_nodes), ids, num_nodes)
+        return graph.coarsen(positions, edges, node_counts, tf.cast(tf.gather(first_nodes, ids), tf.int32))
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"size": self.size}
+
+
+@keras.saving.register_keras_serializable(package="tf_spline")
+class Unpool(GraphLayer):
+    """Gives each node the features of its cluster, for the way up of a U-Net.
+
+    Example:
+
+    >>> tf_spline.layers.Unpool()([np.array([[2.0], [5.0]]), np.array([0, 1, 0])]).numpy().tolist()
+    [[2.0], [5.0], [2.0]]
+
+    Input shapes:
+        `[x, cluster]`: `[M, C]` or `[B, M, C]` on the coarse graph, and `[N]` as the pooling returned it.
+
+    Output shape:
+        `[N, C]` or `[B, N, C]`.
+    """
+
+    input_names = ("x", "cluster")
+    takes_signals = True
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        x, cluster = tf.cast(inputs[0], self.compute_dtype), arguments.as_indices("`cluster`", inputs[1])
+        count = tf.shape(x, cluster.dtype)[-2]
+        is_bad = (cluster < 0) | (cluster >= count)
+
+        def describe() -> list:
+            node = tf.where(is_bad)[0, 0]
+            return [
+                "`cluster` must be in [0, ",
+                count,
+                "). Received cluster[",
+                node,
+                "] = ",
+                cluster[node],
+                ".",
+            ]
+
+        return tf.gather(x, require(~tf.reduce_any(is_bad), describe, cluster), axis=x.shape.rank - 2)
+
+    def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
+        x, cluster = input_shape
+        return (*x[:-2], cluster[0], x[-1])
