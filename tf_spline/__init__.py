@@ -1,7 +1,7 @@
 """Continuous convolution kernels for TensorFlow and Keras 3."""
 
-from tf_spline import data, io, layers, ops, plot
+from tf_spline import data, io, layers, metrics, ops, plot
 from tf_spline.data import Graph
 
 __version__ = "0.1.0"
-__all__ = ["Graph", "data", "io", "layers", "ops", "plot"]
+__all__ = ["Graph", "data", "io", "layers", "metrics", "ops", "plot"]

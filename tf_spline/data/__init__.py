@@ -1,7 +1,20 @@
-"""Graphs, their edges, and data sets of them."""
+"""Graphs, ways to build them, and data sets of them."""
 
 from tf_spline.data.dataset import graph_dataset, graph_inputs
 from tf_spline.data.edges import edges_from_faces, undirected_edges
 from tf_spline.data.graph import Graph
+from tf_spline.data.images import grid_graph, superpixel_graphs
+from tf_spline.data.neighbors import event_graph, knn_edges, radius_edges
 
-__all__ = ["Graph", "edges_from_faces", "graph_dataset", "graph_inputs", "undirected_edges"]
+__all__ = [
+    "Graph",
+    "edges_from_faces",
+    "event_graph",
+    "graph_dataset",
+    "graph_inputs",
+    "grid_graph",
+    "knn_edges",
+    "radius_edges",
+    "superpixel_graphs",
+    "undirected_edges",
+]

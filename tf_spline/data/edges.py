@@ -20,12 +20,9 @@ def undirected_edges(edges: ArrayLike) -> np.ndarray:
     Returns:
         int32 rows `(source, target)`, sorted by target and then by source.
     """
-    pairs = node_ids("edges", edges, width=2).astype(np.int64)
+    pairs = node_ids("edges", edges, width=2)
     first, second = pairs[pairs[:, 0] != pairs[:, 1]].T
-    # One integer per edge sorts many times faster than rows do.
-    keys = np.sort(np.concatenate([first << 32 | second, second << 32 | first]))
-    keys = keys[np.diff(keys, prepend=-1) != 0]
-    return np.stack([keys & 0xFFFFFFFF, keys >> 32], axis=1).astype(np.int32)
+    return sorted_edges(np.concatenate([first, second]), np.concatenate([second, first]))
 
 
 def edges_from_faces(faces: ArrayLike) -> np.ndarray:
@@ -44,3 +41,11 @@ def edges_from_faces(faces: ArrayLike) -> np.ndarray:
     """
     triangles = node_ids("faces", faces, width=3)
     return undirected_edges(triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2))
+
+
+def sorted_edges(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Returns the distinct edges as int32 rows, sorted by target and then by source."""
+    # One integer per edge sorts many times faster than rows do.
+    keys = np.sort(targets.astype(np.int64) << 32 | sources)
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    return np.stack([keys & 0xFFFFFFFF, keys >> 32], axis=1).astype(np.int32)

@@ -46,7 +46,7 @@ class Graph:
             raise ValueError("`mask` selects among `node_labels`. Received a mask without node_labels.")
 
         def optional(convert: Callable, name: str, value: ArrayLike | None) -> np.ndarray | None:
-            return None if value is None else convert(name, _numbers(name, value))
+            return None if value is None else convert(name, numbers(name, value))
 
         self.x = optional(_matrix, "x", x)
         self.positions = optional(_matrix, "positions", positions)
@@ -66,9 +66,9 @@ class Graph:
                 f"Received shape {self.pseudo.shape}."
             )
         if self.label is not None:
-            _check_finite("label", self.label)
+            check_finite("label", self.label)
         if self.node_labels is not None:
-            _check_finite("node_labels", self.node_labels, self.mask)
+            check_finite("node_labels", self.node_labels, self.mask)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Returns the arrays that this graph has, by argument name."""
@@ -95,7 +95,7 @@ class Graph:
 
 def node_ids(name: str, value: ArrayLike, width: int, num_nodes: int | None = None) -> np.ndarray:
     """Returns `value` as int32 rows of `width` node ids, or raises a `ValueError` that says what is wrong."""
-    ids = _numbers(name, value)
+    ids = numbers(name, value)
     if ids.shape in ((0,), (0, width)):
         return np.zeros((0, width), np.int32)
     if ids.ndim != 2 or ids.shape[1] != width:
@@ -110,7 +110,7 @@ def node_ids(name: str, value: ArrayLike, width: int, num_nodes: int | None = No
     return ids.astype(np.int32, copy=False)
 
 
-def _numbers(name: str, value: ArrayLike) -> np.ndarray:
+def numbers(name: str, value: ArrayLike) -> np.ndarray:
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -128,7 +128,7 @@ def _matrix(name: str, array: np.ndarray) -> np.ndarray:
         hint = f" For one column, pass {name}[:, None]." if array.ndim == 1 else ""
         raise ValueError(f"`{name}` must have two axes. Received shape {array.shape}.{hint}")
     array = array.astype(np.float32, copy=False)
-    _check_finite(name, array)
+    check_finite(name, array)
     return array
 
 
@@ -145,7 +145,7 @@ def _mask(name: str, array: np.ndarray) -> np.ndarray:
     return array.astype(bool, copy=False)
 
 
-def _check_finite(name: str, array: np.ndarray, mask: np.ndarray | None = None) -> None:
+def check_finite(name: str, array: np.ndarray, mask: np.ndarray | None = None) -> None:
     finite = np.isfinite(array)
     if mask is not None:
         finite[~mask] = True

@@ -1,0 +1,141 @@
+"""Images as graphs: a node for each pixel, or for each superpixel."""
+
+import hashlib
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tf_spline.data.edges import sorted_edges, undirected_edges
+from tf_spline.data.graph import Graph, check_finite, numbers
+from tf_spline.data.graph_cache import Arrays, read_graphs, write_graphs
+from tf_spline.data.neighbors import knn_edges
+from tf_spline.ops.arguments import whole_number
+
+_CACHE_VERSION = 1  # Raise it when the same arguments come to give other graphs.
+
+
+def grid_graph(shape: Sequence[int], radius: int = 1, **fields: Any) -> Graph:
+    """Returns the graph of a grid of pixels or voxels, in which each hears from those in a square around it.
+
+    Nodes are in row-major order, so `image.reshape(-1, channels)` are their features, and their `positions`
+    are their indices. Images of one size can share this graph, as `x` of shape `[B, N, C]`.
+
+    Example:
+
+    >>> tf_spline.data.grid_graph((2, 3), x=np.ones((6, 1)))
+    Graph(x=[6, 1], positions=[6, 2], edges=[22, 2])
+
+    Args:
+        shape: the grid's size along each axis.
+        radius: the square's side is `2 * radius + 1`. Its centre is left to the convolution's root weight.
+        fields: `x`, `label`, `node_labels` and `mask`, as for `Graph`.
+    """
+    if np.ndim(shape) != 1 or len(shape) == 0:
+        raise ValueError(f"`shape` must list a size for each axis. Received: {shape!r}")
+    shape, radius = [whole_number("shape", size, 1) for size in shape], whole_number("radius", radius, 1)
+    positions = np.indices(shape).reshape(len(shape), -1).T
+    sources, targets = [], []
+    for offset in itertools.product(
+        *(range(-min(radius, size - 1), min(radius, size - 1) + 1) for size in shape)
+    ):
+        moved = positions + offset
+        targets.append(np.flatnonzero(((moved >= 0) & (moved < shape)).all(axis=1) & any(offset)))
+        sources.append(np.ravel_multi_index(tuple(moved[targets[-1]].T), shape))
+    return Graph(
+        sorted_edges(np.concatenate(sources), np.concatenate(targets)), positions=positions, **fields
+    )
+
+
+def superpixel_graphs(
+    images: ArrayLike,
+    labels: ArrayLike | None = None,
+    segments: int = 75,
+    neighbors: int = 8,
+    compactness: float = 0.25,
+    cache: str | os.PathLike | None = None,
+    workers: int | None = None,
+) -> list[Graph]:
+    """Cuts each image into superpixels with scikit-image's SLIC, and returns a graph of them.
+
+    A node's `x` is its superpixel's mean colour, and its position the mean row and column.
+
+    Example:
+
+    >>> images = np.random.default_rng(0).random((2, 12, 12))
+    >>> graphs = tf_spline.data.superpixel_graphs(images, [3, 7], segments=9, compactness=5, workers=1)
+    >>> graphs[0].x.shape, int(graphs[0].label)
+    ((9, 1), 3)
+
+    Args:
+        images: `[B, H, W]` or `[B, H, W, C]`. Unsigned integers are scaled to [0, 1].
+        labels: one for each image.
+        segments: about how many superpixels to make.
+        neighbors: each node is joined, in both directions, to this many nearest others.
+        compactness: higher values give squarer superpixels. Each image's values count as spanning [0, 1].
+        cache: a folder in which the graphs are kept, under a hash of the images and the settings.
+        workers: how many processes run SLIC; by default one per core.
+    """
+    import skimage
+
+    pixels = numbers("images", images)
+    if pixels.ndim not in (3, 4) or 0 in pixels.shape:
+        raise ValueError(
+            f"`images` must have shape [B, H, W] or [B, H, W, C]. Received shape {pixels.shape}."
+        )
+    check_finite("images", pixels)
+    if labels is not None and np.shape(labels)[:1] != pixels.shape[:1]:
+        raise ValueError(
+            f"`labels` needs a row for each of the {len(pixels)} images. Received shape {np.shape(labels)}."
+        )
+    if not 0 < compactness < np.inf:
+        raise ValueError(f"`compactness` must be positive and finite. Received: {compactness}")
+    pixels = np.ascontiguousarray(pixels.reshape(*pixels.shape[:3], -1))
+    settings = (
+        whole_number("segments", segments, 1),
+        whole_number("neighbors", neighbors, 1),
+        float(compactness),
+    )
+    jobs = -1 if workers is None else whole_number("workers", workers, 1)
+
+    if cache is None:
+        parts = _superpixels(pixels, *settings, jobs)
+    else:
+        key = hashlib.sha256(
+            repr((_CACHE_VERSION, skimage.__version__, pixels.shape, pixels.dtype.str, settings)).encode()
+        )
+        key.update(pixels.data)
+        file = Path(cache) / f"superpixels-{key.hexdigest()[:32]}.npz"
+        if not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_graphs(file, _superpixels(pixels, *settings, jobs))
+        parts = read_graphs(file)
+    each_label = [None] * len(pixels) if labels is None else np.asarray(labels)
+    return [Graph(*arrays, label=label) for arrays, label in zip(parts, each_label, strict=True)]
+
+
+def _superpixels(
+    pixels: np.ndarray, segments: int, neighbors: int, compactness: float, jobs: int
+) -> list[Arrays]:
+    import joblib
+    from skimage.segmentation import slic
+
+    # The workers run nothing of ours, so they need not load TensorFlow.
+    cut = joblib.delayed(slic)
+    tasks = (cut(image, segments, compactness, convert2lab=False, start_label=0) for image in pixels)
+    regions = joblib.Parallel(jobs, return_as="generator")(tasks)
+    white = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1
+    places = np.indices(pixels.shape[1:3]).reshape(2, -1)
+    parts = []
+    for image, region in zip(pixels, regions, strict=True):
+        _, node, sizes = np.unique(region.ravel(), return_inverse=True, return_counts=True)
+        x, positions = (
+            np.stack([np.bincount(node, column) / sizes for column in columns], axis=1, dtype=np.float32)
+            for columns in (image.reshape(len(node), -1).T / white, places)
+        )
+        parts.append((undirected_edges(knn_edges(positions, neighbors)), x, positions))
+    return parts
