@@ -5,7 +5,7 @@ fresh copies of that size. Here a few hundred rows at a time go from features to
 they are in cache. The result is the exact cross-entropy; the three matrix products are most of the time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -18,10 +18,17 @@ class WideSoftmaxTrainer(keras.Model):
     """Fits `model`, which ends in a `Dense` layer of logits, to integer labels.
 
     Compile it with an optimizer alone. It reports `loss` and `accuracy`.
+
+    Args:
+        model: the model, whose weights are shared.
+        groups: each training step deals the classes at random into this many groups, and a row competes only
+            within its label's group. This sampled softmax divides the products' time by `groups`, while
+            every row and class still learns in every step. Evaluation is always exact.
     """
 
-    def __init__(self, model: keras.Model) -> None:
+    def __init__(self, model: keras.Model, groups: int = 1) -> None:
         super().__init__()
+        self.groups = groups
         self.head = model.layers[-1]
         self.trunk = keras.Model(model.input, self.head.input)
         self.accuracy = keras.metrics.Mean(name="accuracy")
@@ -38,9 +45,27 @@ class WideSoftmaxTrainer(keras.Model):
         # With a column of ones, the matrix products also add the bias and sum its gradient.
         features = tf.pad(tf.cast(y_pred, tf.float32), [[0, 0], [0, 1]], constant_values=1)
         weights = tf.concat([tf.transpose(self.head.kernel), self.head.bias[:, None]], axis=1)
-        loss, predicted = cross_entropy(features, weights, y, differentiable=training)
-        self.accuracy.update_state(tf.equal(predicted, tf.cast(y, tf.int64)))
-        return tf.add_n([loss, *self.losses])
+        labels, losses = tf.cast(y, tf.int32), []
+        is_sampled = training and self.groups > 1
+        for part in (
+            _deal(features, weights, labels, self.groups) if is_sampled else [(features, weights, labels)]
+        ):
+            loss, predicted = cross_entropy(*part, differentiable=training)
+            self.accuracy.update_state(tf.equal(tf.cast(predicted, tf.int32), part[2]))
+            losses.append(loss * tf.cast(tf.size(predicted) / tf.size(labels), loss.dtype))
+        return tf.add_n([*losses, *self.losses])
+
+
+def _deal(features: tf.Tensor, weights: tf.Tensor, labels: tf.Tensor, groups: int) -> Iterator[tuple]:
+    """Splits the problem into `groups` smaller ones, each with some of the classes and the rows of those."""
+    order = tf.random.shuffle(tf.range(weights.shape[0]))
+    places = tf.gather(tf.math.invert_permutation(order), labels)
+    rows, new_labels = (
+        tf.dynamic_partition(v, places % groups, groups) for v in (features, places // groups)
+    )
+    return zip(
+        rows, [tf.gather(weights, order[group::groups]) for group in range(groups)], new_labels, strict=True
+    )
 
 
 def cross_entropy(
