@@ -30,34 +30,56 @@ TFS_INLINE void Raise(Bits* largest, Bits offer) {
 #endif
 }
 
-}  // namespace TFS_TARGET
+// A thread takes a run of edges, so that neighbours in one group need a single atomic between them.
+constexpr int64_t kRun = std::is_same_v<Device, Gpu> ? 1 : 32;
 
-template <typename Device, typename T>
-void EdgeOffsets(const Device& device, const Batch& batch, Positions<T> positions, Scope scope,
-                 Offsets<T> out) {
-  const int64_t groups = scope == Scope::kGraph ? batch.graphs : batch.nodes, axes = positions.axes;
-  const auto storage = device.template Allocate<Bits>(groups);
+// kAxes is 0 for a number that only `positions` knows.
+template <int kAxes, typename T>
+void ScaleOffsets(const Device& device, const Batch& batch, Positions<T> positions, Scope scope,
+                  Offsets<T> out) {
+  const int64_t groups = scope == Scope::kGraph ? batch.graphs : batch.nodes, count = batch.edge_count;
+  const auto storage = device.Allocate<Bits>(groups);
   Bits* const largest = storage.get();
   const Pair* const edges = batch.edges.get();
   const int32_t* const graph_of = batch.graph_of.get();
   Zero(device, largest, groups);
   ForEach(
-      device, batch.edge_count, TFS_LAMBDA(int64_t e) {
-        const int32_t source = edges[e].value, target = edges[e].row;
-        const int32_t group = out.groups[e] = scope == Scope::kGraph ? graph_of[target] : target;
-        T extent = 0;
-        for (int64_t axis = 0; axis < axes; ++axis) {
-          extent =
-              Max(extent, std::abs(out.values[e * axes + axis] = positions.Offset(source, target, axis)));
-        }
-        if (scope != Scope::kUnscaled) Raise(largest + group, BitCast<Bits, double>(extent));
+      device, count, TFS_LAMBDA(int64_t e) {
+        out.groups[e] = scope == Scope::kGraph ? graph_of[edges[e].row] : edges[e].row;
       });
   ForEach(
-      device, batch.edge_count, TFS_LAMBDA(int64_t e) {
+      device, CeilDiv(count, kRun), TFS_LAMBDA(int64_t run) {
+        const Positions<T> at{positions.values, positions.nodes, kAxes ? kAxes : positions.axes};
+        T extent = 0;
+        for (int64_t e = run * kRun, last = Min(e + kRun, count) - 1; e <= last; ++e) {
+          for (int64_t axis = 0; axis < at.axes; ++axis) {
+            extent = Max(extent, std::abs(out.values[e * at.axes + axis] =
+                                              at.Offset(edges[e].value, edges[e].row, axis)));
+          }
+          if (scope != Scope::kUnscaled && (e == last || out.groups[e + 1] != out.groups[e])) {
+            Raise(largest + out.groups[e], BitCast<Bits, double>(extent));
+            extent = 0;
+          }
+        }
+      });
+  ForEach(
+      device, count, TFS_LAMBDA(int64_t e) {
+        const int64_t axes = kAxes ? kAxes : positions.axes;
         const T extent = BitCast<double>(largest[out.groups[e]]);
         const T scale = out.scales[e] = extent > 0 ? extent : 1;
         for (int64_t axis = 0; axis < axes; ++axis) out.values[e * axes + axis] /= scale;
       });
+}
+
+}  // namespace TFS_TARGET
+
+template <typename Device, typename T>
+void EdgeOffsets(const Device& device, const Batch& batch, Positions<T> positions, Scope scope,
+                 Offsets<T> out) {
+  const auto scale = positions.axes == 2   ? ScaleOffsets<2, T>
+                     : positions.axes == 3 ? ScaleOffsets<3, T>
+                                           : ScaleOffsets<0, T>;
+  scale(device, batch, positions, scope, out);
 }
 
 template void EdgeOffsets(const Device&, const Batch&, Positions<float>, Scope, Offsets<float>);

@@ -23,11 +23,8 @@ struct Rows {
 template <typename T>
 TFS_INLINE int64_t CountBelow(const T* ascending, int64_t count, T bound) {
   int64_t low = 0;
-  while (low < count) {
-    const int64_t middle = (low + count) / 2;
-    ascending[middle] < bound ? low = middle + 1 : count = middle;
-  }
-  return low;
+  for (; count > 1; count -= count / 2) low += ascending[low + count / 2 - 1] < bound ? count / 2 : 0;
+  return low + (count == 1 && ascending[low] < bound);
 }
 
 template <typename Device>
