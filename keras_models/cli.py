@@ -7,16 +7,30 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
 
-from keras_models.commands import cora, correspondence, demo, images, info, mnist, mnist_table
+from keras_models.commands import (
+    cora,
+    correspondence,
+    demo,
+    grid,
+    images,
+    info,
+    mnist,
+    mnist_table,
+    predict,
+    superpixels,
+)
 
 # Each module's docstring is its help. It has `add_arguments(parser)` and `run(args)`.
 TRAIN_TASKS = {
     "cora": cora,
     "correspondence": correspondence,
+    "superpixels": superpixels,
+    "grid": grid,
     "images": images,
     "mnist": mnist,
 }
 COMMANDS = {
+    "predict": predict,
     "demo": demo,
     "info": info,
     "mnist-table": mnist_table,

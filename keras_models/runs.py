@@ -2,19 +2,22 @@
 
 import contextlib
 import fcntl
+import importlib
+import itertools
 import json
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import keras
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1  # Raise it when a key of metrics.json changes its meaning.
 _STAGING = ".unfinished"
-_CONTENTS = ("model.keras", "saved_model", "metrics.json")  # The last one marks a run as complete.
+_METRICS = "metrics.json"  # It arrives last, and so marks a run as complete.
 
 
 class RunFolder:
@@ -25,17 +28,30 @@ class RunFolder:
         self._header = header
         self._start = time.monotonic()
 
-    def save(self, model: "keras.Model", metrics: dict[str, Any]) -> None:
-        """Writes the model in both formats, and `metrics`, which must be finite and fit for JSON."""
+    def save(
+        self, model: "keras.Model", metrics: dict[str, Any], figures: Iterable[tuple[str, "Figure"]] = ()
+    ) -> None:
+        """Writes the model in both formats, `metrics`, the curves of their `history`, and named figures.
+
+        `metrics` must be finite and fit for JSON.
+        """
+        from tf_spline.plot import curves
+
         staging = self.path / _STAGING
         record = {"format_version": FORMAT_VERSION, **self._header, **metrics}
         record |= {"seconds": round(time.monotonic() - self._start, 1), "versions": versions()}
-        (staging / "metrics.json").write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
+        (staging / _METRICS).write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
         model.save(staging / "model.keras")
         model.export(str(staging / "saved_model"), verbose=False)
-        for name in _CONTENTS:
+        contents = ["model.keras", "saved_model"]
+        for name, figure in itertools.chain([("curves.png", curves(metrics["history"]))], figures):
+            (staging / name).parent.mkdir(exist_ok=True)
+            figure.savefig(staging / name)
+            contents.append(Path(name).parts[0])
+        contents = [*dict.fromkeys(contents), _METRICS]
+        for name in contents:
             (staging / name).rename(self.path / name)
-        print(f"Saved {', '.join(_CONTENTS)} in {self.path}")
+        print(f"Saved {', '.join(contents)} in {self.path}")
 
 
 @contextlib.contextmanager
@@ -45,6 +61,7 @@ def new_run(path: Path, task: str, seed: int) -> Iterator[RunFolder]:
     Results are written to a hidden folder inside it and moved into place when all are complete. If the
     block fails, nothing is left behind.
     """
+    importlib.import_module("matplotlib")  # Its absence must not first show when a trained model is saved.
     is_new = not path.exists()
     _check_unused(path)
     staging = path / _STAGING
@@ -66,15 +83,15 @@ def new_run(path: Path, task: str, seed: int) -> Iterator[RunFolder]:
 
 def is_complete(path: Path) -> bool:
     """Whether `path` holds a finished run."""
-    return (path / _CONTENTS[-1]).is_file()
+    return (path / _METRICS).is_file()
 
 
 def read_metrics(path: Path) -> dict[str, Any]:
     """Returns what the finished run in `path` recorded."""
     try:
-        return json.loads((path / "metrics.json").read_bytes())
+        return json.loads((path / _METRICS).read_bytes())
     except ValueError as error:
-        raise ValueError(f"Cannot read {path / 'metrics.json'}: {error}") from None
+        raise ValueError(f"Cannot read {path / _METRICS}: {error}") from None
 
 
 def versions() -> dict[str, str]:

@@ -6,11 +6,22 @@ files load wherever `tf_spline` is imported.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import keras
+import numpy as np
 
 import tf_spline
-from tf_spline.layers import Cartesian, Degree, GlobalGraphPool, GraphNormalization, SplineConv
+from tf_spline.layers import (
+    Cartesian,
+    Degree,
+    GlobalGraphPool,
+    GraclusPool,
+    GraphNormalization,
+    SplineConv,
+    Unpool,
+    VoxelPool,
+)
 
 Inputs = dict[str, keras.KerasTensor]
 
@@ -44,24 +55,67 @@ def node_classifier(
 
 
 def graph_classifier(
-    graph: tf_spline.Graph, num_classes: int, filters: Sequence[int] = (32, 64, 64), kernel_size: int = 5
+    graph: tf_spline.Graph,
+    num_classes: int,
+    filters: Sequence[int] = (32, 64),
+    kernel_size: int = 5,
+    pool_rounds: int = 2,
+    local: bool = True,
+    dropout: float = 0.5,
 ) -> keras.Model:
-    """Convolutions on Cartesian coordinates, then the mean over each graph and two dense layers.
+    """The paper's network for superpixels: pooled convolutions, the mean over each graph, two dense layers.
 
     Args:
         graph: a sample with `x` and `positions`.
         num_classes: the width of the output, `[G, num_classes]`.
         filters: the channels of each convolution.
         kernel_size: control points per axis.
+        pool_rounds: the rounds of Graclus pooling after each convolution; 0 for none.
+        local: whether the Cartesian coordinates are scaled per node instead of per graph.
+        dropout: the rate before the last layer.
     """
     inputs = _inputs(graph, "x", "positions")
-    pseudo = Cartesian()([inputs["positions"], inputs["edges"], inputs["node_counts"]])
-    x = inputs["x"]
-    for width in filters:
-        x = SplineConv(width, kernel_size, activation="elu")([x, inputs["edges"], pseudo])
-    x = GlobalGraphPool()([x, inputs["node_counts"]])
-    x = keras.layers.Dense(128, activation="elu")(x)
+    x, edges, positions, counts = (inputs[name] for name in GraclusPool.input_names)
+    for number, width in enumerate(filters):
+        if number == 0 or pool_rounds:
+            pseudo = Cartesian(local=local)([positions, edges, counts])
+        x = SplineConv(width, kernel_size)([x, edges, pseudo])
+        if pool_rounds:
+            x, edges, positions, counts, _ = GraclusPool(pool_rounds)([x, edges, positions, counts])
+        x = keras.layers.Activation("elu")(x)  # It rises, so it may follow the maximum, on fewer nodes.
+    x = _hidden(GlobalGraphPool()([x, counts]), 128, dropout)
     return keras.Model(inputs, keras.layers.Dense(num_classes)(x), name="graph_classifier")
+
+
+def grid_classifier(
+    grid: tf_spline.Graph,
+    num_classes: int,
+    filters: Sequence[int] = (32, 64),
+    kernel_sizes: Sequence[int] = (5, 3),
+    dropout: float = 0.5,
+    activation: str = "elu",
+) -> keras.Model:
+    """The paper's network for whole images, which share one graph: the model's `x` is `[B, N, C]`.
+
+    Args:
+        grid: what `tf_spline.data.grid_graph` returns, with one image as `x`.
+        num_classes: the width of the output, `[B, num_classes]`.
+        filters: the channels of each convolution. Each is followed by pooling of two cells per axis.
+        kernel_sizes: control points per axis. Pooling leaves 3 x 3 of a 5 x 5 neighbourhood, whose edges
+            would use only 9 of the paper's 25 weights.
+        dropout: the rate before the last layer.
+        activation: follows each pooling, and the hidden dense layer.
+    """
+    inputs = _inputs(grid, "x", "positions") | {"x": keras.Input(grid.arrays()["x"].shape, name="x")}
+    x, edges, positions, counts = (inputs[name] for name in VoxelPool.input_names)
+    for number, (width, kernel_size) in enumerate(zip(filters, kernel_sizes, strict=True)):
+        pseudo = Cartesian()([positions, edges, counts])
+        x = SplineConv(width, kernel_size, aggregation="sum")([x, edges, pseudo])
+        x, edges, positions, counts, _ = VoxelPool(2 ** (number + 1))([x, edges, positions, counts])
+        x = keras.layers.Activation(activation)(x)
+    cells = len(np.unique(grid.arrays()["positions"] // 2 ** len(filters), axis=0))
+    x = _hidden(keras.layers.Reshape((cells * x.shape[-1],))(x), 512, dropout, activation)
+    return keras.Model(inputs, keras.layers.Dense(num_classes)(x), name="grid_classifier")
 
 
 def correspondence_network(
@@ -93,8 +147,42 @@ def correspondence_network(
             y = GraphNormalization()([y, inputs["node_counts"]])
         y = keras.layers.Activation("elu")(y)
         x = keras.layers.Add()([x, y]) if residual and x.shape[-1] == width else y
-    x = keras.layers.Dropout(dropout)(keras.layers.Dense(256, activation="elu")(x))
+    x = _hidden(x, 256, dropout)
     return keras.Model(inputs, keras.layers.Dense(graph.num_nodes, name="logits")(x), name="correspondence")
+
+
+def segmentation_network(
+    graph: tf_spline.Graph, num_classes: int, filters: Sequence[int] = (32, 64, 128), kernel_size: int = 5
+) -> keras.Model:
+    """A U-Net that labels each vertex of a mesh or a point cloud, of any size.
+
+    Args:
+        graph: a sample with `positions`. If it has no `x`, the model sees only the shape.
+        num_classes: the width of the output, `[N, num_classes]`.
+        filters: the channels on each level. Two rounds of Graclus pooling lead from one to the next.
+        kernel_size: control points per axis.
+    """
+    inputs = _inputs(graph, "positions", *(["x"] if graph.x is not None else []))
+
+    def level(x: Any, edges: Any, positions: Any, counts: Any, widths: Sequence[int]) -> keras.KerasTensor:
+        pseudo = Cartesian()([positions, edges, counts])
+
+        def convolve(x: keras.KerasTensor) -> keras.KerasTensor:
+            return SplineConv(widths[0], kernel_size, activation="elu")([x, edges, pseudo])
+
+        x = convolve(x)
+        if len(widths) > 1:
+            *coarse, cluster = GraclusPool(rounds=2)([x, edges, positions, counts])
+            x = keras.layers.Concatenate()([x, Unpool()([level(*coarse, widths=widths[1:]), cluster])])
+        return convolve(x)
+
+    x = inputs["x"] if "x" in inputs else keras.ops.ones_like(inputs["positions"][:, :1])
+    x = level(x, inputs["edges"], inputs["positions"], inputs["node_counts"], filters)
+    return keras.Model(inputs, keras.layers.Dense(num_classes)(x), name="segmentation")
+
+
+def _hidden(x: keras.KerasTensor, units: int, dropout: float, activation: str = "elu") -> keras.KerasTensor:
+    return keras.layers.Dropout(dropout)(keras.layers.Dense(units, activation)(x))
 
 
 def _inputs(graph: tf_spline.Graph, *features: str) -> Inputs:

@@ -28,6 +28,13 @@ def write_mnist(folder, train, test, spelling="{part}-{kind}-idx{rank}-ubyte"):
     return folder
 
 
+def write_pngs(folder, images):
+    files = [folder / f"{number}.png" for number in range(len(images))]
+    for pixels, file in zip(images, files, strict=True):
+        Image.fromarray(pixels).save(file)
+    return files
+
+
 def write_class_folders(folder, count=20):
     """`stripes` in two class folders, in mixed sizes, modes and formats."""
     forms = [("L", "png"), ("RGB", "JPG"), ("RGBA", "PNG"), ("P", "gif"), ("CMYK", "jpeg")]

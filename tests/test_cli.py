@@ -1,5 +1,4 @@
 import itertools
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -8,24 +7,16 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from commands import predict, read_run, run
 from graph_samples import bumpy_sheet, citation_data, write_linqs, write_obj
 
 import tf_spline
-from keras_models import cli
 from keras_models.datasets.cora import read_cora
 from keras_models.recipes import fitting
 from keras_models.recipes.cora import random_masks
 
 ROOT = Path(__file__).parents[1]
-
-
-def run(*arguments):
-    return cli.main([str(argument) for argument in arguments])
-
-
-def read_run(folder):
-    assert sorted(path.name for path in folder.iterdir()) == ["metrics.json", "model.keras", "saved_model"]
-    return json.loads((folder / "metrics.json").read_text())
+GEODESIC_PICTURES = "errors", "geodesic_curve.png"
 
 
 @pytest.fixture
@@ -53,6 +44,12 @@ def test_cora_reports_the_saved_models_accuracy_on_its_test_nodes(cora, tmp_path
         metrics["splits"][0]["test_accuracy"]
     )
 
+    np.savez(tmp_path / "papers.npz", edges=graph.edges, x=graph.x)
+    named = np.array(metrics["classes"])[graph.node_labels]
+    np.testing.assert_array_equal(
+        predict(tmp_path / "a", tmp_path / "papers.npz")["prediction"] == named, right
+    )
+
     # A seed alone decides a split's result.
     assert run("train", "cora", "--data", cora, "--out", tmp_path / "b", "--epochs", 30, "--seed", 1) == 0
     assert read_run(tmp_path / "b")["splits"] == [pytest.approx(metrics["splits"][1], rel=1e-4)]
@@ -69,9 +66,11 @@ def test_cora_splits_have_the_papers_sizes_and_do_not_overlap():
 
 
 def test_correspondence_learns_and_exports_a_model_of_raw_meshes(sheets, tmp_path):
-    assert run("train", "correspondence", "--data", sheets, "--out", tmp_path / "run", "--epochs", 4) == 0
-    metrics = read_run(tmp_path / "run")
+    assert run("train", "correspondence", "--data", sheets, "--out", tmp_path / "run", "--epochs", 8) == 0
+    metrics = read_run(tmp_path / "run", *GEODESIC_PICTURES)
     assert metrics["test_accuracy"] > 0.9 and metrics["test_files"] == ["8.obj", "9.obj"]
+    assert metrics["geodesic_curve"]["shares"][0] == pytest.approx(metrics["test_accuracy"])
+    assert sorted(path.name for path in (tmp_path / "run/errors").iterdir()) == ["8.png", "9.png"]
 
     vertices, faces = bumpy_sheet(5, pose=99)
     mesh = {
@@ -82,6 +81,11 @@ def test_correspondence_learns_and_exports_a_model_of_raw_meshes(sheets, tmp_pat
     served = tf.saved_model.load(str(tmp_path / "run/saved_model"))
     logits = served.serve(mesh)
     assert np.mean(np.argmax(logits, axis=1) == np.arange(25)) > 0.9
+    write_obj(tmp_path / "new.obj", vertices, faces)
+    table = predict(tmp_path / "run", tmp_path / "new.obj")
+    np.testing.assert_array_equal(
+        np.int64([table["node"], table["prediction"]]), [range(25), np.argmax(logits, 1)]
+    )
 
 
 def test_the_papers_recipe_has_the_papers_network(sheets, tmp_path):
@@ -90,7 +94,7 @@ def test_the_papers_recipe_has_the_papers_network(sheets, tmp_path):
         run("train", "correspondence", "--data", sheets, "--out", out, "--epochs", 1, "--recipe", "paper")
         == 0
     )
-    assert read_run(out)["recipe"]["learning_rate"] == 0.01
+    assert read_run(out, *GEODESIC_PICTURES)["recipe"]["learning_rate"] == 0.01
     widths = [1, 32, 64, 64, 64, 64, 64]
     convolutions = sum((5**3 + 1) * cin * cout + cout for cin, cout in itertools.pairwise(widths))
     assert keras.saving.load_model(out / "model.keras").count_params() == convolutions + 65 * 256 + 257 * 25

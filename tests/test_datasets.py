@@ -135,8 +135,8 @@ def test_meshes_come_in_name_order_without_stray_files(tmp_path):
         (tmp_path / "training/registrations" / stray).write_bytes(b"\0\5")
     meshes = read_registered_meshes(tmp_path)
     assert list(meshes) == ["a.obj", "B.OBJ", "c.obj"]
-    np.testing.assert_allclose(meshes["c.obj"].positions, bumpy_sheet(3, 2)[0], atol=1e-6)
-    assert meshes["c.obj"].node_labels.tolist() == list(range(9))
+    np.testing.assert_allclose(meshes["c.obj"].graph.positions, bumpy_sheet(3, 2)[0], atol=1e-6)
+    assert meshes["c.obj"].graph.node_labels.tolist() == list(range(9))
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,22 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from graph_samples import one_batch, random_graph
+from graph_samples import bumpy_sheet, one_batch, random_graph
 
 import tf_spline
 from keras_models import splinecnn
-from tf_spline.layers import Cartesian, Degree, GlobalGraphPool, GraphNormalization, SplineConv
+from keras_models.recipes import fitting
+from tf_spline.layers import (
+    Cartesian,
+    Degree,
+    GlobalGraphPool,
+    GraclusPool,
+    GraphNormalization,
+    Spherical,
+    SplineConv,
+    Unpool,
+    VoxelPool,
+)
 
 ROOT = Path(__file__).parents[1]
 
@@ -39,6 +50,10 @@ def model_of_every_layer(graph, last=None):
     for options in ({}, {"local": True}, {"max_value": (1, 2, 3)}):
         x = SplineConv(4, 3)([x, edges, Cartesian(**options)([inputs["positions"], edges, counts])])
     x = SplineConv(4, 2)([GraphNormalization(0.1)([x, counts]), edges, Degree("target")([edges, counts])])
+    *coarse, cluster = GraclusPool(2, seed=1)([x, edges, inputs["positions"], counts])
+    x = Unpool()([coarse[0], cluster])
+    x, edges, positions, counts, _ = VoxelPool((1, 2, 3))([x, edges, inputs["positions"], counts])
+    x = SplineConv(4, 2)([x, edges, Spherical()([positions, edges, counts])])
     logits = keras.layers.Dense(3)(GlobalGraphPool("max")([x, counts]))
     model = keras.Model(inputs, last(logits) if last else logits)
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
@@ -90,8 +105,9 @@ def test_saved_models_reload_in_a_fresh_process_on_other_graphs(tmp_path, monkey
         lambda graph: splinecnn.node_classifier(graph, 3),
         lambda graph: splinecnn.graph_classifier(graph, 3, filters=(4, 4)),
         lambda graph: splinecnn.correspondence_network(graph, filters=(4, 4)),
+        lambda graph: splinecnn.segmentation_network(graph, 3, filters=(4, 4), kernel_size=2),
     ],
-    ids=["node", "graph", "correspondence"],
+    ids=["node", "graph", "correspondence", "segmentation"],
 )
 @pytest.mark.filterwarnings("ignore:.*Ignored fields")
 def test_a_graphs_prediction_does_not_depend_on_its_batch(build):
@@ -102,6 +118,20 @@ def test_a_graphs_prediction_does_not_depend_on_its_batch(build):
     np.testing.assert_allclose(model(one_batch(graphs)[0]), alone, atol=1e-3)
     with pytest.raises(ValueError, match="needs graphs with"):
         build(tf_spline.Graph([[0, 1]]))
+
+
+def test_the_u_net_learns_to_label_vertices_from_the_shape_alone():
+    def roof(side):
+        vertices, faces = bumpy_sheet(side, pose=side)
+        vertices[:, 2] = -np.abs(vertices[:, 0] - side // 2)
+        edges = tf_spline.data.edges_from_faces(faces)
+        return tf_spline.Graph(edges, positions=vertices, node_labels=np.arange(side**2) >= side // 2 * side)
+
+    model = splinecnn.segmentation_network(roof(4), 2, filters=(8, 8), kernel_size=3)
+    fitting.compile_classifier(model, fitting.adam(0.02))
+    fitting.fit(model, tf_spline.data.graph_dataset([roof(6), roof(8)], 2).repeat(40), 1, verbose=0)
+    unseen = roof(12)
+    assert np.mean(np.argmax(model(one_batch([unseen])[0]), axis=1) == unseen.node_labels) > 0.9
 
 
 def test_the_first_example_learns(capsys):

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from checks import assert_close, run_python
-from image_samples import stripes, write_class_folders, write_mnist
+from commands import predict
+from image_samples import stripes, write_class_folders, write_mnist, write_pngs
 
 from keras_models import cli, rfnn
 from keras_models.datasets.images import read_image
@@ -87,6 +88,12 @@ def test_both_tasks_learn_and_their_models_load_with_tf_spline_alone(tmp_path):
         x=[read_image(data / name, photos["image_size"]) for name in photos["test_files"]],
         y=[photos["classes"].index(name.partition("/")[0]) for name in photos["test_files"]],
     )
+
+    named = predict(tmp_path / "images", *(data / name for name in photos["test_files"]))["prediction"]
+    is_right = list(map(str.startswith, photos["test_files"], named))
+    assert np.mean(is_right) == pytest.approx(photos["test_accuracy"])
+    numbered = predict(tmp_path / "mnist", *write_pngs(tmp_path, test_pixels))["prediction"]
+    assert np.mean(np.int64(numbered) == test_labels) == pytest.approx(digits["test_accuracy"])
 
     script = """
 import sys, keras, numpy as np, tensorflow as tf, tf_spline

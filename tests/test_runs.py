@@ -38,5 +38,5 @@ def test_a_failure_while_saving_leaves_nothing(tmp_path, monkeypatch):
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
     monkeypatch.setattr(keras.Model, "export", fail)
     with pytest.raises(OSError, match="No space"), reserve(tmp_path / "run") as folder:
-        folder.save(model, {"test_accuracy": 1.0})
+        folder.save(model, {"history": {"loss": [1.0]}})
     assert list(tmp_path.iterdir()) == []

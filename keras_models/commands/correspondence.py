@@ -16,9 +16,11 @@ def run(args: argparse.Namespace) -> None:
     with new_run(args.out, task="correspondence", seed=args.seed) as folder:
         from keras_models.datasets.meshes import read_registered_meshes
         from keras_models.recipes import correspondence
+        from keras_models.recipes.geodesic_report import GeodesicReport
 
         meshes = read_registered_meshes(args.data)
         model, metrics = correspondence.train(
             meshes, correspondence.RECIPES[args.recipe], args.epochs, args.seed
         )
-        folder.save(model, metrics)
+        report = GeodesicReport(model, meshes, metrics["test_files"])
+        folder.save(model, metrics | report.metrics(), report.figures())

@@ -3,13 +3,12 @@
 import argparse
 from pathlib import Path
 
-from keras_models.commands.mnist import DATA_HELP
-from keras_models.commands.options import add_data_option, positive
+from keras_models.commands.options import MNIST_HELP, add_data_option, positive
 from keras_models.table import plan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_data_option(parser, DATA_HELP, required=False)
+    add_data_option(parser, MNIST_HELP, required=False)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the runs and the report")
     parser.add_argument(
         "--schedule",

@@ -4,6 +4,12 @@ import argparse
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from keras_models.datasets.mnist import Digits
+
+MNIST_HELP = "the four idx files, gzipped or not (default: Keras's download)"
 
 
 def add_train_options(parser: argparse.ArgumentParser, default_epochs: str) -> None:
@@ -33,6 +39,23 @@ def add_recipe_option(parser: argparse.ArgumentParser, difference: str) -> None:
     parser.add_argument(
         "--recipe", choices=("default", "paper"), default="default", help=f"the default {difference}"
     )
+
+
+def add_digit_options(parser: argparse.ArgumentParser, default_epochs: str) -> None:
+    """Adds the options of a task that trains on MNIST."""
+    add_data_option(parser, MNIST_HELP, required=False)
+    add_train_options(parser, default_epochs)
+    parser.add_argument(
+        "--train-size", type=positive, metavar="N", help="train on N images drawn at random (default: all)"
+    )
+
+
+def read_digits(args: argparse.Namespace) -> tuple["Digits", "Digits"]:
+    """Returns the training and the test digits that those options ask for."""
+    from keras_models.datasets.mnist import read_mnist
+
+    train, test = read_mnist(args.data)
+    return train.sample(args.train_size, args.seed) if args.train_size else train, test
 
 
 def prefer_onednn() -> None:

@@ -2,6 +2,7 @@
 
 import collections
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,19 +10,21 @@ import tf_spline
 from keras_models.datasets.files import data_files
 
 
-def read_registered_meshes(path: Path | str) -> dict[str, tf_spline.Graph]:
-    """Reads the PLY, OBJ and OFF files in a folder or an archive.
+class Mesh(NamedTuple):
+    vertices: np.ndarray
+    faces: np.ndarray
+    graph: tf_spline.Graph  # With `positions`, and vertex numbers as `node_labels`.
 
-    Returns:
-        For each file name, in name order, a graph with `positions`, and vertex numbers as `node_labels`.
-    """
+
+def read_registered_meshes(path: Path | str) -> dict[str, Mesh]:
+    """Reads the PLY, OBJ and OFF files in a folder or an archive, and returns them by name, in name order."""
     with data_files(path) as files:
-        meshes = {file.name: _mesh_graph(file) for file in _mesh_files(files, path)}
-    [(usual, _)] = collections.Counter(mesh.num_nodes for mesh in meshes.values()).most_common(1)
+        meshes = {file.name: read_mesh_graph(file) for file in _mesh_files(files, path)}
+    [(usual, _)] = collections.Counter(len(mesh.vertices) for mesh in meshes.values()).most_common(1)
     for name, mesh in meshes.items():
-        if mesh.num_nodes != usual:
+        if len(mesh.vertices) != usual:
             raise ValueError(
-                f"{name} in {path} has {mesh.num_nodes} vertices, where others have {usual}. "
+                f"{name} in {path} has {len(mesh.vertices)} vertices, where others have {usual}. "
                 "All meshes must share one vertex numbering."
             )
     return meshes
@@ -43,9 +46,11 @@ def _mesh_files(files: list[Path], path: Path | str) -> list[Path]:
     return files
 
 
-def _mesh_graph(file: Path) -> tf_spline.Graph:
+def read_mesh_graph(file: Path) -> Mesh:
+    """Reads one mesh, and makes the graph of its edges."""
     vertices, faces = tf_spline.io.read_mesh(file)
     if len(faces) == 0:
         raise ValueError(f"{file} has no faces, so its vertices have no neighbours.")
     edges = tf_spline.data.edges_from_faces(faces)
-    return tf_spline.Graph(edges, positions=vertices, node_labels=np.arange(len(vertices)))
+    graph = tf_spline.Graph(edges, positions=vertices, node_labels=np.arange(len(vertices)))
+    return Mesh(vertices, faces, graph)

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 
 import tf_spline
+from keras_models.datasets.meshes import Mesh
 from keras_models.recipes import fitting
 from keras_models.recipes.wide_softmax import WideSoftmaxTrainer
 from keras_models.splinecnn import correspondence_network
@@ -27,13 +28,13 @@ RECIPES = {
 
 
 def train(
-    meshes: dict[str, tf_spline.Graph], recipe: Recipe, epochs: int | None = None, seed: int = 0
+    meshes: dict[str, Mesh], recipe: Recipe, epochs: int | None = None, seed: int = 0
 ) -> tuple[keras.Model, dict[str, Any]]:
     """Trains on the first 80% of `meshes`, and returns the model and its scores on the others."""
     if len(meshes) < 2:
         raise ValueError(f"Training and testing need at least 2 meshes. Received: {list(meshes)}")
     recipe = dataclasses.replace(recipe, epochs=epochs or recipe.epochs)
-    graphs, cut = list(meshes.values()), len(meshes) * 4 // 5
+    graphs, cut = [mesh.graph for mesh in meshes.values()], len(meshes) * 4 // 5
     print(
         f"Training on {cut} meshes of {graphs[0].num_nodes:,} vertices, testing on {len(graphs) - cut}.",
         flush=True,

@@ -21,7 +21,7 @@ def train(
     recipe = _RECIPE | {"epochs": epochs or _RECIPE["epochs"]}
     keras.utils.set_random_seed(seed)
     data = tf_spline.data.graph_dataset(train_graphs, recipe["batch_size"], shuffle=True, seed=seed)
-    model = graph_classifier(train_graphs[0], num_classes=10)
+    model = graph_classifier(train_graphs[0], 10, filters=(32, 64, 64), pool_rounds=0, local=False, dropout=0)
     rate = keras.optimizers.schedules.CosineDecay(recipe["learning_rate"], recipe["epochs"] * len(data))
     fitting.compile_classifier(model, fitting.adam(rate))
     history = fitting.fit(model, data, recipe["epochs"])

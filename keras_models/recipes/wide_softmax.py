@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 _LOGITS_PER_CHUNK = 5_000_000  # 20 MB. Past 32 MB, malloc maps fresh pages for every tensor.
@@ -23,13 +24,14 @@ class WideSoftmaxTrainer(keras.Model):
         model: the model, whose weights are shared.
         groups: each training step deals the classes at random into this many groups, and a row competes only
             within its label's group. This sampled softmax divides the products' time by `groups`, while
-            every row and class still learns in every step. Evaluation is always exact.
+            every row and class still learns in every step. Evaluation is always exact. Every batch must hold
+            every class, as a mesh does its vertices.
     """
 
     def __init__(self, model: keras.Model, groups: int = 1) -> None:
         super().__init__()
-        self.groups = groups
         self.head = model.layers[-1]
+        self.groups = min(groups, self.head.units)
         self.trunk = keras.Model(model.input, self.head.input)
         self.accuracy = keras.metrics.Mean(name="accuracy")
         self.built = True
@@ -45,15 +47,31 @@ class WideSoftmaxTrainer(keras.Model):
         # With a column of ones, the matrix products also add the bias and sum its gradient.
         features = tf.pad(tf.cast(y_pred, tf.float32), [[0, 0], [0, 1]], constant_values=1)
         weights = tf.concat([tf.transpose(self.head.kernel), self.head.bias[:, None]], axis=1)
-        labels, losses = tf.cast(y, tf.int32), []
-        is_sampled = training and self.groups > 1
-        for part in (
-            _deal(features, weights, labels, self.groups) if is_sampled else [(features, weights, labels)]
-        ):
-            loss, predicted = cross_entropy(*part, differentiable=training)
-            self.accuracy.update_state(tf.equal(tf.cast(predicted, tf.int32), part[2]))
-            losses.append(loss * tf.cast(tf.size(predicted) / tf.size(labels), loss.dtype))
+        whole, losses = (features, weights, tf.cast(y, tf.int32)), []
+        for rows, classes, labels in _deal(*whole, self.groups) if training and self.groups > 1 else [whole]:
+            loss, predicted = cross_entropy(rows, classes, labels, differentiable=training)
+            self.accuracy.update_state(tf.equal(tf.cast(predicted, tf.int32), labels))
+            losses.append(loss * tf.cast(tf.size(labels) / tf.size(y), loss.dtype))
         return tf.add_n([*losses, *self.losses])
+
+
+def best_classes(model: keras.Model, inputs: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the most likely class of each row of a Functional model's logits, and its probability."""
+    last = model.layers[-1]
+    trunk, head = (
+        (keras.Model(model.input, last.input), last)
+        if isinstance(last, keras.layers.Dense)
+        else (model, tf.identity)
+    )
+    features, rows = trunk(inputs), _rows_per_chunk(model.output.shape[-1])
+    chunks = (head(features[start : start + rows]) for start in range(0, len(features), rows))
+    best = [(tf.argmax(logits, axis=1), tf.reduce_max(tf.nn.softmax(logits), axis=1)) for logits in chunks]
+    classes, probabilities = map(np.concatenate, zip(*best, strict=True))
+    return classes, probabilities
+
+
+def _rows_per_chunk(classes: int) -> int:
+    return max(_LOGITS_PER_CHUNK // classes, 1)
 
 
 def _deal(features: tf.Tensor, weights: tf.Tensor, labels: tf.Tensor, groups: int) -> Iterator[tuple]:
@@ -92,7 +110,7 @@ def cross_entropy(
 
 def _scan_rows(features: tf.Tensor, weights: tf.Tensor, differentiable: bool) -> tuple[tf.Tensor, ...]:
     """Returns the sum over rows of `logsumexp(logits)`, the best classes, and the sum's two gradients."""
-    rows = max(_LOGITS_PER_CHUNK // weights.shape[0], 1)
+    rows = _rows_per_chunk(weights.shape[0])
     chunks = (tf.shape(features)[0] + rows - 1) // rows
 
     def step(

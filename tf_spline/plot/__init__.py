@@ -1,9 +1,20 @@
-"""Pictures of structured receptive fields. They need matplotlib, the `plot` extra.
+"""Pictures of kernels, graphs and scores. They need matplotlib, the `plot` extra.
 
 Each function returns a new `matplotlib.figure.Figure`, and leaves pyplot alone: call its `savefig`.
 """
 
 from tf_spline.plot.filter_grids import basis, filters
+from tf_spline.plot.scores import curves, geodesic_curve, mesh_errors
+from tf_spline.plot.splines import pooling, spline_kernels
 from tf_spline.plot.weight_bars import weights
 
-__all__ = ["basis", "filters", "weights"]
+__all__ = [
+    "basis",
+    "curves",
+    "filters",
+    "geodesic_curve",
+    "mesh_errors",
+    "pooling",
+    "spline_kernels",
+    "weights",
+]

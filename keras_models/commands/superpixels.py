@@ -1,0 +1,30 @@
+"""Classify MNIST's digits with SplineCNN, on graphs of about 75 superpixels."""
+
+import argparse
+import os
+from pathlib import Path
+
+from keras_models.commands.options import add_digit_options, add_recipe_option, read_digits
+from keras_models.runs import new_run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_digit_options(parser, default_epochs="10, or 30 with the paper's recipe")
+    add_recipe_option(parser, "is shorter, with a rate that decays smoothly")
+    parser.add_argument(
+        "--cache",
+        type=Path,
+        default=Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tf-spline",
+        metavar="DIR",
+        help="where the graphs are kept for later runs (default: %(default)s)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    with new_run(args.out, task="superpixels", seed=args.seed) as folder:
+        train, test = read_digits(args)
+
+        from keras_models.recipes.image_graphs import SUPERPIXEL_RECIPES, train_superpixels
+
+        recipe, cache = SUPERPIXEL_RECIPES[args.recipe], args.cache.expanduser()
+        folder.save(*train_superpixels(train, test, recipe, args.epochs, args.seed, cache))
