@@ -41,8 +41,9 @@ def test_each_graph_gets_its_own_reference_result(kind, options, rng):
     assert_same(next(iter(in_pipeline)), expected)
 
 
-def test_a_batch_that_is_shared_among_threads_with_a_seed_and_wide_ids(rng):
-    graphs = [random_graph(rng, nodes, 9 * nodes) for nodes in [700, *rng.integers(0, 90, 30)]]
+@pytest.mark.parametrize("largest", [100, 1500], ids=["grouped-in-bits", "grouped-by-counting"])
+def test_a_batch_that_is_shared_among_threads_with_a_seed_and_wide_ids(rng, largest):
+    graphs = [random_graph(rng, nodes, 9 * nodes) for nodes in [largest, *rng.integers(0, 90, 30)]]
     batch = one_batch(graphs)
     ids = (tf.cast(batch[name], tf.int64) for name in ("edges", "node_counts"))
     actual = graph_ops.graclus(batch["positions"], *ids, rounds=2, seed=2**31 - 5)

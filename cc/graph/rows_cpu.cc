@@ -1,4 +1,6 @@
-// A counting sort by row. Each row then drops its repeats, so that only the few values left need sorting.
+// Where all values are near their rows, as in a batch of small graphs, a row is a few words of bits, which
+// sort the values and drop repeats at no cost. Otherwise a counting sort goes by row, and each row drops its
+// repeats, so that only the few values left need sorting.
 #include <algorithm>
 #include <numeric>
 
@@ -7,18 +9,46 @@
 
 namespace tf_spline::graph {
 
-template <typename Device>
-Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t count, int64_t rows,
-                           int64_t limit) {
-  constexpr int64_t kRowGrain = 512;
+namespace {
+
+constexpr int64_t kRowGrain = 512;
+
+// Bit b of a row stands for the value row - reach + b.
+Rows GroupInBits(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t reach,
+                 int64_t words) {
+  std::vector<uint64_t> storage((rows + 1) * words);
+  uint64_t* const bits = storage.data() + words;  // leaves a row for kNone
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t row = pairs[i].row;
+    const uint64_t bit = (pairs[i].value - row + reach) * (row != kNone);
+    bits[row * words + int64_t(bit / 64)] |= uint64_t{1} << bit % 64;
+  }
+  const auto begin = device.Allocate<int64_t>(rows + 1);
+  for (int64_t row = 0; row < rows; ++row) {
+    begin[row] = 0;
+    for (int64_t word = 0; word < words; ++word) begin[row] += __builtin_popcountll(bits[row * words + word]);
+  }
+  const int64_t size = Tables<Device>::SumBefore(device, begin.get(), rows);
+  const auto values = device.Allocate<int32_t>(size);
+  for (int64_t row = 0, i = 0; row < rows; ++row) {
+    for (int64_t word = 0; word < words; ++word) {
+      for (uint64_t left = bits[row * words + word]; left; left &= left - 1) {
+        values[i++] = row - reach + 64 * word + __builtin_ctzll(left);
+      }
+    }
+  }
+  return {begin, values, size};
+}
+
+Rows GroupByCounting(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t limit) {
   // Row r, from kNone on, fills at next[r + 1], and so ends up between next[r] and next[r + 1].
   std::vector<int64_t> next(rows + 2);
   for (int64_t i = 0; i < count; ++i) ++next[int64_t{pairs[i].row} + 1];
-  SumBefore(device, next.data(), rows + 1);
-  const auto by_row = device.template Allocate<int32_t>(count);
+  Tables<Device>::SumBefore(device, next.data(), rows + 1);
+  const auto by_row = device.Allocate<int32_t>(count);
   for (int64_t i = 0; i < count; ++i) by_row[next[int64_t{pairs[i].row} + 1]++] = pairs[i].value;
 
-  const auto begin = device.template Allocate<int64_t>(rows + 1);
+  const auto begin = device.Allocate<int64_t>(rows + 1);
   std::vector<std::vector<int32_t>> last_row_of_worker(device.workers);
   ForRanges(device, rows, kRowGrain, [&](int64_t first, int64_t last, int worker) {
     std::vector<int32_t>& last_row = last_row_of_worker[worker];
@@ -36,12 +66,26 @@ Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t coun
     }
   });
 
-  const int64_t size = SumBefore(device, begin.get(), rows);
-  const auto values = device.template Allocate<int32_t>(size);
+  const int64_t size = Tables<Device>::SumBefore(device, begin.get(), rows);
+  const auto values = device.Allocate<int32_t>(size);
   for (int64_t row = 0; row < rows; ++row) {
     std::copy_n(by_row.get() + next[row], begin[row + 1] - begin[row], values.get() + begin[row]);
   }
   return {begin, values, size};
+}
+
+}  // namespace
+
+template <typename Device>
+Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t count, int64_t rows,
+                           int64_t limit) {
+  int32_t reach = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    reach = Max(reach, std::abs(pairs[i].value - Max(pairs[i].row, 0)) * (pairs[i].row != kNone));
+  }
+  const int64_t words = reach / 32 + 1;
+  return rows * words <= count ? GroupInBits(device, pairs, count, rows, reach, words)
+                               : GroupByCounting(device, pairs, count, rows, limit);
 }
 
 template <typename Device>
