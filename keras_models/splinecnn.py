@@ -61,6 +61,7 @@ def graph_classifier(
     kernel_size: int = 5,
     pool_rounds: int = 2,
     local: bool = True,
+    aggregation: str = "mean",
     dropout: float = 0.5,
 ) -> keras.Model:
     """The paper's network for superpixels: pooled convolutions, the mean over each graph, two dense layers.
@@ -72,6 +73,7 @@ def graph_classifier(
         kernel_size: control points per axis.
         pool_rounds: the rounds of Graclus pooling after each convolution; 0 for none.
         local: whether the Cartesian coordinates are scaled per node instead of per graph.
+        aggregation: the paper's `"mean"`, or `"sum"`, which learns superpixels in fewer steps.
         dropout: the rate before the last layer.
     """
     inputs = _inputs(graph, "x", "positions")
@@ -79,7 +81,7 @@ def graph_classifier(
     for number, width in enumerate(filters):
         if number == 0 or pool_rounds:
             pseudo = Cartesian(local=local)([positions, edges, counts])
-        x = SplineConv(width, kernel_size)([x, edges, pseudo])
+        x = SplineConv(width, kernel_size, aggregation=aggregation)([x, edges, pseudo])
         if pool_rounds:
             x, edges, positions, counts, _ = GraclusPool(pool_rounds)([x, edges, positions, counts])
         x = keras.layers.Activation("elu")(x)  # It rises, so it may follow the maximum, on fewer nodes.

@@ -7,7 +7,7 @@ from keras_models.runs import new_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_digit_options(parser, default_epochs="6, or 20 with the paper's recipe")
+    add_digit_options(parser, default_epochs="5, or 20 with the paper's recipe")
     add_recipe_option(parser, "is shorter, with ReLU and a higher rate that decays smoothly")
 
 

@@ -15,7 +15,7 @@ from keras_models.recipes import fitting
 from keras_models.splinecnn import graph_classifier, grid_classifier
 
 # A run records these, so that `predict` makes the graphs that its model knows.
-SUPERPIXELS: dict[str, Any] = {"segments": 75, "neighbors": 8, "compactness": 0.25}
+SUPERPIXELS: dict[str, Any] = {"segments": 75, "neighbors": 18, "compactness": 0.25}
 GRID: dict[str, Any] = {"radius": 2}
 
 
@@ -26,24 +26,16 @@ class Recipe:
     batch_size: int
     learning_rate: float
     cosine_decay: bool  # After a rise over 5% of the steps. Otherwise the rate falls to a tenth half way.
-
-
-@dataclasses.dataclass(frozen=True)
-class GridRecipe(Recipe):
-    activation: str
+    network: dict[str, Any]  # Arguments for the model's builder.
 
 
 SUPERPIXEL_RECIPES = {
-    "default": Recipe("default", epochs=10, batch_size=64, learning_rate=0.01, cosine_decay=True),
-    "paper": Recipe("paper", epochs=30, batch_size=64, learning_rate=0.01, cosine_decay=False),
+    "default": Recipe("default", 10, 64, 0.01, cosine_decay=True, network={"aggregation": "sum"}),
+    "paper": Recipe("paper", 30, 64, 0.01, cosine_decay=False, network={}),
 }
 GRID_RECIPES = {
-    "default": GridRecipe(
-        "default", 6, batch_size=100, learning_rate=0.002, cosine_decay=True, activation="relu"
-    ),
-    "paper": GridRecipe(
-        "paper", 20, batch_size=100, learning_rate=0.001, cosine_decay=False, activation="elu"
-    ),
+    "default": Recipe("default", 5, 100, 0.002, cosine_decay=True, network={"activation": "relu"}),
+    "paper": Recipe("paper", 20, 100, 0.001, cosine_decay=False, network={}),
 }
 
 
@@ -61,7 +53,7 @@ def train_superpixels(
         tf_spline.data.superpixel_graphs(*part, **SUPERPIXELS, cache=cache) for part in (digits, test)
     )
     keras.utils.set_random_seed(seed)
-    model = graph_classifier(graphs[0], num_classes=10)
+    model = graph_classifier(graphs[0], num_classes=10, **recipe.network)
     data = tf_spline.data.graph_dataset(graphs, recipe.batch_size, shuffle=True, seed=seed)
     metrics = _fit(model, data, tf_spline.data.graph_dataset(test_graphs, 250), recipe, epochs)
     metrics["recipe"]["train_size"] = len(graphs)
@@ -69,12 +61,12 @@ def train_superpixels(
 
 
 def train_grid(
-    digits: Digits, test: Digits, recipe: GridRecipe, epochs: int | None = None, seed: int = 0
+    digits: Digits, test: Digits, recipe: Recipe, epochs: int | None = None, seed: int = 0
 ) -> tuple[keras.Model, dict[str, Any]]:
     """Returns a model trained on the pixel grid of `digits`, and its scores on `test`."""
     grid = tf_spline.data.grid_graph(digits.images.shape[1:], **GRID, x=digits.images[0].reshape(-1, 1))
     keras.utils.set_random_seed(seed)
-    model = grid_classifier(grid, num_classes=10, activation=recipe.activation)
+    model = grid_classifier(grid, num_classes=10, **recipe.network)
 
     def batches(examples: tf.data.Dataset) -> tf.data.Dataset:
         return examples.batch(recipe.batch_size).map(
