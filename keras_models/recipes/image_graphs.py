@@ -17,6 +17,8 @@ from keras_models.splinecnn import graph_classifier, grid_classifier
 # A run records these, so that `predict` makes the graphs that its model knows.
 SUPERPIXELS: dict[str, Any] = {"segments": 75, "neighbors": 18, "compactness": 0.25}
 GRID: dict[str, Any] = {"radius": 2}
+# With 1, Python compares each batch's shapes with up to 1,024 earlier ones, which takes longer than the step.
+STEPS_PER_CALL = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Recipe:
 
 
 SUPERPIXEL_RECIPES = {
-    "default": Recipe("default", 10, 64, 0.01, cosine_decay=True, network={"aggregation": "sum"}),
+    "default": Recipe("default", 20, 64, 0.005, cosine_decay=True, network={"aggregation": "sum"}),
     "paper": Recipe("paper", 30, 64, 0.01, cosine_decay=False, network={}),
 }
 GRID_RECIPES = {
@@ -100,7 +102,7 @@ def _fit(
         )
     else:
         schedule = schedules.PiecewiseConstantDecay([steps // 2], [rate, rate / 10])
-    fitting.compile_classifier(model, fitting.adam(schedule))
+    fitting.compile_classifier(model, fitting.adam(schedule), steps_per_execution=STEPS_PER_CALL)
     history = fitting.fit(model, data, recipe.epochs)
     scores = fitting.score(model, test, "test")
     print(f"Test accuracy: {scores['test_accuracy']:.2%}")
