@@ -67,7 +67,7 @@ class Predictor:
         if not is_complete(path):
             raise ValueError(f"{path} is not a finished run: it has no metrics.json.")
         self.metrics = read_metrics(path)
-        self.task, version = self.metrics.get("task"), self.metrics.get("format_version")
+        self.task, version = str(self.metrics.get("task")), self.metrics.get("format_version")
         if self.task not in _READERS or version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"This release cannot apply {path}, of task {self.task!r} and format {version}.")
         self.per_node = self.task in _PER_NODE

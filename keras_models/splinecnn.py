@@ -166,7 +166,7 @@ def segmentation_network(
     """
     inputs = _inputs(graph, "positions", *(["x"] if graph.x is not None else []))
 
-    def level(x: Any, edges: Any, positions: Any, counts: Any, widths: Sequence[int]) -> keras.KerasTensor:
+    def level(widths: Sequence[int], x: Any, edges: Any, positions: Any, counts: Any) -> keras.KerasTensor:
         pseudo = Cartesian()([positions, edges, counts])
 
         def convolve(x: keras.KerasTensor) -> keras.KerasTensor:
@@ -175,11 +175,11 @@ def segmentation_network(
         x = convolve(x)
         if len(widths) > 1:
             *coarse, cluster = GraclusPool(rounds=2)([x, edges, positions, counts])
-            x = keras.layers.Concatenate()([x, Unpool()([level(*coarse, widths=widths[1:]), cluster])])
+            x = keras.layers.Concatenate()([x, Unpool()([level(widths[1:], *coarse), cluster])])
         return convolve(x)
 
     x = inputs["x"] if "x" in inputs else keras.ops.ones_like(inputs["positions"][:, :1])
-    x = level(x, inputs["edges"], inputs["positions"], inputs["node_counts"], filters)
+    x = level(filters, x, inputs["edges"], inputs["positions"], inputs["node_counts"])
     return keras.Model(inputs, keras.layers.Dense(num_classes)(x), name="segmentation")
 
 

@@ -6,7 +6,7 @@ from graph_samples import apply, one_batch, random_graph
 
 from tf_spline.layers import Cartesian, Degree, Distance, GraclusPool, Polar, Spherical, SplineConv, VoxelPool
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(torch|non-optimized CPU version)")
 
 
 def built_layer(**options):
@@ -54,7 +54,7 @@ def test_a_state_that_does_not_fit_changes_nothing(state, options, change, messa
 
 def pyg_data(graph):
     torch, pyg = pytest.importorskip("torch"), pytest.importorskip("torch_geometric")
-    edge_index = torch.tensor(graph.edges.T).long()
+    edge_index = torch.tensor(graph.edges.T.copy()).long()
     return pyg, pyg.data.Data(torch.tensor(graph.x), edge_index, pos=torch.tensor(graph.positions))
 
 

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -80,8 +81,6 @@ def superpixel_graphs(
         cache: a folder in which the graphs are kept, under a hash of the images and the settings.
         workers: how many processes run SLIC; by default one per core.
     """
-    import skimage
-
     pixels = numbers("images", images)
     if pixels.ndim not in (3, 4) or 0 in pixels.shape:
         raise ValueError(
@@ -106,7 +105,7 @@ def superpixel_graphs(
         parts = _superpixels(pixels, *settings, jobs)
     else:
         key = hashlib.sha256(
-            repr((_CACHE_VERSION, skimage.__version__, pixels.shape, pixels.dtype.str, settings)).encode()
+            repr((_CACHE_VERSION, version("scikit-image"), pixels.shape, pixels.dtype.str, settings)).encode()
         )
         key.update(pixels.data)
         file = Path(cache) / f"superpixels-{key.hexdigest()[:32]}.npz"

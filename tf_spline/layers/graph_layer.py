@@ -23,7 +23,8 @@ class GraphLayer(FullPrecisionLayer):
         if not is_list or not all(isinstance(shape, list | tuple | tf.TensorShape) for shape in input_shape):
             raise ValueError(f"{layer} takes the list [{', '.join(names)}]. Received shapes: {input_shape}")
         for name, shape in zip(names, input_shape, strict=True):
-            ranks = (2, 3) if name == "x" and self.takes_signals else (_SHAPES[name].count(",") + 1,)
+            rank = 1 if name in ("node_counts", "cluster") else 2
+            ranks = (2, 3) if name == "x" and self.takes_signals else (rank,)
             if len(shape) not in ranks or (name == "edges" and shape[1] not in (2, None)):
                 raise ValueError(f"{layer} needs `{name}` of shape {_SHAPES[name]}. Received shape {shape}.")
 

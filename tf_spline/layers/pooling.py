@@ -26,7 +26,9 @@ class _ClusterPool(GraphLayer, abc.ABC):
     def call(self, inputs: Sequence[tf.Tensor], training: bool = False) -> tuple[tf.Tensor, ...]:
         x, edges, positions, node_counts = inputs
         coarse = self._coarsen(tf.cast(positions, self.full_dtype), edges, node_counts, training)
-        x = graph.cluster_max(tf.cast(x, self.full_dtype), coarse.cluster, tf.shape(coarse.positions)[0])
+        x = graph.cluster_max(
+            tf.cast(x, self.full_dtype), coarse.cluster, tf.shape(coarse.positions, tf.int64)[0]
+        )
         return (tf.cast(x, self.compute_dtype), *coarse)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> tuple[Shape, ...]:

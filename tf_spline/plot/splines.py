@@ -96,6 +96,6 @@ def _draw_graph(axes: "Axes", positions: np.ndarray, edges: np.ndarray, cluster:
     )
     axes.add_collection(inner)
     area = min(4000 / max(len(points), 1), 90)
-    axes.scatter(*points.T, s=area, c=hues, cmap="turbo", vmin=0, vmax=1, zorder=3)
+    axes.scatter(points[:, 0], points[:, 1], s=area, c=hues, cmap="turbo", vmin=0, vmax=1, zorder=3)
     axes.set(title=f"{len(points):,} nodes, {len(edges):,} edges", aspect="equal")
     axes.set_axis_off()
