@@ -1,24 +1,8 @@
 // A radix sort of the pairs as single keys, row above value. A running sum then closes the gaps of repeats.
-#include <cub/device/device_radix_sort.cuh>
-#include <cub/device/device_scan.cuh>
-
 #include "cc/graph/rows.h"
-#include "cc/runtime/target.h"
+#include "cc/runtime/cub_gpu.h"
 
 namespace tf_spline::graph {
-namespace {
-
-// CUB's functions are called twice: first to learn how much scratch memory they need.
-template <typename Function>
-void WithScratch(const Gpu& device, Function function) {
-  size_t bytes = 0;
-  Check(function(nullptr, bytes));
-  Check(function(device.Allocate<char>(bytes).get(), bytes));
-}
-
-int BitsFor(int64_t largest) { return 64 - __builtin_clzll(largest | 1); }
-
-}  // namespace
 
 template <typename Device>
 Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t count, int64_t rows,
@@ -31,7 +15,7 @@ Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t coun
         const Pair pair = pairs[i];
         unsorted[i] = pair.row == kNone ? uint64_t(rows) << shift : uint64_t(pair.row) << shift | pair.value;
       });
-  WithScratch(device, [&](void* scratch, size_t& bytes) {
+  WithCubScratch(device, [&](void* scratch, size_t& bytes) {
     return cub::DeviceRadixSort::SortKeys(scratch, bytes, unsorted, sorted, count, 0, shift + BitsFor(rows),
                                           Stream(device));
   });
@@ -61,7 +45,7 @@ Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t coun
 template <typename Device>
 int64_t Tables<Device>::SumBefore(const Device& device, int64_t* values, int64_t count) {
   Zero(device, values + count, 1);
-  WithScratch(device, [&](void* scratch, size_t& bytes) {
+  WithCubScratch(device, [&](void* scratch, size_t& bytes) {
     return cub::DeviceScan::ExclusiveSum(scratch, bytes, values, values, count + 1, Stream(device));
   });
   return Fetch(device, values + count);

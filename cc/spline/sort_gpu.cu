@@ -1,24 +1,12 @@
 // Sorts taps into slots with two stable radix sorts: the taps by (row, weight index), which brings each
 // slot's taps together, and then the slots by (tile, weight index).
-#include <cub/device/device_radix_sort.cuh>
-#include <cub/device/device_scan.cuh>
-
-#include "cc/runtime/target.h"
+#include "cc/runtime/cub_gpu.h"
 #include "cc/spline/slots_gpu.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
 constexpr int64_t kTileTaps = 1 << 21, kMostBundles = 1 << 26;
-
-// CUB's algorithms are called twice, first to ask for the size of their scratch memory.
-template <typename Algorithm>
-void WithCubScratch(const Gpu& device, Algorithm algorithm) {
-  size_t bytes = 0;
-  Check(algorithm(nullptr, bytes));
-  const Array<char> scratch = device.Allocate<char>(bytes);
-  Check(algorithm(scratch.get(), bytes));
-}
 
 template <typename Key>
 struct Sorted {
@@ -33,8 +21,7 @@ Sorted<Key> SortBy(const Gpu& device, int64_t count, int64_t key_limit, KeyOf ke
   Key* const keys = sides[0].keys.get();
   int32_t* const order = sides[0].order.get();
   ForEach(device, count, TFS_LAMBDA(int64_t i) { keys[i] = Key(key_of(i)), order[i] = int32_t(i); });
-  int bits = 1;
-  while ((key_limit - 1) >> bits) ++bits;
+  const int bits = BitsFor(key_limit - 1);
   cub::DoubleBuffer<Key> key_buffers(keys, sides[1].keys.get());
   cub::DoubleBuffer<int32_t> order_buffers(order, sides[1].order.get());
   WithCubScratch(device, [&](void* scratch, size_t& bytes) {
