@@ -28,12 +28,3 @@ def test_it_trains_and_scores_as_keras_does(monkeypatch, scale):
         return np.concatenate([logs, *(weight.ravel() for weight in model.get_weights())])
 
     np.testing.assert_allclose(train(wide=True), train(wide=False), rtol=1e-4, atol=1e-5)
-
-
-def test_groups_share_out_the_classes_and_keep_each_row_with_its_own(rng):
-    labels = rng.permutation(23).astype("int32")
-    groups = list(wide_softmax._deal(labels[:, None], np.arange(23.0)[:, None], labels, groups=5))
-    for rows, classes, new_labels in groups:
-        np.testing.assert_array_equal(rows, classes.numpy()[new_labels])
-    for part in (0, 1):
-        assert sorted(np.concatenate([group[part] for group in groups]).ravel()) == list(range(23))

@@ -18,12 +18,11 @@ class Recipe:
     epochs: int
     learning_rate: float  # It falls to a tenth after 60% of the steps.
     residual: bool
-    softmax_groups: int  # See WideSoftmaxTrainer.
 
 
 RECIPES = {
-    "default": Recipe("default", epochs=10, learning_rate=0.005, residual=True, softmax_groups=5),
-    "paper": Recipe("paper", epochs=100, learning_rate=0.01, residual=False, softmax_groups=1),
+    "default": Recipe("default", epochs=10, learning_rate=0.005, residual=True),
+    "paper": Recipe("paper", epochs=100, learning_rate=0.01, residual=False),
 }
 
 
@@ -45,7 +44,7 @@ def train(
     rate = keras.optimizers.schedules.PiecewiseConstantDecay(
         [recipe.epochs * cut * 3 // 5], [recipe.learning_rate, recipe.learning_rate / 10]
     )
-    trainer = WideSoftmaxTrainer(model, recipe.softmax_groups)
+    trainer = WideSoftmaxTrainer(model)
     trainer.compile(optimizer=fitting.adam(rate))
     history = fitting.fit(
         trainer, tf_spline.data.graph_dataset(graphs[:cut], shuffle=True, seed=seed), recipe.epochs

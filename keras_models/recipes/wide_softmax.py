@@ -5,7 +5,7 @@ fresh copies of that size. Here a few hundred rows at a time go from features to
 they are in cache. The result is the exact cross-entropy; the three matrix products are most of the time.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -19,19 +19,11 @@ class WideSoftmaxTrainer(keras.Model):
     """Fits `model`, which ends in a `Dense` layer of logits, to integer labels.
 
     Compile it with an optimizer alone. It reports `loss` and `accuracy`.
-
-    Args:
-        model: the model, whose weights are shared.
-        groups: each training step deals the classes at random into this many groups, and a row competes only
-            within its label's group. This sampled softmax divides the products' time by `groups`, while
-            every row and class still learns in every step. Evaluation is always exact. Every batch must hold
-            every class, as a mesh does its vertices.
     """
 
-    def __init__(self, model: keras.Model, groups: int = 1) -> None:
+    def __init__(self, model: keras.Model) -> None:
         super().__init__()
         self.head = model.layers[-1]
-        self.groups = min(groups, self.head.units)
         self.trunk = keras.Model(model.input, self.head.input)
         self.accuracy = keras.metrics.Mean(name="accuracy")
         self.built = True
@@ -47,12 +39,9 @@ class WideSoftmaxTrainer(keras.Model):
         # With a column of ones, the matrix products also add the bias and sum its gradient.
         features = tf.pad(tf.cast(y_pred, tf.float32), [[0, 0], [0, 1]], constant_values=1)
         weights = tf.concat([tf.transpose(self.head.kernel), self.head.bias[:, None]], axis=1)
-        whole, losses = (features, weights, tf.cast(y, tf.int32)), []
-        for rows, classes, labels in _deal(*whole, self.groups) if training and self.groups > 1 else [whole]:
-            loss, predicted = cross_entropy(rows, classes, labels, differentiable=training)
-            self.accuracy.update_state(tf.equal(tf.cast(predicted, tf.int32), labels))
-            losses.append(loss * tf.cast(tf.size(labels) / tf.size(y), loss.dtype))
-        return tf.add_n([*losses, *self.losses])
+        loss, predicted = cross_entropy(features, weights, y, differentiable=training)
+        self.accuracy.update_state(tf.equal(predicted, tf.cast(y, tf.int64)))
+        return tf.add_n([loss, *self.losses])
 
 
 def best_classes(model: keras.Model, inputs: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -72,18 +61,6 @@ def best_classes(model: keras.Model, inputs: Any) -> tuple[np.ndarray, np.ndarra
 
 def _rows_per_chunk(classes: int) -> int:
     return max(_LOGITS_PER_CHUNK // classes, 1)
-
-
-def _deal(features: tf.Tensor, weights: tf.Tensor, labels: tf.Tensor, groups: int) -> Iterator[tuple]:
-    """Splits the problem into `groups` smaller ones, each with some of the classes and the rows of those."""
-    order = tf.random.shuffle(tf.range(weights.shape[0]))
-    places = tf.gather(tf.math.invert_permutation(order), labels)
-    rows, new_labels = (
-        tf.dynamic_partition(v, places % groups, groups) for v in (features, places // groups)
-    )
-    return zip(
-        rows, [tf.gather(weights, order[group::groups]) for group in range(groups)], new_labels, strict=True
-    )
 
 
 def cross_entropy(
