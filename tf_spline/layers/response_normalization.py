@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 from tf_spline.ops import arguments
-from tf_spline.ops.gaussian_bank import positive_numbers
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -39,10 +38,9 @@ class LocalResponseNormalization(FullPrecisionLayer):
     ) -> None:
         super().__init__(**kwargs)
         self.radius = arguments.whole_number("radius", radius, 0)
-        self.bias, self.alpha, self.beta = (
-            positive_numbers(name, arguments.per_axis(name, value, 1)[0])[0]
-            for name, value in (("bias", bias), ("alpha", alpha), ("beta", beta))
-        )
+        self.bias = arguments.positive_number("bias", bias)
+        self.alpha = arguments.positive_number("alpha", alpha)
+        self.beta = arguments.positive_number("beta", beta)
         self.input_spec = keras.InputSpec(min_ndim=2)
 
     def build(self, input_shape: Shape) -> None:

@@ -22,6 +22,18 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
+def positive_numbers(name: str, value: Any) -> tuple[float, ...]:
+    values = np.atleast_1d(value)
+    is_list = values.ndim == 1 and values.size > 0 and values.dtype.kind in "iuf"
+    if not is_list or not np.all(np.isfinite(values) & (values > 0)):
+        raise ValueError(f"{name} must be positive and finite, got {value!r}")
+    return tuple(map(float, values))
+
+
+def positive_number(name: str, value: Any) -> float:
+    return positive_numbers(name, per_axis(name, value, 1)[0])[0]
+
+
 def one_of(name: str, value: Any, choices: Sequence[Any]) -> Any:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")

@@ -20,14 +20,6 @@ class Term(NamedTuple):
     orders: tuple[int, ...]  # of the derivative along each spatial axis
 
 
-def positive_numbers(name: str, value: Any) -> tuple[float, ...]:
-    values = np.atleast_1d(value)
-    is_list = values.ndim == 1 and values.size > 0 and values.dtype.kind in "iuf"
-    if not is_list or not np.all(np.isfinite(values) & (values > 0)):
-        raise ValueError(f"{name} must be positive and finite, got {value!r}")
-    return tuple(map(float, values))
-
-
 def derivative_orders(
     rank: int, order: int, scales: int, smooth_every_scale: bool
 ) -> list[tuple[int, tuple[int, ...]]]:
@@ -64,16 +56,15 @@ class Bank:
     ) -> "Bank":
         if arguments.whole_number("order", order, 0) > MAX_ORDER:
             raise ValueError(f"order may be at most {MAX_ORDER}, got {order}")
-        truncates = arguments.per_axis("truncate", 3 + order / 2 if truncate is None else truncate, 1)
         return Bank(
-            positive_numbers("sigma", sigma),
+            arguments.positive_numbers("sigma", sigma),
             int(order),
             tuple(
                 arguments.whole_number("strides", s, 1) for s in arguments.per_axis("strides", strides, rank)
             ),
             arguments.one_of("padding", str(padding).lower(), ("same", "valid", "full")),
-            positive_numbers("truncate", truncates)[0],
-            positive_numbers("spacing", arguments.per_axis("spacing", spacing, rank)),
+            arguments.positive_number("truncate", 3 + order / 2 if truncate is None else truncate),
+            arguments.positive_numbers("spacing", arguments.per_axis("spacing", spacing, rank)),
             arguments.one_of("discretization", discretization, ("sampled", "discrete")),
             bool(smooth_every_scale),
         )
@@ -122,7 +113,9 @@ class Bank:
             raise ValueError(
                 f"sigma_range must be (low, high), or one such pair per scale, got {sigma_range!r}"
             )
-        ends = replace(self, sigma=positive_numbers("sigma_range", np.ravel(sigma_range).tolist())).sigma
+        ends = replace(
+            self, sigma=arguments.positive_numbers("sigma_range", np.ravel(sigma_range).tolist())
+        ).sigma
         ranges = np.broadcast_to(np.reshape(ends, (-1, 2)), (len(self.sigma), 2))
         if not all(
             low <= sigma <= high and low < high for sigma, (low, high) in zip(self.sigma, ranges, strict=True)
