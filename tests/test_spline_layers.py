@@ -128,14 +128,6 @@ for model in keras.models.load_model(sys.argv[1] + "/model.keras"), saved.serve:
     assert len(errors) == 2 and max(errors) < 1e-4
 
 
-def test_mixed_precision_keeps_the_coordinates_exact(rng):
-    graph = random_graph(rng)
-    full, mixed = SplineConv(4, 100), SplineConv(4, 100, dtype="mixed_bfloat16")
-    expected, _ = full(graph), mixed(graph)
-    mixed.set_weights(full.get_weights())
-    np.testing.assert_array_equal(mixed(graph), tf.cast(expected, tf.bfloat16))
-
-
 @pytest.mark.parametrize(
     ("make", "message"),
     [

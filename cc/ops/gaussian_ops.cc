@@ -177,7 +177,7 @@ struct ConvGradOp : ConvOp {
 #define BANK_SIGNATURE \
     Input("x: T").Input("sigma: double").Attr("order: int").Attr("radius: list(int)").Attr("strides: list(int)") \
     .Attr("padding: {'same', 'valid', 'full'}").Attr("discretization: {'sampled', 'discrete'}") \
-    .Attr("smooth_every_scale: bool").Attr("slope_axis: int = -1").Attr("T: {float, double}")
+    .Attr("smooth_every_scale: bool").Attr("slope_axis: int = -1").Attr(TFS_FEATURE_TYPE)
 
 REGISTER_OP("TfSplineGaussianBasis")
     .BANK_SIGNATURE
@@ -194,15 +194,15 @@ REGISTER_OP("TfSplineGaussianBasisGrad")
 TFS_REGISTER_KERNELS("TfSplineGaussianBasisGrad", BasisGradOp, .HostMemory("sigma"));
 
 REGISTER_OP("TfSplineStructuredConv")
-    .BANK_SIGNATURE.Input("kernel: T")
+    .BANK_SIGNATURE.Input("kernel: Tfull").Attr(TFS_FULL_TYPE)
     .Output("out: T")
     .SetShapeFn(ShapeFunction<ConvOp>)
     .Doc("The sum over terms m of (term m of x) @ kernel[m], without holding all the terms.");
 TFS_REGISTER_KERNELS("TfSplineStructuredConv", ConvOp, .HostMemory("sigma"));
 
 REGISTER_OP("TfSplineStructuredConvGrad")
-    .BANK_SIGNATURE.Input("kernel: T").Input("out_grad: T").Attr("needed: list(bool)")
-    .Output("x_grad: T").Output("kernel_grad: T")
+    .BANK_SIGNATURE.Input("kernel: Tfull").Attr(TFS_FULL_TYPE).Input("out_grad: T").Attr("needed: list(bool)")
+    .Output("x_grad: T").Output("kernel_grad: Tfull")
     .SetShapeFn(ShapeFunction<ConvGradOp>)
     .Doc("The gradients of TfSplineStructuredConv for x and kernel. Those not `needed` are empty.");
 TFS_REGISTER_KERNELS("TfSplineStructuredConvGrad", ConvGradOp, .HostMemory("sigma"));

@@ -133,7 +133,7 @@ struct PlanOp : GridOp {
 
   template <typename T, typename Device>
   void Run(const Device& device, const Call& call) const {
-    call.Output(0).scalar<tensorflow::Variant>()() = PlanHandle::Make<T>(device, call, 0, 1, grid);
+    *call.Out<tensorflow::Variant>(0) = PlanHandle::Make<T>(device, call, 0, 1, grid);
   }
 };
 
@@ -225,25 +225,25 @@ struct ConvPseudoGradOp : ConvOp {
 // SavedModels hold these names and signatures. Only attributes with defaults may be added to them.
 // clang-format off
 #define GRID_ATTRS \
-    Attr("kernel_size: list(int)").Attr("is_open_spline: list(bool)").Attr("degree: int").Attr("T: {float, double}")
+    Attr("kernel_size: list(int)").Attr("is_open_spline: list(bool)").Attr("degree: int")
 #define WEIGHTING_SIGNATURE \
-    Input("x: T").Input("weight: T").Input("basis: T").Input("weight_index: Tindex") \
-    .Attr("T: {float, double}").Attr("Tindex: {int32, int64}")
+    Input("x: T").Input("weight: Tfull").Input("basis: Tfull").Input("weight_index: Tindex") \
+    .Attr(TFS_FEATURE_TYPE).Attr(TFS_FULL_TYPE).Attr("Tindex: {int32, int64}")
 #define CONV_SIGNATURE \
-    Input("x: T").Input("weight: T").Input("edges: Tindex").Input("pseudo: T").Input("num_targets: Tcount") \
-    .Input("plan: variant").GRID_ATTRS.Attr("aggregation: {'sum', 'mean', 'max'}") \
-    .Attr("Tindex: {int32, int64}").Attr("Tcount: {int32, int64}")
+    Input("x: T").Input("weight: Tfull").Input("edges: Tindex").Input("pseudo: Tfull") \
+    .Input("num_targets: Tcount").Input("plan: variant").GRID_ATTRS.Attr("aggregation: {'sum', 'mean', 'max'}") \
+    .Attr(TFS_FEATURE_TYPE).Attr(TFS_FULL_TYPE).Attr("Tindex: {int32, int64}").Attr("Tcount: {int32, int64}")
 #define CONV_HOST_MEMORY .HostMemory("num_targets").HostMemory("plan")
 
 REGISTER_OP("TfSplineBasis")
-    .Input("pseudo: T").GRID_ATTRS
+    .Input("pseudo: T").GRID_ATTRS.Attr("T: {float, double}")
     .Output("basis: T").Output("weight_index: int32")
     .SetShapeFn(ShapeFunction<BasisOp>)
     .Doc("The B-spline products and weight indices of each edge's taps.");
 TFS_REGISTER_KERNELS("TfSplineBasis", BasisOp);
 
 REGISTER_OP("TfSplineBasisGrad")
-    .Input("pseudo: T").Input("basis_grad: T").GRID_ATTRS
+    .Input("pseudo: T").Input("basis_grad: T").GRID_ATTRS.Attr("T: {float, double}")
     .Output("pseudo_grad: T")
     .SetShapeFn(ShapeFunction<BasisGradOp>)
     .Doc("The gradient of TfSplineBasis.");
@@ -258,13 +258,13 @@ TFS_REGISTER_KERNELS("TfSplineWeighting", WeightingOp);
 
 REGISTER_OP("TfSplineWeightingGrad")
     .WEIGHTING_SIGNATURE.Input("out_grad: T").Attr("needed: list(bool)")
-    .Output("x_grad: T").Output("weight_grad: T").Output("basis_grad: T")
+    .Output("x_grad: T").Output("weight_grad: Tfull").Output("basis_grad: Tfull")
     .SetShapeFn(ShapeFunction<WeightingGradOp>)
     .Doc("The gradients of TfSplineWeighting. Those not `needed` are empty.");
 TFS_REGISTER_KERNELS("TfSplineWeightingGrad", WeightingGradOp);
 
 REGISTER_OP("TfSplinePlan")
-    .Input("edges: Tindex").Input("pseudo: T").GRID_ATTRS.Attr("Tindex: {int32, int64}")
+    .Input("edges: Tindex").Input("pseudo: T").GRID_ATTRS.Attr("T: {float, double}").Attr("Tindex: {int32, int64}")
     .Output("plan: variant")
     .SetShapeFn(ShapeFunction<PlanOp>)
     .Doc("Checks a graph, and holds the sorting that the convolutions on it share.");
@@ -279,14 +279,14 @@ TFS_REGISTER_KERNELS("TfSplineConv", ConvOp, CONV_HOST_MEMORY);
 
 REGISTER_OP("TfSplineConvGrad")
     .CONV_SIGNATURE.Input("winners: int32").Input("out_grad: T").Attr("needed: list(bool)")
-    .Output("x_grad: T").Output("weight_grad: T")
+    .Output("x_grad: T").Output("weight_grad: Tfull")
     .SetShapeFn(ShapeFunction<ConvGradOp>)
     .Doc("The gradients of TfSplineConv for x and weight. Those not `needed` are empty.");
 TFS_REGISTER_KERNELS("TfSplineConvGrad", ConvGradOp, CONV_HOST_MEMORY);
 
 REGISTER_OP("TfSplineConvPseudoGrad")
     .CONV_SIGNATURE.Input("winners: int32").Input("out_grad: T")
-    .Output("pseudo_grad: T")
+    .Output("pseudo_grad: Tfull")
     .SetShapeFn(ShapeFunction<ConvPseudoGradOp>)
     .Doc("The gradient of TfSplineConv for pseudo: an op of its own, so that graphs prune it when unused.");
 TFS_REGISTER_KERNELS("TfSplineConvPseudoGrad", ConvPseudoGradOp, CONV_HOST_MEMORY);

@@ -3,12 +3,13 @@
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 Shape = tuple[int | None, ...]
 
 
 class FullPrecisionLayer(keras.layers.Layer):
-    """A layer that computes in float32 or float64 under any policy, and outside XLA."""
+    """A layer that keeps coordinates and sums in float32 or float64 under any policy, outside XLA."""
 
     def __init__(self, **kwargs: Any) -> None:
         # Half precision would merge nearby positions and overflow sums, so each layer casts for itself.
@@ -20,3 +21,17 @@ class FullPrecisionLayer(keras.layers.Layer):
     def full_dtype(self) -> str:
         """The type for coordinates and sums: float32, or float64 if the layer's policy is."""
         return "float64" if self.compute_dtype == "float64" else "float32"
+
+    def add_bias(self, x: tf.Tensor, bias: keras.Variable) -> tf.Tensor:
+        """`x + bias`, with the bias's gradient summed in full precision."""
+        bias = tf.cast(bias, self.full_dtype)
+        return tf.nn.bias_add(x, bias) if x.dtype == bias.dtype else _add_wider_bias(x, bias)
+
+
+@tf.custom_gradient
+def _add_wider_bias(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
+    # On a CPU, TensorFlow's own gradient sums in bfloat16, which stops growing after 256 equal terms.
+    def gradients(out_grad: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return out_grad, tf.raw_ops.BiasAddGrad(out_backprop=tf.cast(out_grad, bias.dtype))
+
+    return tf.nn.bias_add(x, tf.cast(bias, x.dtype)), gradients

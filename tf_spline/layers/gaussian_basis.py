@@ -89,8 +89,8 @@ class GaussianBasis(FullPrecisionLayer):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         x = keras.ops.moveaxis(inputs, 1, -1) if self._channel_axis == 1 else inputs
-        out = self._filter(tf.cast(x, self.full_dtype))
-        return tf.cast(keras.ops.moveaxis(out, -1, 1) if self._channel_axis == 1 else out, self.compute_dtype)
+        out = self._filter(tf.cast(x, self.compute_dtype))
+        return keras.ops.moveaxis(out, -1, 1) if self._channel_axis == 1 else out
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         shape = list(input_shape)

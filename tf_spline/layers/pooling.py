@@ -153,7 +153,7 @@ class Unpool(GraphLayer):
     takes_signals = True
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        x, cluster = tf.cast(inputs[0], self.compute_dtype), arguments.as_indices("`cluster`", inputs[1])
+        x, cluster = tf.cast(inputs[0], self.full_dtype), arguments.as_indices("`cluster`", inputs[1])
         count = tf.shape(x, cluster.dtype)[-2]
         is_bad = (cluster < 0) | (cluster >= count)
 
@@ -169,7 +169,10 @@ class Unpool(GraphLayer):
                 ".",
             ]
 
-        return tf.gather(x, require(~tf.reduce_any(is_bad), describe, cluster), axis=x.shape.rank - 2)
+        cluster = require(~tf.reduce_any(is_bad), describe, cluster)
+        # A gather's gradient is sparse. This has it summed over each cluster before it is rounded.
+        x = tf.reshape(x, tf.shape(x))
+        return tf.cast(tf.gather(x, cluster, axis=x.shape.rank - 2), self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         x, cluster = input_shape

@@ -118,16 +118,16 @@ class SplineConv(FullPrecisionLayer):
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         x, edges, pseudo, *bipartite = inputs
-        x = tf.cast(x, self.full_dtype)
-        x_target = tf.cast(bipartite[0], self.full_dtype) if bipartite else x
+        x = tf.cast(x, self.compute_dtype)
+        x_target = tf.cast(bipartite[0], self.compute_dtype) if bipartite else x
         num_targets = tf.shape(x_target)[-2] if bipartite else None
         out = ops.spline_conv(x, edges, pseudo, self.kernel, *self.grid, self.aggregation, num_targets)
         if self.root_kernel is not None:
             root = tf.matmul(x_target, tf.cast(self.root_kernel, x.dtype))
             out = tf.add_n([out, root])  # unlike `+`, refuses an x_target with another number of signals
         if self.bias is not None:
-            out = tf.nn.bias_add(out, tf.cast(self.bias, x.dtype))
-        return tf.cast(self.activation(out), self.compute_dtype)
+            out = self.add_bias(out, self.bias)
+        return self.activation(out)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return (*input_shape[3 if len(input_shape) == 4 else 0][:-1], self.filters)

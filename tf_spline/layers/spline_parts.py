@@ -112,8 +112,7 @@ class SplineWeighting(GraphLayer):
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         x, basis, weight_index = inputs
-        messages = ops.spline_weighting(tf.cast(x, self.full_dtype), self.kernel, basis, weight_index)
-        return tf.cast(messages, self.compute_dtype)
+        return ops.spline_weighting(tf.cast(x, self.compute_dtype), self.kernel, basis, weight_index)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return (input_shape[0][0], self.filters)

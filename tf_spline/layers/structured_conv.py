@@ -162,7 +162,7 @@ class StructuredConv(GaussianBasis):
     def _filter(self, x: tf.Tensor) -> tf.Tensor:
         out = apply_bank(self._support(), x, self.kernel, self._learned_sigma())
         if self.bias is not None:
-            out = tf.nn.bias_add(out, tf.cast(self.bias, x.dtype))
+            out = self.add_bias(out, self.bias)
         return self.activation(out)
 
     def _output_channels(self, channels: int | None) -> int:

@@ -21,7 +21,7 @@ class WeightOptions:
         self.constraint = keras.constraints.get(constraint)
 
     def add_to(self, layer: keras.Layer, shape: Sequence[int | None], **overrides: Any) -> keras.Variable:
-        # The ops compute in full precision, so mixed precision must not round the weights on the way.
+        # The ops take weights and give their gradients in full precision, also under a mixed policy.
         return layer.add_weight(shape=shape, autocast=False, **(vars(self) | overrides))
 
     def get_config(self) -> dict[str, Any]:

@@ -40,10 +40,18 @@ def one_of(name: str, value: Any, choices: Sequence[Any]) -> Any:
     return value
 
 
+def as_features(value: Any) -> tf.Tensor:
+    tensor = tf.convert_to_tensor(value)
+    if tensor.dtype not in (tf.float16, tf.bfloat16, tf.float32, tf.float64):
+        raise TypeError(f"x must be float16, bfloat16, float32 or float64, got {tensor.dtype.name}")
+    return tensor
+
+
 def as_floats(value: Any, like: tf.Tensor | None = None) -> tf.Tensor:
-    """A float32 or float64 tensor, in the precision of `like` if that is given."""
+    """A float32 or float64 tensor. If features are given as `like`, it is float64 only if they are."""
     if like is not None:
-        return tf.cast(tf.convert_to_tensor(value, dtype_hint=like.dtype), like.dtype)
+        dtype = tf.float64 if like.dtype == tf.float64 else tf.float32
+        return tf.cast(tf.convert_to_tensor(value, dtype_hint=dtype), dtype)
     tensor = tf.convert_to_tensor(value)
     if tensor.dtype not in (tf.float32, tf.float64):
         raise TypeError(f"expected float32 or float64 values, got {tensor.dtype.name}")

@@ -20,13 +20,13 @@ def gaussian_basis(x: tf.Tensor, sigma: float | Sequence[float], order: int, **o
     TensorShape([1, 20, 20, 36])
 
     Args:
-        x: `[B, *sizes, C]` with 1 to 3 spatial axes, float32 or float64.
+        x: `[B, *sizes, C]` with 1 to 3 spatial axes, of any float type, which the result shares.
         sigma, order, **options: As for `tf_spline.layers.GaussianBasis2D`.
 
     Returns:
         `[B, *new_sizes, M * C]`. Channel `m * C + c` is term `m` of input channel `c`.
     """
-    x = arguments.as_floats(x)
+    x = arguments.as_features(x)
     return apply_bank(Bank.of(_spatial_rank(x), sigma, order, **options), x)
 
 
@@ -40,12 +40,12 @@ def structured_conv(
 
     Args:
         x, sigma, order, **options: As for `gaussian_basis`.
-        kernel: `[M, C, Cout]`, with a matrix per term.
+        kernel: `[M, C, Cout]`, with a matrix per term. It is taken in float32, or in float64 if `x` is.
 
     Returns:
         `[B, *new_sizes, Cout]`.
     """
-    x = arguments.as_floats(x)
+    x = arguments.as_features(x)
     return apply_bank(Bank.of(_spatial_rank(x), sigma, order, **options), x, kernel)
 
 
@@ -87,8 +87,9 @@ def _basis_gradient(op: tf.Operation, out_grad: tf.Tensor) -> list[tf.Tensor | N
     attributes = arguments.attributes(op, *_ATTRIBUTES)
 
     def products(axis: int, terms: int) -> tf.Tensor:
-        slopes = native.tf_spline_gaussian_basis(*op.inputs, slope_axis=axis, **attributes)
-        return tf.reshape(slopes * out_grad, (-1, terms, tf.shape(op.inputs[0])[-1]))
+        x, sigma = arguments.as_floats(op.inputs[0], out_grad), op.inputs[1]
+        slopes = native.tf_spline_gaussian_basis(x, sigma, slope_axis=axis, **attributes)
+        return tf.reshape(slopes * tf.cast(out_grad, x.dtype), (-1, terms, tf.shape(x)[-1]))
 
     return [
         native.tf_spline_gaussian_basis_grad(*op.inputs, out_grad, **attributes),

@@ -98,7 +98,7 @@ def spline_weighting(x: tf.Tensor, weight: tf.Tensor, basis: tf.Tensor, weight_i
     [[14.0]]
 
     Args:
-        x: `[E, Cin]`, float32 or float64. The other values are taken in its precision.
+        x: `[E, Cin]`, of any float type; see `spline_conv`.
         weight: `[K, Cin, Cout]`.
         basis: `[E, S]`.
         weight_index: `[E, S]`, int32 or int64, in `[0, K)`.
@@ -106,7 +106,7 @@ def spline_weighting(x: tf.Tensor, weight: tf.Tensor, basis: tf.Tensor, weight_i
     Returns:
         `[E, Cout]`.
     """
-    x = arguments.as_floats(x)
+    x = arguments.as_features(x)
     weight, basis = arguments.as_floats(weight, x), arguments.as_floats(basis, x)
     return native.tf_spline_weighting(x, weight, basis, arguments.as_indices("weight_index", weight_index))
 
@@ -129,8 +129,8 @@ def spline_conv(
     [[0.0], [14.0]]
 
     Args:
-        x: `[N, Cin]`, or `[B, N, Cin]` for many signals on one graph; float32 or float64. The other values
-            are taken in its precision.
+        x: `[N, Cin]`, or `[B, N, Cin]` for many signals on one graph, of any float type, which the result
+            shares. The other values are taken, and sums are made, in float32, or in float64 if `x` is.
         edges: `[E, 2]`, int32 or int64, with rows `(source, target)` in any order.
         pseudo: `[E, D]`; see `spline_basis` for it, `kernel_size`, `is_open_spline` and `degree`.
         weight: `[prod(kernel_size), Cin, Cout]`.
@@ -140,7 +140,7 @@ def spline_conv(
     Returns:
         `[num_targets, Cout]` or `[B, num_targets, Cout]`.
     """
-    x, edges = arguments.as_floats(x), arguments.as_indices("edges", edges)
+    x, edges = arguments.as_features(x), arguments.as_indices("edges", edges)
     pseudo, weight = arguments.as_floats(pseudo, x), arguments.as_floats(weight, x)
     arguments.one_of("aggregation", aggregation, AGGREGATIONS)
     grid = Grid.of(kernel_size, is_open_spline, degree, pseudo.shape)._asdict()
