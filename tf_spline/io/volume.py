@@ -1,0 +1,109 @@
+"""Scans of any supported format, as a checked array and its place in the world."""
+
+import math
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
+from nibabel.openers import ImageOpener
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
+
+from tf_spline.io.volume_orientation import axis_codes, world_affine
+
+VOLUME_SUFFIXES = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".img", ".hdr.gz", ".img.gz")
+_MOST_VOXELS = 2**30
+# What nibabel lets through from a damaged file.
+_DAMAGED = (HeaderDataError, WrapStructError, MGHError, zlib.error, KeyError, TypeError, OverflowError)
+
+
+def read_volume(
+    path: str | os.PathLike, orientation: str | None = None, reorder: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Reads a 3-D scan from a NIfTI-1, NIfTI-2, MGZ or Analyze file, with its axes in RAS order.
+
+    Axes are swapped and flipped so that they run most nearly to the subject's right, front and top. Nothing
+    is interpolated: the affine of an oblique scan stays oblique. Voxels that are not finite become 0.
+
+    Example:
+
+    >>> import nibabel
+    >>> path = Path(tempfile.mkdtemp()) / "scan.nii.gz"
+    >>> stored = np.arange(3, dtype=np.int16).reshape(3, 1, 1)
+    >>> nibabel.save(nibabel.Nifti1Image(stored, np.diag([-2, 2, 2, 1])), path)  # From right to left.
+    >>> array, affine = tf_spline.io.read_volume(path)
+    >>> array.ravel().tolist(), affine[0].tolist()
+    ([2.0, 1.0, 0.0], [2.0, 0.0, 0.0, -4.0])
+
+    Args:
+        path: the file, or either file of a pair. Its suffix, in either letter case, tells the format.
+        orientation: where the stored axes point, as in "LAS" for left, anterior and superior. It is used
+            only if the file does not tell, so one value can serve a cohort of mixed formats.
+        reorder: `False` keeps the axes as they are stored.
+
+    Returns:
+        `array [X, Y, Z]` as float32, with the file's scale factor applied, and `affine [4, 4]`, which takes
+        voxel indices to RAS coordinates in millimetres.
+
+    Raises:
+        ValueError: naming the file, if it is damaged or cut short, holds a series or more than 2^30
+            voxels, or does not tell left from right while `orientation` is not given.
+    """
+    path = Path(path)
+    codes = None if orientation is None else axis_codes(orientation)
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file at {path}.")
+    try:
+        image = _load(path)
+        _check_contents(image)
+        affine = world_affine(image, codes)
+        with np.errstate(over="ignore", invalid="ignore"):
+            array = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
+    except EOFError:
+        raise ValueError(f"Cannot read {path}: the file is truncated") from None
+    except _DAMAGED as error:
+        raise ValueError(f"Cannot read {path}: the file is damaged ({error})") from None
+    except (ValueError, OSError) as error:
+        raise ValueError(f"Cannot read {path}: {error}") from None
+    if reorder:
+        moves = nibabel.io_orientation(affine)
+        affine = affine @ nibabel.orientations.inv_ornt_aff(moves, array.shape)
+        array = nibabel.apply_orientation(array, moves)
+    return np.ascontiguousarray(np.where(np.isfinite(array), array, np.float32(0))), affine
+
+
+def _load(path: Path) -> Any:
+    if not path.name.lower().endswith(VOLUME_SUFFIXES):
+        raise ValueError(f"a scan's name must end in one of {', '.join(VOLUME_SUFFIXES)}")
+    try:
+        image = nibabel.load(path, mmap=False)
+    except ImageFileError as error:
+        raise ValueError(f"its header is missing, truncated or of another format ({error})") from None
+    if not isinstance(image, nibabel.AnalyzeImage | nibabel.MGHImage):  # NIfTI counts as Analyze.
+        raise ValueError(f"it holds a {type(image).__name__}, not a volume")
+    return image
+
+
+def _check_contents(image: Any) -> None:
+    """Tests the header's claims, before any memory is reserved on their word."""
+    shape, dtype = tuple(map(int, image.shape)), image.get_data_dtype()
+    size = " x ".join(map(str, shape))
+    if min(shape, default=0) < 1 or math.prod(shape[:3]) > _MOST_VOXELS:
+        raise ValueError(f"its header claims an absurd size, {size} voxels; the limit is 2^30")
+    if len(shape) < 3:
+        raise ValueError(f"it is a {len(shape)}-D image of {size} pixels, not a 3-D volume")
+    if math.prod(shape[3:]) > 1:
+        raise ValueError(f"it is a {len(shape)}-D series of {size} voxels, not one 3-D volume")
+    if dtype.kind not in "iuf":
+        raise ValueError(f"its voxels are not real numbers, but {dtype}")
+    with ImageOpener(image.file_map["image"].filename) as file:
+        # Reading to the end also tests a gzipped file's checksum, which nibabel stops short of.
+        length = sum(map(len, iter(lambda: file.read(1 << 20), b"")))
+    needed = image.dataobj.offset + math.prod(shape) * dtype.itemsize
+    if length < needed:
+        raise ValueError(f"the file is truncated: {size} voxels need {needed:,} bytes, but it has {length:,}")

@@ -1,0 +1,86 @@
+"""Where a scan's voxels lie in the world.
+
+nibabel gives every image an affine, and guesses if it must. A wrong guess mirrors the brain, which no later
+step can notice, so this module accepts only what the file or the user states.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from nibabel.openers import ImageOpener
+
+_NIFTI_MILLIMETRES = {1: 1000.0, 3: 0.001}  # By unit code: metres and microns. The rest mean millimetres.
+
+
+def axis_codes(orientation: str) -> tuple[str, ...]:
+    """Checks an orientation such as "LAS", and returns its letters in upper case."""
+    codes = tuple(str(orientation).upper())
+    if len(codes) != 3 or not all(set(pair) & set(codes) for pair in ("LR", "PA", "IS")):
+        raise ValueError(
+            f"orientation must be three letters such as LAS, one each of L/R, P/A, I/S, got {orientation!r}"
+        )
+    return codes
+
+
+def world_affine(image: Any, codes: tuple[str, ...] | None) -> np.ndarray:
+    """Returns the affine from voxel indices to RAS millimetres. `codes` fills in what the file leaves out."""
+    header = _stored_header(image)
+    stored = [affine for affine in _stored_affines(image, header) if _spans_space(affine)]
+    handedness = {np.linalg.det(affine) > 0 for affine in stored}
+    if len(handedness) == 1:
+        affine = stored[0]
+    elif codes is None:
+        cause = "its qform and sform have opposite handedness" if stored else "it stores no valid orientation"
+        raise ValueError(
+            f"left and right cannot be told apart, since {cause}. "
+            "State where the stored axes point, as in --orientation LAS or orientation='LAS'"
+        )
+    else:
+        fitting = [affine for affine in stored if nibabel.aff2axcodes(affine) == codes]
+        affine = fitting[0] if fitting else _centred_affine(header, codes)
+    unit = _NIFTI_MILLIMETRES.get(header["xyzt_units"] & 7, 1.0) if "xyzt_units" in header else 1.0
+    return np.diag([unit, unit, unit, 1.0]) @ affine
+
+
+def _stored_header(image: Any) -> Any:
+    """The header's fields before nibabel's repairs, which make up a missing voxel size or MGZ orientation."""
+    layout = image.header.structarr.dtype
+    with ImageOpener(image.file_map.get("header", image.file_map["image"]).filename) as file:
+        fields = np.frombuffer(file.read(layout.itemsize).ljust(layout.itemsize, b"\0"), layout)[0]
+    return {name: fields[name] for name in layout.names}
+
+
+def _stored_affines(image: Any, header: Any) -> list[np.ndarray]:
+    """Those that the file vouches for, the preferred one first."""
+    if isinstance(image, nibabel.MGHImage):
+        return [image.affine] if header["goodRASFlag"] > 0 else []
+    if isinstance(image, nibabel.Nifti1Pair):
+        sform = [image.get_sform()] if image.header["sform_code"] else []
+        has_qform = image.header["qform_code"] and header["pixdim"][1:4].all()
+        return sform + ([image.get_qform()] if has_qform else [])
+    # SPM writes a .mat file beside an Analyze pair. Its "mat" includes any flip; its older "M" does not.
+    sidecar = Path(image.file_map["mat"].filename)
+    if sidecar.is_file() and sidecar.stat().st_size:
+        from scipy.io import whosmat
+
+        with ImageOpener(str(sidecar)) as file:
+            if any(name == "mat" for name, *_ in whosmat(file)):
+                return [image.affine]
+    return []
+
+
+def _spans_space(affine: np.ndarray) -> bool:
+    return bool(np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3], tol=1e-9) == 3)
+
+
+def _centred_affine(header: Any, codes: tuple[str, ...]) -> np.ndarray:
+    is_mgh = "delta" in header
+    sizes = np.abs(header["delta"] if is_mgh else header["pixdim"][1:4])
+    shape = header["dims"][:3] if is_mgh else header["dim"][1:4]
+    if not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise ValueError(f"its header gives no valid voxel size, but {sizes.tolist()}")
+    axes, signs = nibabel.orientations.axcodes2ornt(codes).T
+    matrix = np.eye(3)[:, axes.astype(int)] * signs * sizes
+    return nibabel.affines.from_matvec(matrix, -matrix @ (shape - 1) / 2)
