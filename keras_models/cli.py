@@ -17,6 +17,7 @@ from keras_models.commands import (
     mnist,
     mnist_table,
     predict,
+    preprocess,
     superpixels,
 )
 
@@ -30,6 +31,7 @@ TRAIN_TASKS = {
     "mnist": mnist,
 }
 COMMANDS = {
+    "preprocess": preprocess,
     "predict": predict,
     "demo": demo,
     "info": info,

@@ -1,0 +1,61 @@
+"""Telling a scan that cannot be used, and a registration that went wrong."""
+
+import numpy as np
+from nibabel.affines import apply_affine, voxel_sizes
+
+from keras_models.preprocessing.template import template
+from keras_models.preprocessing.volumes import Grid, Volume
+
+_FIELD_OF_VIEW = 80, 600  # Millimetres along each axis.
+_LEAST_TISSUE = 300  # Millilitres, which is less than a newborn's brain.
+_LEAST_MATCH = 0.2
+_SCALES = 0.6, 1.3  # Of a brain's axes, against the template's.
+_LEAST_COVERED = 0.95
+_LEAST_KEPT = 0.99
+
+
+def check_field_of_view(scan: Grid) -> None:
+    """Refuses a slab or a wrong voxel size, before a grid is laid over it."""
+    sides = voxel_sizes(scan.affine) * scan.shape
+    least, most = _FIELD_OF_VIEW
+    if sides.min() < least or sides.max() > most:
+        raise ValueError(
+            f"it measures {' x '.join(f'{side:.4g}' for side in sides)} mm, but a scan of a whole brain has "
+            f"sides of {least} to {most} mm. Check the voxel size in its header"
+        )
+
+
+def check_tissue(tissue: Volume) -> None:
+    millilitres = tissue.array.sum() * voxel_sizes(tissue.affine).prod() / 1000
+    if millilitres < _LEAST_TISSUE:
+        raise ValueError(f"it shows only {millilitres:.0f} ml of tissue, which is too little for a brain")
+
+
+def match(image: Volume, transform: np.ndarray) -> float:
+    """The correlation with the template inside the brain. The outline is left out, since any egg fits it."""
+    brain, depth, _ = template()
+    moved = brain.holding(image.on(brain.grid.moved(transform)).array)
+    inside = depth.array > 6
+    return float(np.corrcoef(moved.blurred(2).array[inside], brain.blurred(2).array[inside])[0, 1])
+
+
+def failure(brain: Volume, output: Grid, transform: np.ndarray, match: float) -> str | None:
+    """Says what is wrong with a registration, if anything. `brain` is a mask on the scan's own grid."""
+    depth = template().depth
+    covered = brain.grid.share_within(apply_affine(transform, depth.holding(depth.array > 0).points()))
+    scales = np.linalg.svd(transform[:3, :3], compute_uv=False)
+    if not match >= _LEAST_MATCH:
+        return (
+            f"it matches the template by {match:.2f}, where {_LEAST_MATCH} is needed. "
+            "Check that it is a T1-weighted scan of a head, and that its orientation is right"
+        )
+    if scales.min() < _SCALES[0] or scales.max() > _SCALES[1]:
+        return (
+            f"its brain would be {scales.min():.2f} to {scales.max():.2f} times as wide as the template's. "
+            "Check the voxel size in its header"
+        )
+    if covered < _LEAST_COVERED:
+        return f"the scan covers only {covered:.0%} of the brain"
+    if (kept := output.share_within(brain.points())) < _LEAST_KEPT:
+        return f"{1 - kept:.0%} of its brain lies outside the output's box"
+    return None

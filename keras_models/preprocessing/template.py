@@ -1,0 +1,32 @@
+"""The brain that scans are registered to: ICBM 152, nonlinear symmetric 2009a, which nilearn ships."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
+
+from keras_models.preprocessing.settings import Settings
+from keras_models.preprocessing.volumes import Grid, Volume, filled
+
+
+class Template(NamedTuple):
+    brain: Volume  # T1-weighted, at 2 mm.
+    depth: Volume  # Millimetres below the brain's surface, and negative outside it.
+    centre: np.ndarray
+
+
+@functools.cache
+def template() -> Template:
+    from nilearn.datasets import load_mni152_template  # It takes seconds to import.
+
+    image = load_mni152_template(resolution=1)
+    fine = Volume(image.get_fdata(dtype=np.float32), image.affine)
+    box = Settings(voxel_size=2)
+    grid = Grid(box.shape, box.affine)
+    mask = filled(fine.holding(fine.array > 0.2).mask_on(grid))
+    # The surface lies half a voxel short of the nearest voxel on its other side.
+    inward, outward = (ndimage.distance_transform_edt(side, sampling=2) - 1 for side in (mask, ~mask))
+    depth = Volume(np.where(mask, inward, -outward).astype(np.float32), grid.affine)
+    return Template(fine.averaged_on(grid), depth, apply_affine(grid.affine, ndimage.center_of_mass(mask)))

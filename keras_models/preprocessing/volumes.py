@@ -1,0 +1,110 @@
+"""Arrays that know their place in the world, and moving them between grids."""
+
+import itertools
+from pathlib import Path
+from typing import NamedTuple
+
+import nibabel
+import numpy as np
+import SimpleITK as sitk
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
+from scipy import ndimage
+
+
+class Grid(NamedTuple):
+    shape: tuple[int, ...]
+    affine: np.ndarray  # From voxel indices to RAS millimetres.
+
+    def moved(self, transform: np.ndarray) -> "Grid":
+        """The same voxels, at the places to which `transform` takes them."""
+        return Grid(self.shape, transform @ self.affine)
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest coordinates of the voxels' centres."""
+        corners = apply_affine(self.affine, list(itertools.product(*[(0, n - 1) for n in self.shape])))
+        return corners.min(axis=0), corners.max(axis=0)
+
+    def share_within(self, points: np.ndarray) -> float:
+        """The share of `points [N, 3]` that lie in some voxel."""
+        indices = apply_affine(np.linalg.inv(self.affine), points) + 0.5
+        return float(np.all((indices >= 0) & (indices <= self.shape), axis=1).mean())
+
+    def upright(self, voxel_size: float) -> "Grid":
+        """A grid of cubes in RAS order that covers this one."""
+        low, high = self.bounds()
+        steps = np.round((high - low) / voxel_size).astype(int)
+        origin = (low + high - steps * voxel_size) / 2
+        return Grid(tuple((steps + 1).tolist()), from_matvec(np.eye(3) * voxel_size, origin))
+
+
+class Volume(NamedTuple):
+    array: np.ndarray
+    affine: np.ndarray
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.array.shape, self.affine)
+
+    def holding(self, array: np.ndarray) -> "Volume":
+        """Other values on the same grid."""
+        return Volume(array, self.affine)
+
+    def points(self) -> np.ndarray:
+        """The coordinates `[N, 3]` of this mask's voxels."""
+        return apply_affine(self.affine, np.argwhere(self.array))
+
+    def blurred(self, sigma: float | np.ndarray) -> "Volume":
+        """Smoothed by a Gaussian of `sigma` millimetres."""
+        sigmas = sigma / voxel_sizes(self.affine)
+        return self.holding(ndimage.gaussian_filter(self.array, sigmas, output=np.float32, mode="constant"))
+
+    def on(self, grid: Grid, order: int = 1) -> "Volume":
+        """Interpolated at the voxels of `grid` by a spline of this order, and 0 where it has no values."""
+        indices = np.linalg.solve(self.affine, grid.affine)
+        array = ndimage.affine_transform(
+            self.array, indices, output_shape=grid.shape, output=np.float32, order=order, mode="grid-constant"
+        )
+        return Volume(array, grid.affine)
+
+    def averaged_on(self, grid: Grid, order: int = 1) -> "Volume":
+        """Like `on`, but first drops the detail that larger voxels would alias."""
+        excess = voxel_sizes(grid.affine).min() ** 2 - voxel_sizes(self.affine) ** 2
+        return self.blurred(np.sqrt(excess.clip(0)) / 2.355).on(grid, order)  # From a width at half height.
+
+    def mask_on(self, grid: Grid) -> np.ndarray:
+        """Which voxels of `grid` lie within this mask."""
+        return self.on(grid).array > 0.5
+
+    def cropped(self, mask: np.ndarray, margin: int) -> "Volume":
+        """Cut to the box around `mask`, and `margin` voxels more."""
+        (box,) = ndimage.find_objects(mask.astype(np.uint8))
+        box = tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
+        return Volume(self.array[box], self.affine @ from_matvec(np.eye(3), [side.start for side in box]))
+
+    def save(self, path: Path, space: str) -> None:
+        """Writes a NIfTI file. `space` names its coordinates, as "mni" or "scanner" do."""
+        array = self.array.astype(np.uint8 if self.array.dtype == bool else np.float32)
+        image = nibabel.Nifti1Image(array, None)
+        image.set_sform(self.affine, space)
+        image.set_qform(self.affine, space)
+        image.header.set_xyzt_units("mm")
+        image.to_filename(path)
+
+    def to_itk(self, dtype: type = np.float32) -> sitk.Image:
+        """For an upright grid. ITK calls its axes LPS, which matters only to its readers and writers."""
+        image = sitk.GetImageFromArray(self.array.T.astype(dtype))
+        image.SetSpacing(np.diag(self.affine)[:3].tolist())
+        image.SetOrigin(self.affine[:3, 3].tolist())
+        return image
+
+
+def largest_part(mask: np.ndarray) -> np.ndarray:
+    """The largest connected part of a mask, which is empty if the mask is."""
+    labels, _ = ndimage.label(mask)
+    return labels == 1 + np.bincount(labels.ravel(), minlength=2)[1:].argmax()
+
+
+def filled(mask: np.ndarray) -> np.ndarray:
+    """A mask without its cavities. This is several times faster than `ndimage.binary_fill_holes`."""
+    labels, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    return labels[1:-1, 1:-1, 1:-1] != labels[0, 0, 0]
