@@ -16,6 +16,7 @@ from keras_models.commands import (
     info,
     mnist,
     mnist_table,
+    mri,
     predict,
     preprocess,
     superpixels,
@@ -29,6 +30,7 @@ TRAIN_TASKS = {
     "grid": grid,
     "images": images,
     "mnist": mnist,
+    "mri": mri,
 }
 COMMANDS = {
     "preprocess": preprocess,

@@ -1,11 +1,13 @@
-"""Applies a finished run to new files, which it prepares as that run's training data were."""
+"""Applies a finished run to new files, which it prepares as that run's training data were.
+
+Runs on brain scans are applied by `scan_prediction`.
+"""
 
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -15,7 +17,7 @@ from keras_models.datasets.images import read_image
 from keras_models.datasets.meshes import read_mesh_graph
 from keras_models.recipes.image_graphs import grid_batch
 from keras_models.recipes.wide_softmax import best_classes
-from keras_models.runs import FORMAT_VERSION, is_complete, read_metrics
+from keras_models.runs import load_run
 
 Metrics = dict[str, Any]
 _DIGIT_SIZE = 28
@@ -64,14 +66,9 @@ class Predictor:
     """The model of the run in `path`. If `per_node`, it classifies each node of a file, else the whole."""
 
     def __init__(self, path: Path) -> None:
-        if not is_complete(path):
-            raise ValueError(f"{path} is not a finished run: it has no metrics.json.")
-        self.metrics = read_metrics(path)
-        self.task, version = str(self.metrics.get("task")), self.metrics.get("format_version")
-        if self.task not in _READERS or version not in range(1, FORMAT_VERSION + 1):
-            raise ValueError(f"This release cannot apply {path}, of task {self.task!r} and format {version}.")
+        self.model, self.metrics = load_run(path, _READERS)
+        self.task = self.metrics["task"]
         self.per_node = self.task in _PER_NODE
-        self.model = keras.saving.load_model(path / "model.keras", compile=False)
 
     def __call__(self, file: Path) -> tuple[list[int] | list[str], np.ndarray]:
         """Returns the most likely classes, by name if the run has names, and their probabilities."""

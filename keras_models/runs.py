@@ -7,9 +7,11 @@ import itertools
 import json
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from keras_models.csv_output import write_rows
 
 if TYPE_CHECKING:
     import keras
@@ -29,9 +31,13 @@ class RunFolder:
         self._start = time.monotonic()
 
     def save(
-        self, model: "keras.Model", metrics: dict[str, Any], figures: Iterable[tuple[str, "Figure"]] = ()
+        self,
+        model: "keras.Model",
+        metrics: dict[str, Any],
+        figures: Iterable[tuple[str, "Figure"]] = (),
+        tables: Iterable[tuple[str, Iterable[Iterable[object]]]] = (),
     ) -> None:
-        """Writes the model in both formats, `metrics`, the curves of their `history`, and named figures.
+        """Writes the model in both formats, `metrics`, their `history` as curves, figures and CSV tables.
 
         `metrics` must be finite and fit for JSON.
         """
@@ -48,6 +54,10 @@ class RunFolder:
             (staging / name).parent.mkdir(exist_ok=True)
             figure.savefig(staging / name)
             contents.append(Path(name).parts[0])
+        for name, rows in tables:
+            with (staging / name).open("w", newline="", encoding="utf-8") as stream:
+                write_rows(stream, rows)
+            contents.append(name)
         contents = [*dict.fromkeys(contents), _METRICS]
         for name in contents:
             (staging / name).rename(self.path / name)
@@ -88,10 +98,24 @@ def is_complete(path: Path) -> bool:
 
 def read_metrics(path: Path) -> dict[str, Any]:
     """Returns what the finished run in `path` recorded."""
+    if not is_complete(path):
+        raise ValueError(f"{path} is not a finished run: it has no metrics.json.")
     try:
         return json.loads((path / _METRICS).read_bytes())
     except ValueError as error:
         raise ValueError(f"Cannot read {path / _METRICS}: {error}") from None
+
+
+def load_run(path: Path, tasks: Container[str]) -> tuple["keras.Model", dict[str, Any]]:
+    """Returns the model and the metrics of a finished run, which must be of one of these tasks."""
+    import keras
+
+    importlib.import_module("tf_spline")  # It registers its layers.
+    metrics = read_metrics(path)
+    task, version = str(metrics.get("task")), metrics.get("format_version")
+    if task not in tasks or version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(f"This release cannot apply {path}, of task {task!r} and format {version}.")
+    return keras.saving.load_model(path / "model.keras", compile=False), metrics
 
 
 def versions() -> dict[str, str]:

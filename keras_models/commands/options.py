@@ -20,7 +20,7 @@ def add_train_options(parser: argparse.ArgumentParser, default_epochs: str) -> N
     )
     parser.add_argument(
         "--seed",
-        type=_integer(0, 2**31 - 1),
+        type=whole_number(0, 2**31 - 1),
         default=0,
         metavar="N",
         help="fixes all random choices (default: 0)",
@@ -31,6 +31,17 @@ def add_data_option(parser: argparse.ArgumentParser, contents: str, required: bo
     """Adds `--data` for a task that reads a folder or an archive of `contents`."""
     parser.add_argument(
         "--data", type=Path, required=required, metavar="PATH", help=f"a folder or archive of {contents}"
+    )
+
+
+def add_cache_option(parser: argparse.ArgumentParser, contents: str) -> None:
+    """Adds `--cache`, a folder for `contents`. It may start with a tilde."""
+    parser.add_argument(
+        "--cache",
+        type=Path,
+        default=Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tf-spline",
+        metavar="DIR",
+        help=f"where {contents} are kept for later runs (default: %(default)s)",
     )
 
 
@@ -63,7 +74,9 @@ def prefer_onednn() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
-def _integer(lowest: int, highest: int) -> Callable[[str], int]:
+def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
+    """An option's type, for numbers within these bounds."""
+
     def parse(text: str) -> int:
         if not text.isdecimal() or not lowest <= int(text) <= highest:
             raise argparse.ArgumentTypeError(
@@ -74,4 +87,4 @@ def _integer(lowest: int, highest: int) -> Callable[[str], int]:
     return parse
 
 
-positive = _integer(1, 10**6)
+positive = whole_number(1, 10**6)

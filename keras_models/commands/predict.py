@@ -1,17 +1,26 @@
-"""Apply a run to new meshes, graphs or images, and print the predictions as CSV."""
+"""Apply a run to new meshes, graphs, images or brain scans, and print the predictions as CSV."""
 
 import argparse
-import csv
 import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+from keras_models.csv_output import write_rows
+from keras_models.runs import read_metrics
+
+Rows = Iterator[list[object]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="RUN", help="a folder that `train` or `demo` wrote")
     parser.add_argument(
-        "files", type=Path, nargs="+", metavar="FILE", help="meshes, images, or graphs as .npz"
+        "files", type=Path, nargs="+", metavar="FILE", help="meshes, images, raw scans, or graphs as .npz"
+    )
+    scans = parser.add_argument_group("for a run of `train mri`")
+    scans.add_argument("--saliency", type=Path, metavar="DIR", help="write saliency maps there, as NIfTI")
+    scans.add_argument(
+        "--orientation", metavar="AXES", help="for scans that do not tell theirs (default: the run's)"
     )
 
 
@@ -19,17 +28,56 @@ def run(args: argparse.Namespace) -> None:
     for file in args.files:
         if not file.is_file():
             raise FileNotFoundError(f"There is no file at {file}.")
+    on_scans = read_metrics(args.folder).get("task") == "mri"
+    if not on_scans and (args.saliency or args.orientation):
+        raise ValueError(f"--saliency and --orientation are for runs of `train mri`, unlike {args.folder}.")
+    write_rows(sys.stdout, (_scan_rows if on_scans else _rows)(args))
+
+
+def _rows(args: argparse.Namespace) -> Rows:
     from keras_models.prediction import Predictor
 
     predictor = Predictor(args.folder)
-    table = csv.writer(sys.stdout)
-    table.writerow(["file", *["node"] * predictor.per_node, "prediction", "probability"])
+    yield ["file", *["node"] * predictor.per_node, "prediction", "probability"]
     for file in args.files:
         for node, (label, probability) in enumerate(zip(*predictor(file), strict=True)):
-            cells = [str(file), *[node] * predictor.per_node, label]
-            table.writerow([*map(_inert, cells), f"{probability:.4f}"])
+            yield [str(file), *[node] * predictor.per_node, label, f"{probability:.4f}"]
 
 
-def _inert(cell: object) -> object:
-    """Spreadsheets run text that starts like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+def _scan_rows(args: argparse.Namespace) -> Rows:
+    """A bad scan stops no other. The error comes after their rows."""
+    from keras_models.scan_prediction import ScanPredictor
+
+    predictor = ScanPredictor(args.folder, args.orientation)
+    maps = _saliency_files(args.files, args.saliency) if args.saliency else {}
+    with tempfile.TemporaryDirectory(prefix="tf-spline-") as scratch:
+        scans = predictor.preprocess(args.files, Path(scratch))
+        yield ["file", "prediction", *["probability"] * bool(predictor.classes), *["saliency"] * bool(maps)]
+        for scan in (each for each in scans if not each.error):
+            label, probability = predictor(scan)
+            cells: list[object] = (
+                [label, f"{probability:.4f}"] if predictor.classes else [float(f"{label:.6g}")]
+            )
+            if maps:
+                (in_mni, on_scan), (mni_file, scan_file) = predictor.saliency(scan), maps[scan.scan]
+                in_mni.save(mni_file, "mni")
+                on_scan.save(scan_file, "scanner")
+                cells.append(str(scan_file))
+            yield [str(scan.scan), *cells]
+    if errors := [scan.error.rstrip(".") for scan in scans if scan.error]:
+        raise ValueError(f"{len(errors):,} of {len(scans):,} scans have no prediction. {'; '.join(errors)}.")
+
+
+def _saliency_files(scans: list[Path], folder: Path) -> dict[Path, tuple[Path, Path]]:
+    """Names each scan's two maps after it, with a number in front if scans share a name."""
+    names = {scan: Path(scan.name.removesuffix(".gz")).stem for scan in scans}
+    if len(set(names.values())) < len(names):
+        names = {scan: f"{number}_{name}" for number, (scan, name) in enumerate(names.items(), start=1)}
+    files = {
+        scan: (folder / f"{name}_saliency_mni.nii.gz", folder / f"{name}_saliency.nii.gz")
+        for scan, name in names.items()
+    }
+    if taken := next((file for pair in files.values() for file in pair if file.exists()), None):
+        raise FileExistsError(f"{taken} exists. Choose another folder for --saliency.")
+    folder.mkdir(parents=True, exist_ok=True)
+    return files

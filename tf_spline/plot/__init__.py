@@ -4,17 +4,21 @@ Each function returns a new `matplotlib.figure.Figure`, and leaves pyplot alone:
 """
 
 from tf_spline.plot.filter_grids import basis, filters
+from tf_spline.plot.predictions import confusion_matrix, predicted_values, roc_curves
 from tf_spline.plot.scores import curves, geodesic_curve, mesh_errors
 from tf_spline.plot.splines import pooling, spline_kernels
 from tf_spline.plot.weight_bars import weights
 
 __all__ = [
     "basis",
+    "confusion_matrix",
     "curves",
     "filters",
     "geodesic_curve",
     "mesh_errors",
     "pooling",
+    "predicted_values",
+    "roc_curves",
     "spline_kernels",
     "weights",
 ]

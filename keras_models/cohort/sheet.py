@@ -1,0 +1,164 @@
+"""The cells of a CSV, TSV or xlsx file as text, under the row that names their columns."""
+
+import csv
+import dataclasses
+import io
+import re
+import unicodedata
+import warnings
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import charset_normalizer
+import openpyxl
+
+_SEPARATORS = "\t;,|"
+_MISSING = {"", "n/a", "na", "nan", "null", "#n/a"}
+_MOST_LISTED = 10
+
+
+class Row(NamedTuple):
+    line: int  # As an editor or a spreadsheet counts them.
+    cells: list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Sheet:
+    """A header, and the rows below it that are not empty. Each has a cell per column."""
+
+    header: list[str]
+    rows: list[Row]
+    separator: str | None  # A workbook has none.
+
+    def find(self, *names: str) -> int | None:
+        """The column with the first of these names that the header has, however it is spaced or cased."""
+        for name in names:
+            columns = [column for column, title in enumerate(self.header) if plain(title) == plain(name)]
+            if len(columns) > 1:
+                columns = [column for column in columns if self.header[column] == name] or columns
+            if len({tuple(self.cells(column)) for column in columns}) > 1:
+                raise ValueError(f"Several columns are named {name!r}, and they differ.")
+            if columns:
+                return columns[0]
+        return None
+
+    def require(self, *names: str, advice: str = "") -> int:
+        """Like `find`, but it is an error if there is no such column."""
+        if (column := self.find(*names)) is None:
+            wanted, present = " or ".join(map(repr, names)), listing(filter(None, self.header), most=50)
+            raise ValueError(f"No column is named {wanted}. The columns are: {present}. {advice}".strip())
+        return column
+
+    def cells(self, column: int) -> list[str]:
+        return [row.cells[column] for row in self.rows]
+
+
+def read_sheet(path: Path, wanted: Sequence[Sequence[str]]) -> Sheet:
+    """Reads the table whose header has most of the `wanted` columns, each given by its possible names.
+
+    That rule picks the separator or the worksheet, and passes over titles and notes above the header.
+    """
+    names = [set(map(plain, each)) for each in wanted]
+
+    def likeness(row: Row) -> int:
+        titles = set(map(plain, row.cells))
+        return sum(not titles.isdisjoint(each) for each in names)
+
+    def fitness(row: Row) -> tuple[int, int]:
+        """The first row with every column wins. Failing that, a wide one is likelier than a title."""
+        found = likeness(row)
+        return found, 0 if found == len(names) else sum(map(bool, row.cells))
+
+    text = None if path.suffix.lower() in (".xlsx", ".xlsm") else _text(path)
+    readings = _worksheets(path) if text is None else {each: _split(text, each) for each in _SEPARATORS}
+    headers = {key: max(rows, key=fitness) for key, rows in readings.items() if rows}
+    if not headers:
+        raise ValueError("It is empty.")
+    key = max(headers, key=lambda key: fitness(headers[key]))
+    header, width = headers[key], len(headers[key].cells)
+    complete = [key for key, header in headers.items() if likeness(header) == len(names)]
+    if not complete:  # The caller names the missing column, which would explain any other trouble.
+        return Sheet(header.cells, [], None)
+    rows = [row for row in readings[key] if row.line > header.line and row.cells != header.cells]
+    if text is not None:
+        _check_cells(text, key, rows, width)
+    elif len(complete) > 1:
+        raise ValueError(f"The worksheets {listing(complete)} all have the columns. Save one by itself.")
+    rows = [Row(line, (cells + [""] * width)[:width]) for line, cells in rows]
+    return Sheet(header.cells, rows, None if text is None else key)
+
+
+def folded(text: str) -> str:
+    """Without differences of case, or of how a system composes accents."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def plain(title: str) -> str:
+    """Makes `Subject ID`, `subject_id` and `SubjectID` the same."""
+    return re.sub(r"[\s_.-]+", "", folded(title))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
+def listing(items: Iterable[object], most: int = _MOST_LISTED) -> str:
+    """The first items, for a message."""
+    texts = list(map(str, items))
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def _text(path: Path) -> str:
+    decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
+    if decoded is None:
+        raise ValueError("It is neither text nor an .xlsx file. Save it as CSV, TSV or xlsx.")
+    return str(decoded)
+
+
+def _split(text: str, separator: str, strict: bool = False) -> list[Row]:
+    stream = io.StringIO(text, newline=None)
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=strict)
+    lines, start = [], 1
+    try:
+        for cells in reader:
+            lines.append((start, cells))
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"Line {start}: {error}. Is a quote left open?") from None
+    return _rows(lines)
+
+
+def _check_cells(text: str, separator: str, rows: list[Row], width: int) -> None:
+    """A stray quote would swallow rows, and a stray separator would shift cells into other columns."""
+    if any("\n" in cell for row in rows for cell in row.cells):
+        _split(text, separator, strict=True)
+    for line, cells in rows:
+        if any(cells[width:]):
+            raise ValueError(
+                f"Line {line} has {len(cells)} cells, but the header has {width}. "
+                f"A cell that holds {separator!r} needs quotes."
+            )
+
+
+def _worksheets(path: Path) -> dict[str, list[Row]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of styles and extensions, which do not matter here.
+            book = openpyxl.load_workbook(path, data_only=True)
+    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
+        raise ValueError(f"It is not a complete .xlsx file: {error}") from None
+    return {sheet.title: _rows(enumerate((map(_shown, row) for row in sheet.rows), 1)) for sheet in book}
+
+
+def _shown(cell: Any) -> str:
+    if cell.value is None:
+        return ""
+    if isinstance(cell.value, int) and re.fullmatch("00+", cell.number_format):  # The id 7, shown as 007.
+        return str(cell.value).zfill(len(cell.number_format))
+    return str(cell.value)
+
+
+def _rows(lines: Iterable[tuple[int, Iterable[str]]]) -> list[Row]:
+    rows = (Row(line, [cell.strip() for cell in cells]) for line, cells in lines)
+    return [row for row in rows if any(row.cells)]

@@ -1,0 +1,131 @@
+"""Classification or regression from brain scans, tested on people whom nothing was fitted to or chosen on."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from scipy.special import softmax
+
+from keras_models.cohort.cohort import Cohort, Record
+from keras_models.cohort.splits import Split
+from keras_models.datasets.volumes import VolumeStore, training_batches
+from keras_models.recipes import fitting, voxel_ridge
+from keras_models.rfnn_3d import cnn_3d, rfnn_3d
+
+_BUILDERS: dict[str, Callable[..., keras.Model]] = {"structured": rfnn_3d, "cnn": cnn_3d}
+_SETTLING_BATCHES = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    model: str = "structured"
+    epochs: int = 30
+    batch_size: int = 8
+    learning_rate: float = 0.005
+    weight_decay: float = 0.01
+
+
+class Validation(NamedTuple):
+    """The model, and for each row of `tested` what was predicted without its person."""
+
+    model: keras.Model
+    history: dict[str, list[float]]  # The mean of the folds'.
+    tested: Cohort
+    folds: np.ndarray  # From 1.
+    network: np.ndarray  # `[tests, classes]` probabilities, or `[tests, 1]` numbers.
+    linear: np.ndarray  # Likewise, but class scores are no probabilities.
+
+
+def train(
+    cohort: Cohort, store: VolumeStore, splits: Sequence[Split], recipe: Recipe, seed: int = 0
+) -> Validation:
+    """Trains a network and the linear control for each split. The model is the mean of the networks."""
+    _check_distinct(cohort, store)
+    gram = voxel_ridge.gram_matrix(store)
+    members, histories, network, linear = [], [], [], []
+    for number, split in enumerate(splits, start=1):
+        people = [len(cohort.take(rows).strata) for rows in split]
+        print(f"Fold {number}/{len(splits)}: {people[0]:,} people train, {people[1]:,} test.", flush=True)
+        linear.append(voxel_ridge.ridge_outputs(gram, cohort, split, seed))
+        member, history = _fit(cohort, store, split.train, recipe, seed + number, name=f"fold{number}")
+        network += [outputs(member, store[row], is_classifier=bool(cohort.classes)) for row in split.test]
+        members.append(member)
+        histories.append(history)
+
+    volumes = keras.Input((*store.shape, 1), name="volumes")
+    model = keras.Model(
+        volumes, keras.layers.Average()([member(volumes) for member in members]), name="folds"
+    )
+    history = {name: np.mean([each[name] for each in histories], axis=0).tolist() for name in histories[0]}
+    rows = np.concatenate([split.test for split in splits])
+    folds = np.repeat(np.arange(len(splits)) + 1, [len(split.test) for split in splits])
+    order = rows.argsort()
+    results = (each[order] for each in (folds, np.array(network), np.concatenate(linear)))
+    return Validation(model, history, cohort.take(rows[order]), *results)
+
+
+def outputs(model: keras.Model, volume: np.ndarray, is_classifier: bool) -> np.ndarray:
+    """One volume's class probabilities, or its number."""
+    values = model(volume[None, ..., None], training=False).numpy()[0].astype(np.float64)
+    if not np.isfinite(values).all():
+        raise ValueError("The model's output is not finite.")
+    return softmax(values) if is_classifier else values
+
+
+def _fit(
+    cohort: Cohort, store: VolumeStore, rows: np.ndarray, recipe: Recipe, seed: int, name: str
+) -> tuple[keras.Model, dict[str, list[float]]]:
+    """Returns a model of logits, or of numbers in the label's own unit, that has seen only `rows`."""
+    keras.utils.set_random_seed(seed)
+    train = cohort.take(rows)
+    targets, weights = train.targets, train.balanced_weights
+    model = _BUILDERS[recipe.model](len(cohort.classes) if cohort.classes else 1, (*store.shape, 1))
+    steps = math.ceil(len(rows) / recipe.batch_size)
+    optimizer = _optimizer(recipe, steps * recipe.epochs)
+    if cohort.classes:
+        fitting.compile_classifier(model, optimizer)
+        output = model.output
+    else:
+        mean = float(np.average(targets, weights=weights))
+        deviation = math.sqrt(np.average((targets - mean) ** 2, weights=weights)) or 1.0
+        targets = (targets - mean) / deviation
+        model.compile(optimizer, loss="huber")
+        output = keras.layers.Rescaling(deviation, offset=mean)(model.output)
+    batches = training_batches(store, rows, targets, weights, recipe.batch_size, seed)
+    progress = [fitting.SparseProgress(recipe.epochs)]
+    history = fitting.fit(model, batches, recipe.epochs, steps_per_epoch=steps, verbose=0, callbacks=progress)
+    _settle_statistics(model, batches.take(_SETTLING_BATCHES))
+    return keras.Model(model.input, output, name=name), history
+
+
+def _settle_statistics(model: keras.Model, batches: tf.data.Dataset) -> None:
+    """Gives batch normalisation the plain mean over `batches`, since its moving one lags a short training."""
+    layers = [layer for layer in model.layers if isinstance(layer, keras.layers.BatchNormalization)]
+    for seen, (volumes, _) in enumerate(batches):
+        for layer in layers:
+            layer.momentum = seen / (seen + 1)
+        model(volumes, training=True)
+
+
+def _optimizer(recipe: Recipe, steps: int) -> keras.Optimizer:
+    warmup = steps // 10
+    rate = keras.optimizers.schedules.CosineDecay(
+        0.0, steps - warmup, warmup_target=recipe.learning_rate, warmup_steps=warmup
+    )
+    return keras.optimizers.AdamW(rate, recipe.weight_decay)
+
+
+def _check_distinct(cohort: Cohort, store: VolumeStore) -> None:
+    """A copy of a scan under another id would get past a split by person."""
+    owners: dict[bytes, Record] = {}
+    for record, digest in zip(cohort.records, store.digests, strict=True):
+        first = owners.setdefault(digest, record)
+        if first.person != record.person:
+            raise ValueError(
+                f"{first.scan} and {record.scan} are the same image, but the table gives them to two people, "
+                f"{first.person} and {record.person}."
+            )

@@ -1,0 +1,222 @@
+"""`train mri` and `predict`, on small made-up volumes that need no registration."""
+
+import csv
+import dataclasses
+
+import keras
+import nibabel
+import numpy as np
+import pytest
+import tensorflow as tf
+from commands import predict, read_run, run
+from nibabel.affines import from_matvec
+from scipy.special import softmax
+from sklearn.linear_model import RidgeCV
+
+import tf_spline
+from keras_models import preprocessing, scan_prediction
+from keras_models.cohort.splits import plan_splits, stratified_folds
+from keras_models.cohort.table import read_cohort
+from keras_models.datasets.volumes import epoch_batches, stored_volumes, training_batches
+from keras_models.recipes import mri, voxel_ridge
+from keras_models.rfnn_3d import cnn_3d, rfnn_3d
+
+SETTINGS = preprocessing.Settings("rigid", voxel_size=8)
+SHIFT = np.array([16.0, -8.0, 24.0])  # From MNI space to the scanner's.
+LESION = (5, 13, 10)
+
+
+def write_cohort(folder):
+    """A quarter of 24 people are ill, with a bright cube. A block brightens with age. Four have two scans."""
+    rng, rows = np.random.default_rng(0), [["participant_id", "age", "dx", "set", "path"]]
+    for number, person in enumerate([*range(24), 0, 1, 2, 3]):
+        volume = np.pad(rng.normal(0.7, 0.03, np.subtract(SETTINGS.shape, 4)), 2)
+        age = 20 + 2.5 * (person * 7 % 24)
+        volume[9:17, 6:18, 6:14] += age / 30
+        if person % 4 == 0:
+            volume[tuple(slice(at - 2, at + 3) for at in LESION)] = 5
+        affine = from_matvec(np.eye(3), SHIFT) @ SETTINGS.affine
+        nibabel.save(nibabel.Nifti1Image(np.float32(volume), affine), folder / f"{number}.nii")
+        side = "test" if person >= 16 else "train"
+        rows.append([f"={person}", age, "CN" if person % 4 else "AD", side, f"{number}.nii"])
+    with (folder / "table.csv").open("w", newline="") as stream:
+        csv.writer(stream).writerows(rows)
+    return folder / "table.csv"
+
+
+def shift_only(scans, out, settings):
+    assert settings == SETTINGS
+    out.mkdir(exist_ok=True)
+    results = []
+    for number, scan in enumerate(scans):
+        if not scan.stat().st_size:
+            results.append(preprocessing.Result(scan, error=f"Cannot read {scan}"))
+            continue
+        array, files = nibabel.load(scan).get_fdata(), [out / f"{number}{end}.nii" for end in ("", "mask")]
+        for file, values in zip(files, (array, np.float32(array > 0)), strict=True):
+            nibabel.save(nibabel.Nifti1Image(values, settings.affine), file)
+        results.append(preprocessing.Result(scan, *files, scan, transform=from_matvec(np.eye(3), SHIFT)))
+    return results
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _without_registration():
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (preprocessing, scan_prediction):
+            patch.setattr(module, "preprocess_scans", shift_only)
+        yield
+
+
+def train(table, out, *options):
+    cache = table.parent / "cache"
+    return run("train", "mri", "--table", table, "--out", out, "--cache", cache, "--voxel-size", 8, *options)
+
+
+def read_predictions(folder):
+    with (folder / "predictions.csv").open(newline="") as stream:
+        return {name: np.array(cells) for name, *cells in zip(*csv.reader(stream), strict=True)}
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    return write_cohort(tmp_path_factory.mktemp("cohort"))
+
+
+@pytest.fixture(scope="module")
+def diagnosis(table):
+    assert train(table, table.parent / "dx", "--label", "DX", "--folds", 2) == 0
+    return table.parent / "dx"
+
+
+@pytest.fixture
+def store(table):
+    scans = [record.scan for record in read_cohort(table, "age").records]
+    with stored_volumes(scans, SETTINGS.shape, table.parent) as store:
+        yield store
+
+
+def test_folds_learn_a_rare_class_and_report_each_scans_own_fold(diagnosis):
+    metrics = read_run(diagnosis, "predictions.csv", "roc.png", "confusion.png")
+    assert (metrics["classes"], metrics["people"], metrics["scans"]) == (["CN", "AD"], 24, 28)
+    assert metrics["test_balanced_accuracy"] > 0.9 and metrics["linear"]["test_auc"] > 0.9
+
+    rows = read_predictions(diagnosis)
+    assert len(set(zip(rows["subject"], rows["fold"], strict=True))) == 24
+    assert all(subject.startswith("'=") for subject in rows["subject"])
+    right = rows["label"] == rows["prediction"]
+    assert np.average(right, weights=np.float64(rows["weight"])) == pytest.approx(metrics["test_accuracy"])
+
+    volumes = np.float32([tf_spline.io.read_volume(scan)[0] for scan in rows["scan"]])[..., None]
+    model = keras.saving.load_model(diagnosis / "model.keras")
+    logits = np.array([model.get_layer(f"fold{number}")(volumes) for number in (1, 2)])
+    own = softmax(logits[np.int64(rows["fold"]) - 1, np.arange(28)], axis=1)
+    np.testing.assert_allclose(np.float64(rows["probability_AD"]), own[:, 1], atol=1e-4)
+    served = tf.saved_model.load(str(diagnosis / "saved_model"))
+    np.testing.assert_allclose(served.serve(volumes), logits.mean(axis=0), atol=1e-4)
+
+
+def test_predict_writes_saliency_in_both_spaces_and_over_no_file(diagnosis, table, tmp_path, capsys):
+    scans = [table.parent / name for name in ("4.nii", "5.nii")]
+    rows = predict(diagnosis, *scans, "--saliency", tmp_path)
+    assert rows["prediction"] == ["AD", "CN"] and rows["saliency"][0] == str(tmp_path / "4_saliency.nii.gz")
+    scan, on_scan, in_mni = map(
+        nibabel.load, (scans[0], rows["saliency"][0], tmp_path / "4_saliency_mni.nii.gz")
+    )
+    np.testing.assert_array_equal(on_scan.affine, scan.affine)
+    np.testing.assert_array_equal(in_mni.affine, SETTINGS.affine)
+    np.testing.assert_allclose(on_scan.get_fdata(), in_mni.get_fdata(), atol=1e-6)
+    np.testing.assert_array_equal(in_mni.get_fdata() > 0, scan.get_fdata() > 0)
+    peak = np.unravel_index(in_mni.get_fdata().argmax(), SETTINGS.shape)
+    assert np.abs(np.subtract(peak, LESION)).max() <= 4
+
+    assert run("predict", diagnosis, scans[0], "--saliency", tmp_path) == 1
+    assert "4_saliency_mni.nii.gz exists" in capsys.readouterr().err
+
+
+def test_a_bad_scan_stops_no_other_prediction(diagnosis, table, tmp_path, capsys):
+    (tmp_path / "empty.nii").touch()
+    assert run("predict", diagnosis, tmp_path / "empty.nii", table.parent / "4.nii") == 1
+    out, err = capsys.readouterr()
+    assert "4.nii,AD," in out and "empty.nii" not in out and "1 of 2 scans" in err and "empty.nii" in err
+
+
+def test_regression_on_a_fixed_split_past_a_failed_scan(tmp_path, capsys):
+    table, options = write_cohort(tmp_path), ("--label", "age", "--split", "set")
+    (tmp_path / "7.nii").write_bytes(b"")
+    assert train(table, tmp_path / "run", *options) == 1
+    assert "7.nii. To train without" in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+    assert train(table, tmp_path / "run", *options, "--skip-failed") == 0
+    metrics = read_run(tmp_path / "run", "predictions.csv", "predictions.png")
+    assert metrics["left_out"] == {"a scan that failed preprocessing": [9]} and metrics["test_people"] == 8
+    assert metrics["test_mae"] < 6 and metrics["linear"]["test_mae"] < 3  # The mean age is off by 15.
+    rows = read_predictions(tmp_path / "run")
+    again = predict(tmp_path / "run", *rows["scan"])
+    np.testing.assert_allclose(np.float64(again["prediction"]), np.float64(rows["prediction"]), rtol=1e-4)
+
+
+def test_a_copy_of_a_scan_under_another_id_is_refused(tmp_path, capsys):
+    table = write_cohort(tmp_path)
+    (tmp_path / "20.nii").write_bytes((tmp_path / "5.nii").read_bytes())
+    assert train(table, tmp_path / "run", "--label", "age") == 1
+    assert "same image" in capsys.readouterr().err
+
+
+def test_test_people_have_no_say_in_either_model(table, tmp_path):
+    cohort = read_cohort(table, "age", split="set")
+    [split] = plan_splits(cohort, 5, 0)
+    nibabel.save(nibabel.Nifti1Image(np.full(SETTINGS.shape, 9, "f4"), np.eye(4)), tmp_path / "odd.nii")
+    others = [each._replace(label=500.0) if each.is_test else each for each in cohort.records]
+    others[split.test[-1]] = others[split.test[-1]]._replace(scan=tmp_path / "odd.nii")
+    results = []
+    for each in (cohort, dataclasses.replace(cohort, records=others)):
+        with stored_volumes([record.scan for record in each.records], SETTINGS.shape, tmp_path) as store:
+            results.append(mri.train(each, store, [split], mri.Recipe(epochs=2)))
+    for name in ("network", "linear"):
+        np.testing.assert_allclose(*(getattr(result, name)[:-1] for result in results), rtol=1e-5)
+
+
+@pytest.mark.parametrize("label", ["age", "dx"])
+def test_the_linear_control_is_ridge_regression_on_the_voxels(table, store, monkeypatch, label):
+    monkeypatch.setattr(voxel_ridge, "_BLOCK_BYTES", 2**19)
+    monkeypatch.setattr(voxel_ridge, "_PENALTIES", np.array([0.01, 1, 100]))
+    cohort = read_cohort(table, label)
+    split = plan_splits(cohort, 3, 0)[0]
+    train = cohort.take(split.train)
+    voxels = np.float64([store[row].ravel() for row in range(len(store))])
+    penalties = voxel_ridge._PENALTIES * voxels[split.train].var(axis=0).sum()
+    folds = stratified_folds(train, 4 if cohort.classes else 5, 0)
+    ridge = RidgeCV(penalties, cv=folds, scoring="neg_mean_squared_error")
+    ridge.fit(voxels[split.train], train.targets, sample_weight=train.balanced_weights)
+    found = voxel_ridge.ridge_outputs(voxel_ridge.gram_matrix(store), cohort, split, 0)
+    np.testing.assert_allclose(found[:, -1], ridge.predict(voxels[split.test]), atol=1e-6)
+
+
+def test_batches_are_balanced_by_class_and_by_person(table, rng):
+    cohort = read_cohort(table, "dx")
+    epochs = [epoch_batches(cohort.targets, cohort.balanced_weights, 8, rng) for _ in range(200)]
+    batches = np.concatenate(epochs)
+    assert (cohort.targets[batches].sum(axis=1) == 4).all()
+    shares = np.bincount(cohort.people[batches.ravel()]) / batches.size
+    np.testing.assert_allclose(shares, np.where(cohort.strata, 1 / 12, 1 / 36), rtol=0.1)
+
+
+def test_augmentation_shifts_and_brightens_but_never_mirrors(store):
+    volumes, _ = next(iter(training_batches(store, np.array([0]), np.zeros(1), np.ones(1), 8, seed=0)))
+    shifts = set()
+    for volume in volumes.numpy()[..., 0]:
+        shift = np.argwhere(volume)[0] - np.argwhere(store[0])[0]
+        gain = volume.max() / store[0].max()
+        np.testing.assert_allclose(volume, gain * np.roll(store[0], shift, (0, 1, 2)), rtol=1e-5)
+        shifts.add((*shift, gain))
+    assert len(shifts) == 8
+
+
+@pytest.mark.parametrize("builder", [rfnn_3d, cnn_3d])
+def test_the_last_stage_sees_the_whole_volume_at_any_voxel_size(builder):
+    for shape, stages in (((21, 26, 20), 2), ((84, 104, 80), 4), ((182, 218, 182), 5)):
+        model = builder(3, (*shape, 1))
+        assert model.output_shape == (None, 3)
+        assert max(model.get_layer(f"conv{stages}").output.shape[1:4]) == 5
+    with pytest.raises(ValueError, match="all known"):
+        builder(3, (None, None, None, 1))
