@@ -48,6 +48,33 @@ def assert_matches_finite_differences(function, arrays):
         assert_close(ours, theirs, 1e-7)
 
 
+def assert_second_order(function, arrays, wrap=lambda function: function):
+    """A nonlinear loss's Hessian, times a random direction, matches finite differences of its gradient."""
+    rng = np.random.default_rng(2)
+    directions = [tf.constant(rng.normal(size=np.shape(array))) for array in arrays]
+
+    def gradients(leaves):
+        with tf.GradientTape() as tape:
+            tape.watch(leaves)
+            loss = tf.reduce_sum(tf.sin(function(*leaves)))
+        return [tf.convert_to_tensor(gradient) for gradient in tape.gradient(loss, leaves)]
+
+    @wrap
+    def hessian_product(leaves):
+        with tf.GradientTape() as tape:
+            tape.watch(leaves)
+            first = gradients(leaves)
+        return tape.gradient(first, leaves, directions)
+
+    def moved(step):
+        return [tf.constant(a, "float64") + step * d for a, d in zip(arrays, directions, strict=True)]
+
+    for ours, *ends in zip(
+        hessian_product(moved(0)), gradients(moved(1e-6)), gradients(moved(-1e-6)), strict=True
+    ):
+        assert_close(tf.convert_to_tensor(ours), (ends[0] - ends[1]) / 2e-6, 1e-6)
+
+
 def run_python(*arguments, **options):
     """Runs a fresh interpreter in the project's root, and returns what it printed."""
     command = [sys.executable, *map(str, arguments)]

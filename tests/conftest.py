@@ -1,3 +1,4 @@
+import contextlib
 import os
 from pathlib import Path
 
@@ -5,6 +6,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+
+from tf_spline.ops import mode
 
 # The references are exact, so a GPU must not round to TF32 unless a test asks for it.
 tf.config.experimental.enable_tensor_float_32_execution(False)
@@ -15,6 +18,13 @@ for gpu in tf.config.list_physical_devices("GPU"):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["native", "portable"])
+def form(request):
+    """Runs a test once on the native ops, and once on their portable forms."""
+    with mode.portable_forms() if request.param == "portable" else contextlib.nullcontext():
+        yield request.param
 
 
 @pytest.fixture

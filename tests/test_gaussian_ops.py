@@ -35,7 +35,7 @@ def check_both_ops(rng, shape, filters, dtype="float64", watched=None, tolerance
 
 
 @pytest.mark.parametrize("sizes", [(40,), (19, 23), (9, 14, 11), (2, 1), (1, 3, 2)], ids=str)
-def test_every_term_is_scipys_gaussian_filter(rng, sizes):
+def test_every_term_is_scipys_gaussian_filter(form, rng, sizes):
     x, sigmas = rng.normal(size=(*sizes, 2)), (1.5, 0.8)
     responses = gaussian_basis(x[None], sigmas, order=4)[0].numpy().reshape(*sizes, -1, 2)
     terms = reference.terms(len(sizes), sigmas, 4)
@@ -50,7 +50,7 @@ def test_every_term_is_scipys_gaussian_filter(rng, sizes):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_random_cases_agree(seed):
+def test_random_cases_agree(form, seed):
     rng = np.random.default_rng(seed)
     rank, padding = seed % 3 + 1, rng.choice(["same", "valid", "full"])
     discrete = rng.random() < 0.3
@@ -113,7 +113,7 @@ def test_gradients_match_finite_differences(rng, sizes, strides, discretization)
 
 
 @pytest.mark.parametrize("sigma", [0.05, 0.5, 30])
-def test_the_discrete_basis_differentiates_polynomials_at_any_scale(sigma):
+def test_the_discrete_basis_differentiates_polynomials_at_any_scale(form, sigma):
     t = np.arange(-400.0, 401)
     for n in range(5):
         responses = gaussian_basis((t**n)[None, :, None], sigma, 4, truncate=12, discretization="discrete")
@@ -129,7 +129,7 @@ def test_the_discrete_basis_differentiates_polynomials_at_any_scale(sigma):
         ((2, 5, 5, 0), "same", (5, 5)),
     ],
 )
-def test_empty_inputs_give_zeros(shape, padding, sizes):
+def test_empty_inputs_give_zeros(form, shape, padding, sizes):
     x, kernel = np.ones(shape), np.ones((6, shape[-1], 3))
     fused = value_and_gradients(lambda *both: structured_conv(*both, 1, 2, padding=padding), [x, kernel])
     basis = value_and_gradients(lambda x: gaussian_basis(x, 1, 2, padding=padding), [x])
@@ -147,7 +147,7 @@ def test_bits_repeat_also_from_many_threads(rng):
         assert len({b"".join(a.tobytes() for a in arrays) for arrays in pool.map(run, range(6))}) == 1
 
 
-def test_gradient_through_a_function_of_unknown_sizes(rng):
+def test_gradient_through_a_function_of_unknown_sizes(form, rng):
     specs = [tf.TensorSpec((None, None, 9, 2), tf.float64), tf.TensorSpec((6, 2, 3), tf.float64)]
     traced = tf.function(lambda *both: structured_conv(*both, 1, 2, strides=2), input_signature=specs)
     assert traced.get_concrete_function().output_shapes.as_list() == [None, None, 5, 3]

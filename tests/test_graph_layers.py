@@ -99,7 +99,7 @@ def test_each_graph_gets_its_own_reference_result(kind, options):
 
 
 @pytest.mark.parametrize(("kind", "options"), [case for case in CASES if case[0] is not Degree])
-def test_gradients_match_finite_differences_and_are_finite_for_awkward_graphs(kind, options):
+def test_gradients_match_finite_differences_and_are_finite_for_awkward_graphs(form, kind, options):
     layer = kind(**options, dtype="float64")
     name, rng = layer.input_names[0], np.random.default_rng(1)
 
@@ -147,7 +147,7 @@ def test_polar_is_spherical_in_the_plane(rng):
 
 
 @pytest.mark.parametrize("size", [1e-30, 1, 1e30])
-def test_edges_along_the_axes_have_exact_angles_and_finite_gradients_at_any_size(size):
+def test_edges_along_the_axes_have_exact_angles_and_finite_gradients_at_any_size(form, size):
     positions = tf.constant(np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]) * size, tf.float32)
     with tf.GradientTape() as tape:
         tape.watch(positions)
@@ -193,7 +193,7 @@ def test_bad_values_are_named(kind, change, message, wrap):
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: Cartesian(max_value=0), "Received: 0"),
+        (lambda: Cartesian(max_value=0), "got 0"),
         (lambda: Cartesian(max_value=[1, np.nan]), "finite"),
         (lambda: Cartesian(max_value=1, local=True), "own scale"),
         (lambda: Cartesian([1, 2]).build([(5, 3), (4, 2), (1,)]), "3 axes"),

@@ -51,6 +51,6 @@ def test_narrower_instruction_sets_agree_on_many_threads(narrower):
 import pytest, sys, tf_spline
 print(tf_spline.ops.kernel_info()["cpu"])
 modules = "tests/test_spline_conv.py", "tests/test_gaussian_ops.py"
-sys.exit(pytest.main(["-k", "random_cases or special_shapes", *modules]))
+sys.exit(pytest.main(["-k", "random_cases and native or special_shapes", *modules]))
 """
     assert run_python("-c", script, env=os.environ | settings).split()[0] == narrower

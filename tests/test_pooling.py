@@ -30,7 +30,7 @@ def assert_same(actual, expected):
 
 
 @every_case
-def test_each_graph_gets_its_own_reference_result(kind, options, rng):
+def test_each_graph_gets_its_own_reference_result(form, kind, options, rng):
     layer = kind.from_config(kind(**options).get_config())
     all_ties = grid_graph((4, 5, 3), x=rng.normal(size=(60, 4)))
     graphs = [*awkward_graphs(), all_ties]
@@ -42,7 +42,7 @@ def test_each_graph_gets_its_own_reference_result(kind, options, rng):
 
 
 @pytest.mark.parametrize("largest", [100, 1500], ids=["grouped-in-bits", "grouped-by-counting"])
-def test_a_batch_that_is_shared_among_threads_with_a_seed_and_wide_ids(rng, largest):
+def test_a_batch_that_is_shared_among_threads_with_a_seed_and_wide_ids(form, rng, largest):
     graphs = [random_graph(rng, nodes, 9 * nodes) for nodes in [largest, *rng.integers(0, 90, 30)]]
     batch = one_batch(graphs)
     ids = (tf.cast(batch[name], tf.int64) for name in ("edges", "node_counts"))
@@ -50,7 +50,7 @@ def test_a_batch_that_is_shared_among_threads_with_a_seed_and_wide_ids(rng, larg
     assert_same(actual, pool_each(graphs, graclus_clusters, rounds=2, seed=2**31 - 5)[1:])
 
 
-def test_the_inference_order_is_the_one_that_stored_models_were_trained_for():
+def test_the_inference_order_is_the_one_that_stored_models_were_trained_for(form):
     # On a path with equal weights, the pairs show the order of the visits.
     path = grid_graph((16,), x=np.zeros((16, 1)))
     *_, cluster = apply(GraclusPool(), one_batch([path]))
@@ -98,7 +98,7 @@ def test_gradients_match_finite_differences(make, rng):
     assert_matches_finite_differences(down_and_up, [rng.normal(size=(2, 9, 2)), batch["positions"].numpy()])
 
 
-def test_a_nan_wins_its_cluster_and_a_tie_has_one_winner():
+def test_a_nan_wins_its_cluster_and_a_tie_has_one_winner(form):
     x = tf.constant([[1.0, np.nan, 2.0, -np.inf], [np.nan, 1.0, 2.0, -np.inf]])
     with tf.GradientTape() as tape:
         tape.watch(x)
@@ -128,14 +128,14 @@ def test_mixed_precision_leaves_positions_alone(kind, options, rng):
         ({"node_counts": [5, -1]}, r"non-negative.*\[5 -1\]"),
         ({"node_counts": np.array([2**63 - 1, 2**63 - 1, 6])}, "add up to the 4 nodes"),
         ({"positions": [[0.0], [np.nan], [0.0], [0.0]]}, r"positions\[1\] = \[nan\]"),
-        ({"x": [[0.0]]}, r"must have shape \[1\] \(one per node of x\), got \[4\]"),
+        ({"x": [[0.0]]}, r"must have shape \[1\] \(one per node of x\), got .4"),
     ],
 )
-def test_bad_values_are_named(make, change, message):
+def test_bad_values_are_named(form, make, change, message):
     batch = one_batch([grid_graph((2,), x=[[1], [2]])] * 2) | {
         name: tf.constant(v) for name, v in change.items()
     }
-    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=message):
         apply(make(), batch)
 
 
@@ -146,7 +146,7 @@ TWO_GRAPHS = [[0.0], [1.0], [2.0]], [[0, 1]], [2, 1]
     ("attempt", "message"),
     [
         (lambda: GraclusPool(0), "rounds must be a whole number of at least 1"),
-        (lambda: VoxelPool(-1), "Received: -1"),
+        (lambda: VoxelPool(-1), "size must be positive and finite, got -1"),
         (lambda: VoxelPool([1, 2]).build([(5, 1), (4, 2), (5, 3), (1,)]), "3 axes"),
         (lambda: Unpool()([np.ones((2, 1)), np.array([0, 2])]), r"\[0, 2\)\. Received cluster\[1\] = 2"),
         (lambda: graph_ops.coarsen(*TWO_GRAPHS, [0, 0, 0]), r"leaders\[2\] = 0"),

@@ -21,7 +21,7 @@ def dense_basis(pseudo, kernel_size, *options):
 @pytest.mark.parametrize(
     "grid", [((5,), (True,)), ((1, 2), (False, False)), ((4, 3, 6), (True, False, True))], ids=str
 )
-def test_basis_agrees(rng, grid, degree, dtype):
+def test_basis_agrees(form, rng, grid, degree, dtype):
     pseudo = rng.random((60, len(grid[0]))) + rng.integers(-2, 3, (60, 1)) * ~np.array(grid[1])
     assert_agree(
         lambda u: dense_basis(u, *grid, degree),
@@ -31,14 +31,14 @@ def test_basis_agrees(rng, grid, degree, dtype):
     )
 
 
-def test_dimension_zero_runs_fastest():
+def test_dimension_zero_runs_fastest(form):
     basis, weight_index = spline_basis([[0.125, 0.5]], kernel_size=(3, 4))
     assert weight_index.numpy().tolist() == [[3, 4, 6, 7]]
     assert basis.numpy().tolist() == [[0.375, 0.125, 0.375, 0.125]]
 
 
 @pytest.mark.parametrize("degree", [1, 2, 3])
-def test_the_ends_belong_to_the_outer_cells(degree):
+def test_the_ends_belong_to_the_outer_cells(form, degree):
     ends, inside = [[0], [1], [-9e-5], [1 + 9e-5]], [[1e-10], [1 - 1e-10]] * 2
     at_ends, within = (
         value_and_gradients(lambda u: dense_basis(u, (5,), True, degree), [u]) for u in (ends, inside)
@@ -47,7 +47,7 @@ def test_the_ends_belong_to_the_outer_cells(degree):
         assert_close(actual, expected, 1e-7)
 
 
-def test_a_closed_dimension_wraps_any_finite_value():
+def test_a_closed_dimension_wraps_any_finite_value(form):
     pseudo = tf.constant([[0.0], [1.0], [-1e-20], [3e38], [-3e38]])
     assert_close(dense_basis(pseudo, (4,), False), [[1, 0, 0, 0]] * 5, 1e-7)
 
@@ -60,7 +60,7 @@ def weighting_reference(weight_index):
 @pytest.mark.parametrize(
     ("edges", "taps", "channels"), [(1, 1, (1, 1)), (700, 3, (17, 33)), (90, 8, (140, 3))]
 )
-def test_weighting_agrees(rng, edges, taps, channels, dtype):
+def test_weighting_agrees(form, rng, edges, taps, channels, dtype):
     weight_index = rng.integers(0, 6, (edges, taps))
     arrays = [rng.normal(size=shape) for shape in [(edges, channels[0]), (6, *channels), (edges, taps)]]
     for watched in None, [0], [1], [2]:
@@ -75,7 +75,7 @@ def test_basis_then_weighting_match_finite_differences(rng):
     )
 
 
-def test_no_edges():
+def test_no_edges(form):
     arrays = [np.ones((0, 2)), np.ones((9, 2, 3)), np.ones((0, 2))]
     out, _, weight_grad, _ = value_and_gradients(
         lambda x, w, u: spline_weighting(x, w, *spline_basis(u, 3)), arrays

@@ -1,47 +1,18 @@
 """The fused op against the float64 reference."""
 
-import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import spline_reference
 import tensorflow as tf
 from checks import assert_agree, assert_close, assert_matches_finite_differences, value_and_gradients
+from spline_samples import AGGREGATIONS, Case
 
 from tf_spline.ops import spline_conv
 
-AGGREGATIONS = ["sum", "mean", "max"]
-
-
-class Case:
-    def __init__(self, rng, nodes=30, edges=120, channels=(5, 7), kernel_size=(4, 5), signals=(), **options):
-        self.options = {
-            "kernel_size": kernel_size,
-            "is_open_spline": [True] * len(kernel_size),
-            "degree": 1,
-            "aggregation": "sum",
-            "num_targets": nodes,
-        } | options
-        self.edges = rng.integers(0, (nodes, self.options["num_targets"]), (edges, 2))
-        # Away from the knots, where float32 may pick the next cell and so another one-sided slope.
-        pseudo = (rng.integers(0, 840, (edges, len(kernel_size))) + rng.uniform(0.1, 0.9, (edges, 1))) / 840
-        turns = rng.integers(-1, 2, pseudo.shape) * ~np.array(self.options["is_open_spline"])
-        weight = rng.normal(size=(math.prod(kernel_size), *channels))
-        self.arrays = [rng.normal(size=(*signals, nodes, channels[0])), weight, pseudo + turns]
-
-    def ours(self, x, weight, pseudo):
-        return spline_conv(x, self.edges, pseudo, weight, **self.options)
-
-    def reference(self, x, weight, pseudo):
-        return spline_reference.spline_conv(x, self.edges, pseudo, weight, **self.options)
-
-    def check(self, dtype="float64", **options):
-        assert_agree(self.ours, self.reference, self.arrays, dtype, **options)
-
 
 @pytest.mark.parametrize("seed", range(48))
-def test_random_cases_agree(seed):
+def test_random_cases_agree(form, seed):
     rng = np.random.default_rng(seed)
     dimensions, degree = rng.integers(1, 4), int(rng.integers(1, 4))
     is_open = rng.random(dimensions) < 0.6
@@ -108,7 +79,7 @@ def test_hub(rng, aggregation, end):
     "empty",
     [{"edges": 0}, {"edges": 0, "nodes": 0}, {"signals": (0,)}, {"channels": (0, 3)}, {"channels": (3, 0)}],
 )
-def test_empty_inputs_give_zeros(rng, aggregation, empty):
+def test_empty_inputs_give_zeros(form, rng, aggregation, empty):
     case = Case(rng, aggregation=aggregation, **empty)
     out, *gradients = value_and_gradients(case.ours, case.arrays)
     assert out.shape == (*case.arrays[0].shape[:-1], case.arrays[1].shape[-1])
@@ -117,7 +88,7 @@ def test_empty_inputs_give_zeros(rng, aggregation, empty):
 
 
 @pytest.mark.parametrize("aggregation", AGGREGATIONS)
-def test_a_nan_reaches_only_its_neighbours(rng, aggregation):
+def test_a_nan_reaches_only_its_neighbours(form, rng, aggregation):
     case = Case(rng, aggregation=aggregation)
     case.arrays[0][3] = np.nan
     reached = np.isin(np.arange(30), case.edges[case.edges[:, 0] == 3, 1])
@@ -159,7 +130,7 @@ def test_gradient_through_a_loop_and_jacobian(rng):
     assert_close(np.tensordot(tape.jacobian(out, x), x, 2), out, 1e-12)
 
 
-def test_static_shape_is_inferred():
+def test_static_shape_is_inferred(form):
     specs = [tf.TensorSpec((4, 9, 3)), tf.TensorSpec((None, 2), tf.int32), tf.TensorSpec((None, 2))]
     for num_targets, rows in (None, 9), (6, 6):
         conv = tf.function(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tf_spline.ops import spline_basis, spline_conv, spline_weighting
+from tf_spline.ops import mode, spline_basis, spline_conv, spline_weighting
 from tf_spline.ops.library import native
 
 REFUSALS = (ValueError, TypeError, tf.errors.InvalidArgumentError)
@@ -76,6 +76,18 @@ def test_bad_convolutions(changes, message):
     ):
         with pytest.raises(REFUSALS, match=message):
             call()
+
+
+@pytest.mark.parametrize(
+    "changes", [changes for changes, _ in BAD_CONVOLUTIONS], ids=[m for _, m in BAD_CONVOLUTIONS]
+)
+def test_the_portable_form_refuses_them_too(changes):
+    named = "edges|pseudo|x |weight|num_targets|kernel_size|is_open_spline|degree|aggregation"
+    with (
+        mode.portable_forms(),
+        pytest.raises(REFUSALS, match=f"({named}).*(must|too large|Received|has)|Received edges"),
+    ):
+        spline_conv(**TENSORS | GRID | changes)
 
 
 def test_a_plan_of_another_graph_is_not_used():

@@ -2,6 +2,7 @@
 
 from tf_spline import data, io, layers, metrics, ops, plot
 from tf_spline.data import Graph
+from tf_spline.export import export_portable
 
 __version__ = "0.1.0"
-__all__ = ["Graph", "data", "io", "layers", "metrics", "ops", "plot"]
+__all__ = ["Graph", "data", "export_portable", "io", "layers", "metrics", "ops", "plot"]

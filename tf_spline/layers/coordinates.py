@@ -6,7 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_spline.layers.graph_layer import GraphLayer, Shape, check_axes, edge_ends, graph_of_nodes, lengths
+from tf_spline.layers.graph_layer import GraphLayer, Shape, check_axes, lengths
+from tf_spline.ops import arguments
+from tf_spline.ops.batch import checked_edges, graph_of_nodes
 from tf_spline.ops.graph import edge_offsets
 
 
@@ -110,20 +112,17 @@ class Degree(_Coordinates):
 
     def __init__(self, of: str = "source", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if of not in ("source", "target"):
-            raise ValueError(f'`of` must be "source" or "target". Received: {of!r}')
-        self.of = of
+        self.of = arguments.one_of("of", of, ("source", "target"))
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         edges, node_counts = inputs
         node_graphs = graph_of_nodes(node_counts)
-        sources, targets = edge_ends(edges, node_graphs)
-        nodes = sources if self.of == "source" else targets
+        nodes = checked_edges(edges, node_graphs)[:, 0 if self.of == "source" else 1]
         ones = tf.ones_like(nodes, self.full_dtype)
         degrees = tf.math.unsorted_segment_sum(ones, nodes, tf.size(node_graphs))
         largest = tf.math.unsorted_segment_max(degrees, node_graphs, tf.size(node_counts))
         relative = tf.math.divide_no_nan(degrees, tf.gather(largest, node_graphs))
-        return tf.gather(relative, nodes)[:, None]
+        return tf.expand_dims(tf.gather(relative, nodes), 1)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return (input_shape[0][0], 1)

@@ -5,17 +5,23 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_spline.ops import guards
+
 Shape = tuple[int | None, ...]
 
 
 class FullPrecisionLayer(keras.layers.Layer):
-    """A layer that keeps coordinates and sums in float32 or float64 under any policy, outside XLA."""
+    """A layer that keeps coordinates and sums in float32 or float64 under any policy."""
 
     def __init__(self, **kwargs: Any) -> None:
         # Half precision would merge nearby positions and overflow sums, so each layer casts for itself.
         super().__init__(**(kwargs | {"autocast": False}))
-        # XLA has no kernels for the native ops, would compile anew for every graph size, and drops checks.
+        # Keras must not turn to XLA by itself, where the ops are slower and errors become NaN.
         self.supports_jit = False
+
+    @guards.nan_if_invalid
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(*args, **kwargs)
 
     @property
     def full_dtype(self) -> str:

@@ -6,7 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_spline.layers.graph_layer import GraphLayer, Shape, graph_of_nodes
+from tf_spline.layers.graph_layer import GraphLayer, Shape
+from tf_spline.ops import arguments
+from tf_spline.ops.batch import graph_of_nodes
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -33,9 +35,7 @@ class GlobalGraphPool(GraphLayer):
 
     def __init__(self, reduction: str = "mean", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if reduction not in ("mean", "max", "sum"):
-            raise ValueError(f'`reduction` must be "mean", "max" or "sum". Received: {reduction!r}')
-        self.reduction = reduction
+        self.reduction = arguments.one_of("reduction", reduction, ("mean", "max", "sum"))
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         x, node_counts = inputs

@@ -7,8 +7,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_spline.layers.graph_layer import GraphLayer, Shape, check_axes, graph_of_nodes, lengths, require
-from tf_spline.ops import arguments, graph
+from tf_spline.layers.graph_layer import GraphLayer, Shape, check_axes, lengths
+from tf_spline.ops import arguments, graph, guards
+from tf_spline.ops.batch import graph_of_nodes
 
 
 class _ClusterPool(GraphLayer, abc.ABC):
@@ -122,7 +123,8 @@ class VoxelPool(_ClusterPool):
     ) -> graph.Coarse:
         # Unlike `/`, this is not rewritten as a product, which would move nodes that lie on a border.
         cells = tf.math.floordiv(tf.stop_gradient(positions), tf.constant(self.size, positions.dtype))
-        ids, num_nodes = graph_of_nodes(node_counts, positions), tf.shape(positions, tf.int64)[0]
+        ids = tf.cast(graph_of_nodes(node_counts, positions), tf.int64)
+        num_nodes = tf.size(ids, tf.int64)
         # Numbering anew after each axis keeps the keys below N * N, however far apart the cells are.
         for along_axis in tf.unstack(cells, axis=1):
             ids = tf.unique(ids * num_nodes + tf.unique(along_axis, tf.int64).idx, tf.int64).idx
@@ -154,22 +156,7 @@ class Unpool(GraphLayer):
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         x, cluster = tf.cast(inputs[0], self.full_dtype), arguments.as_indices("`cluster`", inputs[1])
-        count = tf.shape(x, cluster.dtype)[-2]
-        is_bad = (cluster < 0) | (cluster >= count)
-
-        def describe() -> list:
-            node = tf.where(is_bad)[0, 0]
-            return [
-                "`cluster` must be in [0, ",
-                count,
-                "). Received cluster[",
-                node,
-                "] = ",
-                cluster[node],
-                ".",
-            ]
-
-        cluster = require(~tf.reduce_any(is_bad), describe, cluster)
+        cluster = guards.require_ids("`cluster`", "cluster", cluster, tf.shape(x)[-2])
         # A gather's gradient is sparse. This has it summed over each cluster before it is rounded.
         x = tf.reshape(x, tf.shape(x))
         return tf.cast(tf.gather(x, cluster, axis=x.shape.rank - 2), self.compute_dtype)

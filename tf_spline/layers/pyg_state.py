@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from tf_spline.ops.spline import Grid
+from tf_spline.ops.spline_grid import Grid
 
 
 def load_pyg_state(

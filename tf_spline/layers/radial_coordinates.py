@@ -30,7 +30,9 @@ class _Radial(OffsetCoordinates):
         offsets, groups = self.scaled_offsets(inputs)
         radii = _length(offsets)
         if self.max_value is None:
-            longest = tf.math.unsorted_segment_max(radii, groups, tf.maximum(tf.reduce_max(groups), 0) + 1)
+            positions, _, node_counts = inputs
+            count = tf.shape(positions if self.local else node_counts)[0]
+            longest = tf.math.unsorted_segment_max(radii, groups, count)
             radii = tf.math.divide_no_nan(radii, tf.gather(longest, groups))
         else:
             radii = tf.minimum(radii, 1.0)

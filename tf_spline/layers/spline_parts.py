@@ -12,7 +12,7 @@ from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 from tf_spline.layers.graph_layer import GraphLayer
 from tf_spline.layers.weight_options import WeightOptions, fan_in_uniform
 from tf_spline.ops import arguments
-from tf_spline.ops.spline import Grid
+from tf_spline.ops.spline_grid import Grid
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")

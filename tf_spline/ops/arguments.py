@@ -1,4 +1,4 @@
-"""What the op wrappers share: reading arguments, and passing them on to gradient ops."""
+"""Reading and checking the arguments of ops and layers."""
 
 import numbers
 from collections.abc import Sequence
@@ -63,17 +63,3 @@ def as_indices(name: str, value: Any) -> tf.Tensor:
     if tensor.dtype not in (tf.int32, tf.int64):
         raise TypeError(f"{name} must be int32 or int64, got {tensor.dtype.name}")
     return tensor
-
-
-def attributes(op: tf.Operation, *names: str) -> dict[str, Any]:
-    return {name: op.get_attr(name) for name in names}
-
-
-def needed_gradients(op: tf.Operation, *inputs: int) -> list[bool]:
-    """Whether each of these inputs' gradients is wanted. Only a tape says which it can do without."""
-    skipped = getattr(op, "skip_input_indices", None) or ()
-    return [index not in skipped for index in inputs]
-
-
-def only_needed(gradients: Sequence[tf.Tensor], needed: Sequence[bool]) -> list[tf.Tensor | None]:
-    return [gradient if wanted else None for gradient, wanted in zip(gradients, needed, strict=True)]

@@ -1,67 +1,17 @@
-"""B-spline kernels on graphs (Fey, Lenssen, Weichert and Müller, CVPR 2018), and their gradients."""
+"""B-spline kernels on graphs (Fey, Lenssen, Weichert and Müller, CVPR 2018)."""
 
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from tf_spline.ops import arguments
+from tf_spline.ops import arguments, mode
 from tf_spline.ops.library import native
+from tf_spline.ops.portable import spline as portable
+from tf_spline.ops.portable import spline_basis as portable_basis
+from tf_spline.ops.spline_grid import Grid
 
 AGGREGATIONS = ("sum", "mean", "max")
-MAX_DIMENSIONS = 8
-MAX_WEIGHTS = 2**24
-
-
-class Grid(NamedTuple):
-    """A kernel's control points, under the names of the ops' attributes."""
-
-    kernel_size: tuple[int, ...]
-    is_open_spline: tuple[bool, ...]
-    degree: int
-
-    @staticmethod
-    def of(kernel_size: Any, is_open_spline: Any, degree: int, pseudo_shape: Sequence[int | None]) -> "Grid":
-        """The grid for these pseudo-coordinates. Single values hold for each of their dimensions."""
-        if tf.TensorShape(pseudo_shape).rank not in (None, 2):
-            raise ValueError(f"pseudo must have shape [edges, dimensions], got {list(pseudo_shape)}")
-        width = tf.TensorShape(pseudo_shape).with_rank(2)[1]
-        if not np.ndim(kernel_size) and not np.ndim(is_open_spline):
-            if width is None:
-                raise ValueError("pseudo's width is unknown, so give kernel_size as one value per dimension")
-            kernel_size = [kernel_size] * width
-        grid = Grid.check(kernel_size, is_open_spline, degree)
-        if width not in (None, len(grid.kernel_size)):
-            raise ValueError(f"pseudo has {width} columns, but kernel_size {grid.kernel_size} needs one each")
-        return grid
-
-    @staticmethod
-    def check(kernel_size: Any, is_open_spline: Any, degree: int) -> "Grid":
-        """The grid with as many dimensions as the arguments list, or with one."""
-        dimensions = int(np.size(kernel_size if np.ndim(kernel_size) else is_open_spline))
-        if not 1 <= dimensions <= MAX_DIMENSIONS:
-            raise ValueError(
-                f"kernel_size and pseudo must have 1 to {MAX_DIMENSIONS} dimensions, got {dimensions}"
-            )
-        degree = arguments.one_of("degree", arguments.whole_number("degree", degree, 1), (1, 2, 3))
-        is_open = tuple(map(bool, arguments.per_axis("is_open_spline", is_open_spline, dimensions)))
-        sizes = arguments.per_axis("kernel_size", kernel_size, dimensions)
-        for size, opened in zip(sizes, is_open, strict=True):
-            name = f"kernel_size of an open spline of degree {degree}" if opened else "kernel_size"
-            arguments.whole_number(name, size, degree + 1 if opened else 1)
-        if math.prod(sizes) > MAX_WEIGHTS:
-            raise ValueError(f"kernel_size {sizes} is too large: its product may be at most {MAX_WEIGHTS}")
-        return Grid(sizes, is_open, degree)
-
-    @property
-    def weights(self) -> int:
-        return math.prod(self.kernel_size)
-
-    @property
-    def taps(self) -> int:
-        return (self.degree + 1) ** len(self.kernel_size)
 
 
 def spline_basis(
@@ -87,6 +37,8 @@ def spline_basis(
     """
     pseudo = arguments.as_floats(pseudo)
     grid = Grid.of(kernel_size, is_open_spline, degree, pseudo.shape)
+    if mode.is_portable():
+        return portable_basis.spline_basis(pseudo, grid)
     basis, weight_index = native.tf_spline_basis(pseudo, **grid._asdict())
     return basis, weight_index
 
@@ -108,7 +60,8 @@ def spline_weighting(x: tf.Tensor, weight: tf.Tensor, basis: tf.Tensor, weight_i
     """
     x = arguments.as_features(x)
     weight, basis = arguments.as_floats(weight, x), arguments.as_floats(basis, x)
-    return native.tf_spline_weighting(x, weight, basis, arguments.as_indices("weight_index", weight_index))
+    weighting = portable.spline_weighting if mode.is_portable() else native.tf_spline_weighting
+    return weighting(x, weight, basis, arguments.as_indices("weight_index", weight_index))
 
 
 def spline_conv(
@@ -143,38 +96,27 @@ def spline_conv(
     x, edges = arguments.as_features(x), arguments.as_indices("edges", edges)
     pseudo, weight = arguments.as_floats(pseudo, x), arguments.as_floats(weight, x)
     arguments.one_of("aggregation", aggregation, AGGREGATIONS)
-    grid = Grid.of(kernel_size, is_open_spline, degree, pseudo.shape)._asdict()
+    grid = Grid.of(kernel_size, is_open_spline, degree, pseudo.shape)
     if x.shape.rank not in (None, 2, 3):
         raise ValueError(f"x must have shape [nodes, channels] or [signals, nodes, channels], got {x.shape}")
     if num_targets is None:
         known = x.shape[-2] if x.shape.rank else None
         num_targets = tf.shape(x)[-2] if known is None else known
     targets = arguments.as_indices("num_targets", num_targets)
-    # The plan depends on the graph alone, so TensorFlow merges those of all layers on one graph.
-    plan = native.tf_spline_plan(edges, pseudo, **grid)
-    return native.tf_spline_conv(x, weight, edges, pseudo, targets, plan, aggregation=aggregation, **grid).out
+    if mode.is_portable():
+        return portable.spline_conv(x, edges, pseudo, weight, grid, aggregation, targets)
+    graph = edges, pseudo, targets, _plan(edges, pseudo, grid)
+    return native.tf_spline_conv(x, weight, *graph, aggregation=aggregation, **grid._asdict()).out
 
 
-tf.no_gradient("TfSplinePlan")
+def _plan(edges: tf.Tensor, pseudo: tf.Tensor, grid: Grid) -> tf.Tensor:
+    """The plan depends on the graph alone, so TensorFlow merges those of all layers on one graph."""
+    plan = native.tf_spline_plan(edges, pseudo, **grid._asdict())
+    if not tf.executing_eagerly():
+        plan.op.pfor_converter = _no_plan
+    return plan
 
 
-@tf.RegisterGradient("TfSplineBasis")
-def _basis_gradient(op: tf.Operation, basis_grad: tf.Tensor, _: None) -> tf.Tensor:
-    return native.tf_spline_basis_grad(op.inputs[0], basis_grad, **arguments.attributes(op, *Grid._fields))
-
-
-@tf.RegisterGradient("TfSplineWeighting")
-def _weighting_gradient(op: tf.Operation, out_grad: tf.Tensor) -> list[tf.Tensor | None]:
-    needed = arguments.needed_gradients(op, 0, 1, 2)
-    gradients = native.tf_spline_weighting_grad(*op.inputs, out_grad, needed=needed)
-    return [*arguments.only_needed(gradients, needed), None]
-
-
-@tf.RegisterGradient("TfSplineConv")
-def _conv_gradient(op: tf.Operation, out_grad: tf.Tensor, _: None) -> list[tf.Tensor | None]:
-    inputs = (*op.inputs, op.outputs[1], out_grad)
-    attributes = arguments.attributes(op, *Grid._fields, "aggregation")
-    *needed, needs_pseudo = arguments.needed_gradients(op, 0, 1, 3)
-    gradients = native.tf_spline_conv_grad(*inputs, needed=needed, **attributes)
-    pseudo_grad = native.tf_spline_conv_pseudo_grad(*inputs, **attributes) if needs_pseudo else None
-    return [*arguments.only_needed(gradients, needed), None, pseudo_grad, None, None]
+def _no_plan(call: Any) -> Any:
+    """`tf.vectorized_map` cannot stack the plans of several graphs. A convolution can make its own."""
+    return call.input(0)._replace(t=tf.raw_ops.OptionalNone(), is_stacked=False)

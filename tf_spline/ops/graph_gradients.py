@@ -1,0 +1,52 @@
+"""Registers the gradients of the graph ops. All but one are stock ops, which have gradients of their own."""
+
+import tensorflow as tf
+
+from tf_spline.ops.derivatives import Gradients
+from tf_spline.ops.library import native
+from tf_spline.ops.portable import segments
+
+
+@tf.RegisterGradient("TfSplineEdgeOffsets")
+def _offsets_gradient(op: tf.Operation, gradient: tf.Tensor, scales_grad: tf.Tensor, _: None) -> Gradients:
+    (positions, edges, _counts), (offsets, scales, groups) = op.inputs, op.outputs
+    gradient = tf.convert_to_tensor(gradient)
+    if op.get_attr("scope") != b"unscaled":
+        # The components that set a scale came out as 1 or -1. They share its gradient equally.
+        extremes = tf.stop_gradient(tf.where(tf.abs(offsets) == 1, offsets, 0.0))
+        ties = _sum_by(tf.reduce_sum(extremes**2, axis=1), groups)
+        # Only this function uses `scales`, so they get a gradient when it is differentiated in turn.
+        through_scale = _sum_by(tf.reduce_sum(gradient * offsets, axis=1) - scales * scales_grad, groups)
+        gradient = (gradient - extremes * tf.math.divide_no_nan(through_scale, ties)[:, None]) / scales[
+            :, None
+        ]
+    sources, targets = (
+        tf.math.unsorted_segment_sum(gradient, edges[:, end], tf.shape(positions)[0]) for end in (0, 1)
+    )
+    return [sources - targets, None, None]
+
+
+@tf.RegisterGradient("TfSplineGraclus")
+@tf.RegisterGradient("TfSplineCoarsen")
+def _coarse_gradient(op: tf.Operation, _edges: None, positions_grad: tf.Tensor, *_: None) -> Gradients:
+    cluster, gradient = op.outputs[3], tf.convert_to_tensor(positions_grad)
+    sizes = _sum_by(tf.ones_like(cluster, gradient.dtype), cluster)
+    return [tf.gather(gradient, cluster) / sizes[:, None], None, None, None]
+
+
+@tf.RegisterGradient("TfSplineClusterMax")
+def _max_gradient(op: tf.Operation, gradient: tf.Tensor, _: None) -> Gradients:
+    return [native.tf_spline_cluster_max_grad(gradient, op.inputs[1], op.outputs[1]), None, None]
+
+
+@tf.RegisterGradient("TfSplineClusterMaxGrad")
+def _max_second_order(op: tf.Operation, direction: tf.Tensor) -> Gradients:
+    out_grad, cluster, winners = op.inputs
+    chosen = segments.at_winners(segments.rows_first(direction), cluster, segments.rows_first(winners))
+    return [segments.laid_out_like(out_grad, chosen), None, None]
+
+
+def _sum_by(values: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+    """Gives each value the sum of those with its id."""
+    count = tf.maximum(tf.reduce_max(ids), 0) + 1
+    return tf.gather(tf.math.unsorted_segment_sum(values, ids, count), ids)

@@ -1,0 +1,138 @@
+"""Gaussian-derivative filtering, one axis at a time, with the partial results shared between terms.
+
+A line filter is a product with a band matrix, which every runtime does well; XLA's depthwise convolution is
+far slower on a CPU. A long axis is cut into overlapping windows, so that the cost stays linear in its length.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_spline.ops import arguments, guards
+from tf_spline.ops.derivatives import tangent_of
+from tf_spline.ops.gaussian_bank import MAX_RADIUS, derivative_orders
+from tf_spline.ops.guards import Size, sizes
+from tf_spline.ops.portable.gaussian_taps import discrete_taps, sampled_taps
+
+_LONGEST_WHOLE_AXIS = 128
+_LEAST_TILE = 16  # voxels
+
+
+class _Axis(NamedTuple):
+    """The filter for coarse position `o` is centred on fine position `o * stride + offset`."""
+
+    fine: Size
+    coarse: Size
+    stride: int
+    offset: Size
+
+    @staticmethod
+    def of(size: Size, stride: int, radius: int, padding: str) -> "_Axis":
+        growth = {"same": 0, "valid": -2 * radius, "full": 2 * radius}[padding]
+        coarse = (size + growth - 1) // stride + 1
+        if padding != "same":
+            return _Axis(size, coarse, stride, -growth // 2)
+        return _Axis(
+            size, coarse, stride, radius - tf.maximum((coarse - 1) * stride + 2 * radius + 1 - size, 0) // 2
+        )
+
+
+@guards.nan_if_invalid
+def apply_bank(
+    x: tf.Tensor,
+    sigma: tf.Tensor,
+    kernel: tf.Tensor | None = None,
+    *,
+    order: int,
+    radius: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    discretization: str,
+    smooth_every_scale: bool,
+    slope_axis: int = -1,
+    sigma_bound: float = MAX_RADIUS,
+) -> tf.Tensor:
+    """The inputs and attributes are those of the native ops, and a bound on `sigma`, in voxels."""
+    rank = len(strides)
+    radii = np.reshape(radius, (-1, rank))
+    terms = derivative_orders(rank, order, len(radii), smooth_every_scale)
+    dtype, x = x.dtype, arguments.as_floats(x, like=x)
+    x = guards.require_shape("x", x, [None] * (rank + 2), "batch, spatial axes, channels")
+    if padding == "valid":
+        x = _require_support(x, (2 * radii.max(0) + 1).tolist())
+    images, *lengths, channels = sizes(x)
+    axes = [_Axis.of(*each, padding) for each in zip(lengths, strides, radii.max(0).tolist(), strict=True)]
+    pixels = [images, *(axis.coarse for axis in axes)]
+    make = (
+        functools.partial(discrete_taps, bound=sigma_bound) if discretization == "discrete" else sampled_taps
+    )
+
+    def responses(scale: int) -> list[tf.Tensor]:
+        """Each is `[pixels, channels]`."""
+        partial: dict[tuple[int, ...], tf.Tensor] = {(): x}  # by the orders along the axes done so far
+        for a in reversed(range(rank)):  # The last axis makes the narrowest products, and now the fewest.
+            line = functools.partial(make, radius=int(radii[scale, a]), order=order)
+            at = sigma[scale, a]
+            taps = tangent_of(line, at, tf.ones_like(at)) if a == slope_axis else line(at)
+            apply = _line_filters(tf.cast(taps, x.dtype), axes[a])
+            shape = (math.prod([images, *lengths[:a]]), lengths[a], math.prod([*pixels[a + 2 :], channels]))
+            partial = {
+                (n, *done): filtered
+                for done, image in partial.items()
+                for n, filtered in enumerate(apply(tf.reshape(image, shape), order + 1 - sum(done)))
+            }
+        return [tf.reshape(partial[each], (math.prod(pixels), channels)) for s, each in terms if s == scale]
+
+    by_scale = [responses(scale) for scale in sorted({scale for scale, _ in terms})]
+    if kernel is None:
+        out = tf.reshape(tf.concat(tf.nest.flatten(by_scale), 1), (*pixels, len(terms) * channels))
+        return tf.cast(out, dtype)
+    meaning = "terms, channels of x, output channels"
+    kernel = guards.require_shape("kernel", kernel, [len(terms), channels, None], meaning)
+    filters = sizes(kernel)[2]
+    products = [
+        tf.concat(group, 1) @ tf.reshape(part, (len(group) * channels, filters))
+        for group, part in zip(by_scale, tf.split(kernel, list(map(len, by_scale))), strict=True)
+    ]
+    return tf.cast(tf.reshape(tf.add_n(products), (*pixels, filters)), dtype)
+
+
+def _require_support(x: tf.Tensor, support: list[int]) -> tf.Tensor:
+    lengths = sizes(x)[1:-1]
+    text = f'padding "valid" leaves an empty output: the filters\' support is {support}, but x has sizes '
+    if any(size is not None and size < least for size, least in zip(x.shape[1:-1], support, strict=True)):
+        raise ValueError(f"{text}{x.shape[1:-1]}")
+    return guards.require(tf.reduce_all(tf.stack(lengths) >= support), lambda: [text, tf.stack(lengths)], x)
+
+
+def _line_filters(taps: tf.Tensor, axis: _Axis) -> Callable[[tf.Tensor, int], list[tf.Tensor]]:
+    """Returns a function that filters the middle axis of `[before, fine, after]` with the lowest orders."""
+    radius = taps.shape[1] // 2
+    if isinstance(axis.fine, int) and axis.fine <= _LONGEST_WHOLE_AXIS:
+        whole = _bands(taps, tf.range(axis.coarse) * axis.stride + axis.offset, axis.fine)
+        return lambda x, orders: [tf.matmul(band, x) for band in whole[:orders]]
+
+    tile = math.ceil(max(_LEAST_TILE, 2 * radius) / axis.stride)
+    tiles, width = (axis.coarse + tile - 1) // tile, (tile - 1) * axis.stride + 2 * radius + 1
+    bands = _bands(taps, tf.range(tile) * axis.stride + radius, width)
+    places = tf.expand_dims(tf.range(tiles) * tile * axis.stride + axis.offset - radius, 1) + tf.range(width)
+    places = tf.where((places >= 0) & (places < axis.fine), places, axis.fine)  # where a zero will be added
+
+    def apply(x: tf.Tensor, orders: int) -> list[tf.Tensor]:
+        before, _, after = sizes(x)
+        windows = tf.gather(tf.pad(x, [(0, 0), (0, 1), (0, 0)]), places, axis=1)
+        shape = (before, tiles * tile, after)
+        return [tf.reshape(tf.matmul(band, windows), shape)[:, : axis.coarse] for band in bands[:orders]]
+
+    return apply
+
+
+def _bands(taps: tf.Tensor, centres: tf.Tensor, width: int) -> list[tf.Tensor]:
+    """For each order, the matrix `[centres, width]` whose rows hold its taps around those centres."""
+    reach = taps.shape[1] // 2 + 1
+    distances = tf.clip_by_value(tf.range(width) - tf.expand_dims(centres, 1), -reach, reach)
+    return tf.unstack(tf.gather(tf.pad(taps, [(0, 0), (1, 1)]), distances + reach, axis=1))

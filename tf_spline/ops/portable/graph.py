@@ -1,0 +1,166 @@
+"""Edge offsets, coarsening and Graclus. Stored models depend on their clusters, so those equal the native
+ones exactly: every sum that decides a cluster is taken in the precision and order of cc/graph."""
+
+import tensorflow as tf
+
+from tf_spline.ops import batch, guards, mode
+from tf_spline.ops.guards import sizes
+from tf_spline.ops.portable import segments
+
+_ABOVE_ANY_WEIGHT = 2.0**200
+
+
+@guards.nan_if_invalid
+def edge_offsets(
+    positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, scope: str
+) -> tuple[tf.Tensor, tf.Tensor]:
+    positions, sources, targets, node_graphs = _checked(positions, edges, node_counts)
+    positions = tf.reshape(positions, sizes(positions))  # This makes the gathers' sparse gradients dense.
+    offsets = tf.gather(positions, sources) - tf.gather(positions, targets)
+    groups = tf.gather(node_graphs, targets) if scope == "graph" else targets
+    if scope == "unscaled":
+        return offsets, groups
+    # With all components in one list, those that tie for the largest share its gradient equally.
+    largest = tf.math.unsorted_segment_max(
+        tf.reshape(tf.abs(offsets), [-1]),
+        tf.reshape(tf.broadcast_to(tf.expand_dims(groups, 1), tf.shape(offsets)), [-1]),
+        tf.size(node_counts if scope == "graph" else node_graphs),
+    )
+    return offsets / tf.expand_dims(tf.gather(tf.where(largest > 0, largest, 1.0), groups), 1), groups
+
+
+@guards.nan_if_invalid
+def cluster_max(x: tf.Tensor, cluster: tf.Tensor, num_clusters: tf.Tensor) -> tf.Tensor:
+    features, count = segments.rows_first(x), tf.cast(num_clusters, tf.int32)
+    cluster = guards.require_shape("cluster", cluster, sizes(features)[:1], "one per node of x")
+    cluster = guards.require_ids("`cluster`", "cluster", cluster, count)
+    return segments.laid_out_like(x, segments.maximum(features, cluster, count))
+
+
+@guards.nan_if_invalid
+def coarsen(
+    positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, leaders: tf.Tensor
+) -> tuple[tf.Tensor, ...]:
+    _refuse_xla()
+    positions, sources, targets, node_graphs = _checked(positions, edges, node_counts)
+    leaders = guards.require_shape("leaders", leaders, sizes(positions)[:1], "one per node")
+    leaders = guards.require_ids("Leaders", "leaders", leaders, tf.size(leaders))
+    fits = (tf.gather(leaders, leaders) == leaders) & (tf.gather(node_graphs, leaders) == node_graphs)
+    rule = ["A node's leader must be a node of the same graph that leads itself"]
+    leaders = guards.require_each(fits, rule, "leaders", leaders)
+    sources, targets, counts, cluster = _merge(sources, targets, tf.cast(node_counts, tf.int32), leaders)
+    return tf.stack([sources, targets], axis=1), _means(positions, cluster, counts), counts, cluster
+
+
+@guards.nan_if_invalid
+def graclus(
+    positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, seed: tf.Tensor, rounds: int
+) -> tuple[tf.Tensor, ...]:
+    _refuse_xla()
+    positions, sources, targets, node_graphs = _checked(positions, edges, node_counts)
+    finest = tf.stop_gradient(positions)
+
+    def one_round(sources: tf.Tensor, targets: tf.Tensor, counts: tf.Tensor, cluster: tf.Tensor) -> tuple:
+        leaders = _match(_means(finest, cluster, counts), sources, targets, _ranks(counts, seed))
+        *coarse, merged = _merge(sources, targets, counts, leaders)
+        return *coarse, tf.gather(merged, cluster)
+
+    sources, targets, counts, cluster = tf.while_loop(
+        lambda sources, *_: tf.size(sources) > 0,  # Once no edge is left, further rounds change nothing.
+        one_round,
+        (sources, targets, tf.cast(node_counts, tf.int32), tf.range(tf.size(node_graphs))),
+        shape_invariants=(tf.TensorShape([None]),) * 4,
+        maximum_iterations=rounds,
+    )
+    return tf.stack([sources, targets], axis=1), _means(positions, cluster, counts), counts, cluster
+
+
+def _refuse_xla() -> None:
+    if mode.in_xla():
+        raise ValueError(
+            "GraclusPool and VoxelPool cannot run under jit_compile=True, because the sizes of their results "
+            "depend on their inputs' values. Compile only the layers between them."
+        )
+
+
+def _checked(positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """Returns the positions, the edges' sources and targets, and each node's graph."""
+    positions = guards.require_shape("positions", positions, [None, None], "nodes, axes")
+    is_finite = tf.abs(positions) <= positions.dtype.max
+    positions = guards.require_each(is_finite, ["`positions` must be finite"], "positions", positions)
+    node_graphs = batch.graph_of_nodes(node_counts, positions)
+    return positions, *guards.columns(batch.checked_edges(edges, node_graphs)), node_graphs
+
+
+def _merge(sources: tf.Tensor, targets: tf.Tensor, node_counts: tf.Tensor, leaders: tf.Tensor) -> tuple:
+    """Returns the coarse sources, targets and node counts, and each node's cluster."""
+    nodes = tf.size(leaders)
+    leads = tf.cast(leaders == tf.range(nodes), tf.int32)
+    cluster = tf.gather(tf.cumsum(leads, exclusive=True), leaders)
+    counts = tf.math.unsorted_segment_sum(
+        leads, batch.graph_numbers(node_counts, nodes), tf.size(node_counts)
+    )
+    keys = tf.sort(_distinct_edges(tf.gather(cluster, sources), tf.gather(cluster, targets)))
+    return *_ends(keys), counts, cluster
+
+
+def _distinct_edges(sources: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """One int64 key for each distinct edge that is no self-loop. Keys order by target, then by source."""
+    keys = tf.cast(targets, tf.int64) * 2**31 + tf.cast(sources, tf.int64)
+    return tf.unique(keys[sources != targets]).y
+
+
+def _ends(keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    return tf.cast(keys % 2**31, tf.int32), tf.cast(keys // 2**31, tf.int32)
+
+
+def _means(positions: tf.Tensor, cluster: tf.Tensor, coarse_counts: tf.Tensor) -> tf.Tensor:
+    means = tf.math.unsorted_segment_mean(
+        tf.cast(positions, tf.float64), cluster, tf.reduce_sum(coarse_counts)
+    )
+    return tf.cast(means, positions.dtype)
+
+
+def _ranks(node_counts: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    """The hash of cc/graph/matching.h, of each node's number within its graph."""
+    nodes = tf.reduce_sum(node_counts)
+    firsts = tf.gather(tf.cumsum(node_counts, exclusive=True), batch.graph_numbers(node_counts, nodes))
+
+    def folded(value: tf.Tensor) -> tf.Tensor:
+        value %= 2**32
+        return tf.bitwise.bitwise_xor(value, value // 2**16)
+
+    numbers = tf.cast(tf.range(nodes) - firsts, tf.int64) + seed
+    return folded(folded(folded(numbers) * 0x45D9F3B) * 0x45D9F3B)
+
+
+def _match(positions: tf.Tensor, sources: tf.Tensor, targets: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
+    """Each node's leader: the smaller of its pair. The parallel steps are those of matching_gpu.cu."""
+    count = tf.size(ranks)
+    everyone = tf.range(count)
+    others, nodes = _ends(_distinct_edges(tf.concat([sources, targets], 0), tf.concat([targets, sources], 0)))
+    offsets = tf.cast(
+        tf.cast(tf.gather(positions, nodes) - tf.gather(positions, others), tf.float32), tf.float64
+    )
+    lengths = tf.sqrt(tf.cumsum(offsets * offsets, axis=1)[:, -1])  # Unlike a sum, this adds in order.
+    shares = 1 / segments.counts(nodes, count, tf.float64)
+    weights = lengths * (tf.gather(shares, nodes) + tf.gather(shares, others))
+    # A node prefers the neighbours that are visited before it, the earliest first, and then the heaviest.
+    lead = tf.cast(tf.gather(ranks, nodes) - tf.gather(ranks, others), tf.float64)
+    liking = tf.where(lead > 0, lead * _ABOVE_ANY_WEIGHT, tf.minimum(weights, _ABOVE_ANY_WEIGHT / 2))
+
+    def step(nodes: tf.Tensor, others: tf.Tensor, liking: tf.Tensor, leaders: tf.Tensor) -> tuple:
+        is_best = liking == tf.gather(tf.math.unsorted_segment_max(liking, nodes, count), nodes)
+        proposals = tf.math.unsorted_segment_min(tf.where(is_best, others, count), nodes, count)
+        proposals = tf.where(proposals < count, proposals, everyone)
+        is_settled = tf.gather(proposals, proposals) == everyone
+        leaders = tf.where(is_settled, tf.minimum(leaders, proposals), leaders)
+        left = tf.where(~(tf.gather(is_settled, nodes) | tf.gather(is_settled, others)))[:, 0]
+        return tf.gather(nodes, left), tf.gather(others, left), tf.gather(liking, left), leaders
+
+    return tf.while_loop(
+        lambda nodes, *_: tf.size(nodes) > 0,
+        step,
+        (nodes, others, liking, everyone),
+        shape_invariants=(tf.TensorShape([None]),) * 4,
+    )[-1]

@@ -1,0 +1,44 @@
+"""Reductions over the rows that share an id. Features are `[rows, signals, channels]` throughout."""
+
+import tensorflow as tf
+
+from tf_spline.ops.guards import Size, sizes
+
+
+def rows_first(x: tf.Tensor) -> tf.Tensor:
+    """From `[rows, channels]` or `[signals, rows, channels]`."""
+    if x.shape.rank not in (2, 3):
+        raise ValueError(f"x must have shape [nodes, channels] or [signals, nodes, channels], got {x.shape}")
+    return tf.expand_dims(x, 1) if x.shape.rank == 2 else tf.transpose(x, (1, 0, 2))
+
+
+def laid_out_like(x: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
+    """Undoes `rows_first(x)`."""
+    return tf.squeeze(features, 1) if x.shape.rank == 2 else tf.transpose(features, (1, 0, 2))
+
+
+def counts(ids: tf.Tensor, count: Size, dtype: tf.DType = tf.int32) -> tf.Tensor:
+    return tf.math.unsorted_segment_sum(tf.ones_like(ids, dtype), ids, count)
+
+
+def sums_to_means(sums: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+    return sums / tf.reshape(tf.maximum(counts(ids, sizes(sums)[0], sums.dtype), 1), (-1, 1, 1))
+
+
+def maximum(values: tf.Tensor, ids: tf.Tensor, count: Size) -> tf.Tensor:
+    """Unlike TensorFlow's, this lets a NaN win, gives 0 for no rows, and lets only the first of a tie win."""
+    keys, limits = tf.stop_gradient(values), values.dtype
+    keys = tf.where(tf.equal(keys, keys), tf.clip_by_value(keys, limits.min, limits.max), float("inf"))
+    is_largest = tf.equal(keys, tf.gather(tf.math.unsorted_segment_max(keys, ids, count), ids))
+    winners = tf.math.unsorted_segment_min(tf.where(is_largest, _row_numbers(keys), tf.int32.max), ids, count)
+    return at_winners(values, ids, winners)
+
+
+def at_winners(values: tf.Tensor, ids: tf.Tensor, winners: tf.Tensor) -> tf.Tensor:
+    """For each id, signal and channel, the value in the row that `winners` names, or 0 if it names none."""
+    wins = tf.equal(tf.gather(winners, ids), _row_numbers(values))
+    return tf.math.unsorted_segment_sum(tf.where(wins, values, 0.0), ids, sizes(winners)[0])
+
+
+def _row_numbers(values: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(tf.range(sizes(values)[0]), (-1, 1, 1))
