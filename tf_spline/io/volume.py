@@ -2,24 +2,18 @@
 
 import math
 import os
-import zlib
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
 from nibabel.filebasedimages import ImageFileError
-from nibabel.freesurfer.mghformat import MGHError
 from nibabel.openers import ImageOpener
-from nibabel.spatialimages import HeaderDataError
-from nibabel.wrapstruct import WrapStructError
 
 from tf_spline.io.volume_orientation import axis_codes, world_affine
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".img", ".hdr.gz", ".img.gz")
 _MOST_VOXELS = 2**30
-# What nibabel lets through from a damaged file.
-_DAMAGED = (HeaderDataError, WrapStructError, MGHError, zlib.error, KeyError, TypeError, OverflowError)
 
 
 def read_volume(
@@ -64,16 +58,16 @@ def read_volume(
         affine = world_affine(image, codes)
         with np.errstate(over="ignore", invalid="ignore"):
             array = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
+        if reorder:
+            moves = nibabel.io_orientation(affine)
+            affine = affine @ nibabel.orientations.inv_ornt_aff(moves, array.shape)
+            array = nibabel.apply_orientation(array, moves)
     except EOFError:
         raise ValueError(f"Cannot read {path}: the file is truncated") from None
-    except _DAMAGED as error:
-        raise ValueError(f"Cannot read {path}: the file is damaged ({error})") from None
     except (ValueError, OSError) as error:
         raise ValueError(f"Cannot read {path}: {error}") from None
-    if reorder:
-        moves = nibabel.io_orientation(affine)
-        affine = affine @ nibabel.orientations.inv_ornt_aff(moves, array.shape)
-        array = nibabel.apply_orientation(array, moves)
+    except Exception as error:  # nibabel, zlib and SciPy have some ten kinds, with no common base.
+        raise ValueError(f"Cannot read {path}: the file is damaged ({error!r})") from error
     return np.ascontiguousarray(np.where(np.isfinite(array), array, np.float32(0))), affine
 
 

@@ -4,6 +4,7 @@ nibabel gives every image an affine, and guesses if it must. A wrong guess mirro
 step can notice, so this module accepts only what the file or the user states.
 """
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +58,11 @@ def _stored_affines(image: Any, header: Any) -> list[np.ndarray]:
     if isinstance(image, nibabel.MGHImage):
         return [image.affine] if header["goodRASFlag"] > 0 else []
     if isinstance(image, nibabel.Nifti1Pair):
-        sform = [image.get_sform()] if image.header["sform_code"] else []
-        has_qform = image.header["qform_code"] and header["pixdim"][1:4].all()
-        return sform + ([image.get_qform()] if has_qform else [])
+        forms = [image.get_sform()] if image.header["sform_code"] else []
+        if image.header["qform_code"] and header["pixdim"][1:4].all():
+            with contextlib.suppress(ValueError):  # Its quaternion is no rotation.
+                forms.append(image.get_qform())
+        return forms
     # SPM writes a .mat file beside an Analyze pair. Its "mat" includes any flip; its older "M" does not.
     sidecar = Path(image.file_map["mat"].filename)
     if sidecar.is_file() and sidecar.stat().st_size:
