@@ -46,7 +46,7 @@ def preprocess_scans(
             tasks = [pool.submit(_process, Path(scan), out, settings) for scan in scans]
             for count, task in enumerate(as_completed(tasks), 1):
                 result, cached = task.result()
-                news = result.error or f"{result.scan}: {'cached' if cached else 'done'}"
+                news = result.error or f"{result.scan} -> {result.volume}{' (cached)' * cached}"
                 print(f"[{count}/{len(tasks)}] {news}", file=sys.stderr, flush=True)
         finally:
             pool.shutdown(cancel_futures=True)  # After an interruption, only the scans in hand are finished.

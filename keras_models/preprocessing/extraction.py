@@ -11,7 +11,7 @@ _MISFIT = 8  # How far a brain's surface may stray from the template's after aff
 _BRIDGE = 3  # Half the width of the nerves, vessels and membranes that tie the brain to the skull.
 _SULCUS = 6  # Half the width of the clefts that count as brain.
 # In units of white matter's brightness.
-_DARKEST, _BRIGHTEST = 0.45, 1.3  # Fluid and bone are darker, and fat is brighter.
+_DARKEST, _BRIGHTEST = 0.5, 1.3  # Fluid and bone are darker, and fat is brighter.
 
 
 def template_depth(grid: Grid, transform: np.ndarray) -> np.ndarray:
@@ -22,7 +22,7 @@ def template_depth(grid: Grid, transform: np.ndarray) -> np.ndarray:
 
 
 def is_stripped(tissue: np.ndarray, depth: np.ndarray) -> bool:
-    """Whether there is next to nothing around the brain. In a head, about half of the tissue lies there."""
+    """Whether there is next to nothing around the brain. In a head, a third or more lies there."""
     return bool(np.mean(depth[tissue] < -_MISFIT) < 0.05)
 
 
@@ -30,8 +30,10 @@ def brain_mask(image: Volume, depth: np.ndarray) -> np.ndarray:
     """The brain with its ventricles and sulci, in a bias-corrected T1 scan on an upright grid."""
     voxel = image.affine[0, 0]
     core = depth > _MISFIT
-    brightness = image.array / white_level(image.array[core])
+    # Without the blur, noise would riddle the cortex with holes, which the erosion widens.
+    brightness = image.blurred(1).array / white_level(image.array[core])
     tissue = (brightness > _DARKEST) & (brightness < _BRIGHTEST) & (depth > -_MISFIT)
+    # An opening cuts the bridges, and a closing then spans the sulci. Their two dilations are one.
     brain = largest_part(_eroded(tissue | core, _BRIDGE / voxel))
     brain = _eroded(_dilated(brain, (_BRIDGE + _SULCUS) / voxel), _SULCUS / voxel)
     # A threshold shaves off voxels that are part cortex and part fluid.
@@ -40,7 +42,10 @@ def brain_mask(image: Volume, depth: np.ndarray) -> np.ndarray:
 
 def white_level(brain: np.ndarray) -> float:
     """The brightness of white matter, which makes up the brightest third or so of a brain's voxels."""
-    return float(np.percentile(brain, 90))
+    level = float(np.percentile(brain, 90)) if brain.size else 0.0
+    if level <= 0:
+        raise ValueError("registration found no brain in it")
+    return level
 
 
 def _eroded(mask: np.ndarray, radius: float) -> np.ndarray:

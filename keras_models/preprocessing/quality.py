@@ -8,10 +8,12 @@ from keras_models.preprocessing.volumes import Grid, Volume
 
 _FIELD_OF_VIEW = 80, 600  # Millimetres along each axis.
 _LEAST_TISSUE = 300  # Millilitres, which is less than a newborn's brain.
-_LEAST_MATCH = 0.2
+_SHELL = 4, 24  # Millimetres below the brain's surface.
+_FOLD_SIGMAS = 2, 8
+_LEAST_MATCH = 0.28  # Real brains score over 0.4, and those that are turned over under 0.2.
 _SCALES = 0.6, 1.3  # Of a brain's axes, against the template's.
-_LEAST_COVERED = 0.95
-_LEAST_KEPT = 0.99
+_LEAST_COVERED = 0.95  # The share of the registered template that the scan must reach.
+_LEAST_KEPT = 0.99  # The share of the brain that the output must hold.
 
 
 def check_field_of_view(scan: Grid) -> None:
@@ -32,19 +34,31 @@ def check_tissue(tissue: Volume) -> None:
 
 
 def match(image: Volume, transform: np.ndarray) -> float:
-    """The correlation with the template inside the brain. The outline is left out, since any egg fits it."""
+    """The correlation of the registered scan's folds with the template's.
+
+    Only a shell counts: any egg would match the outline, and a patient's wide ventricles would match nothing.
+    """
     brain, depth, _ = template()
     moved = brain.holding(image.on(brain.grid.moved(transform)).array)
-    inside = depth.array > 6
-    return float(np.corrcoef(moved.blurred(2).array[inside], brain.blurred(2).array[inside])[0, 1])
+    inside = depth.holding(depth.array > _SHELL[0])
+    shell = inside.array & (depth.array < _SHELL[1])
+
+    def folds(volume: Volume) -> np.ndarray:
+        """A difference of Gaussians that nothing outside the brain enters."""
+        masked = volume.holding(volume.array * inside.array)
+        fine, broad = (masked.blurred(s).array[shell] / inside.blurred(s).array[shell] for s in _FOLD_SIGMAS)
+        return fine - broad
+
+    with np.errstate(invalid="ignore"):
+        return float(np.nan_to_num(np.corrcoef(folds(moved), folds(brain))[0, 1]))
 
 
 def failure(brain: Volume, output: Grid, transform: np.ndarray, match: float) -> str | None:
     """Says what is wrong with a registration, if anything. `brain` is a mask on the scan's own grid."""
     depth = template().depth
     covered = brain.grid.share_within(apply_affine(transform, depth.holding(depth.array > 0).points()))
-    scales = np.linalg.svd(transform[:3, :3], compute_uv=False)
-    if not match >= _LEAST_MATCH:
+    scales = np.linalg.svd(transform[:3, :3], compute_uv=False) * np.sign(np.linalg.det(transform))
+    if match < _LEAST_MATCH:
         return (
             f"it matches the template by {match:.2f}, where {_LEAST_MATCH} is needed. "
             "Check that it is a T1-weighted scan of a head, and that its orientation is right"

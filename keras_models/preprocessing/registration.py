@@ -27,7 +27,7 @@ class _Level(NamedTuple):
 
 
 _COARSE, _MEDIUM, _FINE = _Level(10, 4, 4, 0.2), _Level(6, 2, 2, 0.03), _Level(4, 1, 0.5, 0.02)
-_RIM = 4
+_RIM = 4  # Millimetres.
 _PITCHES = (-20, 10, 40)  # Degrees. Heads nod far more than they turn or lean.
 _USUAL_SCALE = 0.92  # The template is larger than most brains.
 # ITK's unit of length, in millimetres. In this unit, a matrix entry moves the brain's points about as far as

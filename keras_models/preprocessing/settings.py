@@ -6,6 +6,7 @@ import numbers
 
 import numpy as np
 
+from keras_models.preprocessing.volumes import Grid
 from tf_spline.io.volume_orientation import axis_codes
 from tf_spline.ops.arguments import one_of
 
@@ -48,3 +49,7 @@ class Settings:
         affine = np.diag([self.voxel_size] * 3 + [1.0])
         affine[:3, 3] = _CENTRE - self.voxel_size * (np.array(self.shape) - 1) / 2
         return affine
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.shape, self.affine)

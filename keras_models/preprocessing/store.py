@@ -38,7 +38,7 @@ class Result:
         scan_mask: the brain mask on the scan's own grid, with its axes as stored.
         picture: slices for quality control.
         transform: `[4, 4]`, from the world coordinates of `volume` to those of the scan.
-        match: the correlation with the template inside the brain.
+        match: the correlation of its folds with the template's.
         stripped: whether the scan came without a skull, and so kept its own mask.
         error: a sentence that names the scan, and why it cannot be used.
     """
@@ -111,8 +111,9 @@ class Entry:
 
     def _result(self, record: dict) -> Result:
         if record["failure"]:
-            error = f"Registration failed for {self._path}: {record['failure']}"
-            return Result(self._path, picture=self._file(_FAILED_PICTURE), match=record["match"], error=error)
+            picture = self._file(_FAILED_PICTURE)
+            error = f"Registration failed for {self._path}: {record['failure']}. See {picture}"
+            return Result(self._path, picture=picture, match=record["match"], error=error)
         return Result(
             self._path,
             volume=self._file(_BRAIN),

@@ -8,7 +8,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from keras_models.preprocessing.settings import Settings
-from keras_models.preprocessing.volumes import Grid, Volume, filled
+from keras_models.preprocessing.volumes import Volume, filled
 
 
 class Template(NamedTuple):
@@ -23,8 +23,7 @@ def template() -> Template:
 
     image = load_mni152_template(resolution=1)
     fine = Volume(image.get_fdata(dtype=np.float32), image.affine)
-    box = Settings(voxel_size=2)
-    grid = Grid(box.shape, box.affine)
+    grid = Settings(voxel_size=2).grid
     mask = filled(fine.holding(fine.array > 0.2).mask_on(grid))
     # The surface lies half a voxel short of the nearest voxel on its other side.
     inward, outward = (ndimage.distance_transform_edt(side, sampling=2) - 1 for side in (mask, ~mask))
