@@ -8,7 +8,7 @@ import tensorflow as tf
 from checks import assert_agree, assert_close, assert_matches_finite_differences, value_and_gradients
 from spline_samples import AGGREGATIONS, Case
 
-from tf_spline.ops import spline_conv
+from tf_spline.ops import spline_basis, spline_conv
 
 
 @pytest.mark.parametrize("seed", range(48))
@@ -45,11 +45,41 @@ def test_random_cases_agree(form, seed):
         {"kernel_size": (2, 2), "channels": (6, 20), "nodes": 3000, "edges": 20000, "aggregation": "mean"},
         {"kernel_size": (3, 3), "channels": (1, 20), "nodes": 700, "edges": 6000, "signals": (2,)},
         {"aggregation": "max", "signals": (2,)},
+        {"kernel_size": (6, 6), "channels": (40, 24), "nodes": 45, "edges": 300, "signals": (7,)},
     ],
-    ids=["6-d", "8-d", "cubic", "multiply-first", "wide", "many-tiles", "one-channel", "max"],
+    ids=[
+        "6-d",
+        "8-d",
+        "cubic",
+        "narrowing",
+        "wide",
+        "large",
+        "one-channel",
+        "max",
+        "signals",
+    ],
 )
 def test_special_shapes_agree(rng, shape, dtype):
     Case(rng, **shape).check(dtype)
+
+
+def test_more_weights_in_use_than_the_cpu_has_buckets(rng):
+    case = Case(rng, edges=20_000, channels=(2, 3), kernel_size=(40, 40, 40))
+    sources, targets = case.edges.T
+
+    def tap_by_tap(x, weight, pseudo):
+        basis, index = spline_basis(pseudo, 40)
+        messages = tf.einsum("es,ei,esio->eo", basis, tf.gather(x, sources), tf.gather(weight, index))
+        return tf.math.unsorted_segment_sum(messages, targets, len(x))
+
+    assert_agree(case.ours, tap_by_tap, case.arrays)
+
+
+@pytest.mark.parametrize("end", [0, 1], ids=["source", "target"])
+def test_edges_sorted_by_one_end(rng, end):
+    case = Case(rng, nodes=90, edges=150, aggregation="mean")
+    case.edges = case.edges[np.argsort(case.edges[:, end])]
+    case.check()
 
 
 @pytest.mark.parametrize("channels", [(2, 150), (150, 2), (140, 140)])

@@ -103,12 +103,13 @@ void SumOverTasks(const Device& device, int64_t count, T* sum, int64_t size, Tas
   AddParts(device, later_parts.get(), runs - 1, size, sum);
 }
 
-// One private buffer for each worker.
+// Private buffers, by default one for each worker.
 template <typename T>
 class Scratch {
  public:
-  Scratch(const Device& device, int64_t count)
-      : stride_(RoundUp(count, 64)), data_(device.Allocate<T>(device.workers, stride_)) {}
+  Scratch(const Device& device, int64_t count, int64_t buffers)
+      : stride_(RoundUp(count, 64)), data_(device.Allocate<T>(buffers, stride_)) {}
+  Scratch(const Device& device, int64_t count) : Scratch(device, count, device.workers) {}
   T* operator[](int worker) const { return data_.get() + worker * stride_; }
 
  private:

@@ -1,121 +1,162 @@
-// Two short cuts through dense products, for when all the weights together are no wider than a few vectors
-// on one side.
+// Two short cuts through dense products, for when all the weights together are narrow on one side.
 #pragma once
 
-#include "cc/spline/operands_cpu.h"
+#include "cc/spline/stream_cpu.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
-// Adds each slot's gathered inputs to its row of `to`.
-template <typename T>
-void AddBundle(const Slots<Device, T>& slots, const Bundle& bundle, Matrix<T> in, int64_t channels,
-               T* scratch, Rows<T> to) {
-  if (channels == 1) {
-    const uint16_t* row = &slots.row_in_tile[bundle.begin] - 1;
-    for (const Tap<T>*tap = &slots.taps[bundle.begin], *end = tap + bundle.taps; tap != end; ++tap) {
-      *to(*(row += tap->StartsSlot())) += tap->basis * in.data[tap->Input() * in.row_stride];
-    }
-    return;
-  }
-  const Rows<T> gathered{scratch, RowStride<T>(channels)};
-  ForEachChunk(slots, bundle, [&](Chunk chunk, const Tap<T>* tap, const Tap<T>* end) {
-    const Tap<T>* const next = Gather(tap, end, in, channels, gathered);
-    for (int64_t i = 0; i < chunk.slots; ++i) {
-      T* __restrict__ const row = to(chunk.row_in_tile[i]);
-      for (int64_t c = 0; c < channels; ++c) row[c] += gathered(i)[c];
-    }
-    return next;
-  });
-}
+constexpr int64_t kDenseRows = 48;
 
-// With many input channels and few weights it is cheaper to multiply every input with every weight, and
-// gather the narrow results. That table may be no larger than the input.
+// Multiplies every input with every weight, and gathers the results. That table may not be much larger than
+// the features.
 template <typename T>
 bool PrefersMultiplyFirst(const Slots<Device, T>& slots, const Pass<T>& pass) {
-  constexpr double kGatherCost = 6;  // of one value, in multiply-adds
-  const double depth = pass.in.channels, columns = WholeVectors<T>(pass.out.channels);
-  const double gather_first = (slots.slot_count * columns + slots.tap_count * kGatherCost) * depth;
-  const double multiply_first =
-      (pass.in.rows * depth * pass.weights.count + slots.tap_count * kGatherCost) * columns;
-  return !pass.weight_grad && pass.weights.count * pass.out.channels <= pass.in.channels &&
-         multiply_first < gather_first;
+  const Costs<T> costs(slots, pass);
+  const double products = double(pass.in.signals) * pass.in.rows * pass.weights.count;
+  const double cost = products * (costs.depth + 4) *
+                          CeilDiv(pass.weights.count * pass.out.channels, kLanes<T>) / pass.weights.count /
+                          2 +
+                      costs.taps * (3 + 1.5 * costs.out_vectors);
+  return !pass.weight_grad && products * pass.out.channels <= 4.0 * (pass.in.Size() + pass.out.Size()) &&
+         cost < costs.Streaming();
 }
 
 template <typename T>
 void MultiplyFirst(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass) {
-  const int64_t depth = pass.in.channels, columns = pass.out.channels, count = pass.weights.count;
-  const int64_t inputs = pass.in.signals * pass.in.rows, stride = count * columns, tiles = slots.tiles.size();
-  const Array<T> table = device.Allocate<T>(inputs, stride);
-  constexpr int64_t kRows = 48;
-  const WeightBlocks<T> weights(device, pass.weights, columns, CeilDiv(inputs, kRows) * count);
-  ForRanges(device, inputs, kRows, [&](int64_t begin, int64_t end, int worker) {
-    for (int64_t k = 0; k < count; ++k) {
-      Multiply<Result::kSet>({end - begin, depth, columns}, Matrix<T>{pass.in.Row(0, begin), depth},
-                             weights.Get(k, 0, worker),
-                             Rows<T>{&table[begin * stride + k * columns], stride});
+  const Weights<T> weights = pass.weights;
+  const int64_t depth = pass.in.channels, columns = pass.out.channels, stride = weights.count * columns;
+  const int64_t inputs = pass.in.signals * pass.in.rows, strips = CeilDiv(pass.out.rows, kDenseRows);
+  const PackedMatrix<T> side_by_side = PackRows<T>(device, depth, stride, [&](int64_t p, T* row) {
+    for (int64_t k = 0; k < weights.count; ++k) {
+      for (int64_t j = 0; j < columns; ++j) *row++ = weights.At(k, p, j);
     }
   });
-  const Scratch<T> scratch(device, kChunkSlots * RowStride<T>(columns));
-  device.ParallelFor(pass.in.signals * tiles, [&](int64_t unit, int worker) {
-    const Tile& tile = slots.tiles[unit % tiles];
-    const Rows<T> out{pass.out.Row(unit / tiles, tile.first_row), columns};
-    std::fill_n(out.data, tile.rows * columns, 0);
-    for (const Bundle& bundle : tile.bundles) {
-      const Matrix<T> in{&table[unit / tiles * pass.in.rows * stride + bundle.weight * columns], stride};
-      AddBundle(slots, bundle, in, columns, scratch[worker], out);
-    }
+  const Array<T> table = device.Allocate<T>(inputs * stride + kLanes<T>);
+  std::fill_n(&table[inputs * stride], kLanes<T>, 0);  // whole vectors are read, and the surplus dropped
+  ForRanges(device, inputs, RoundUp(CeilDiv(16 * kLoopGrain, depth * stride), 24),
+            [&](int64_t begin, int64_t end, int) {
+              Multiply<Result::kSet>({end - begin, depth, stride}, Matrix<T>{pass.in.Row(0, begin), depth},
+                                     side_by_side.panels, Rows<T>{&table[begin * stride], stride});
+            });
+
+  const int64_t width = WholeVectors<T>(columns), taps = slots.taps.per_edge * kBlockEdges;
+  const Scratch<T> scratch(device, kDenseRows * width);
+  std::vector<TapReader<T>> readers(device.workers, TapReader<T>(slots));
+  device.ParallelFor(pass.in.signals * strips, [&](int64_t task, int worker) {
+    const int64_t signal = task / strips, first = task % strips * kDenseRows;
+    const int64_t rows = Min(kDenseRows, pass.out.rows - first);
+    const Rows<T> products{&table[signal * pass.in.rows * stride], stride}, sums{scratch[worker], width};
+    std::fill_n(sums.data, rows * width, 0);
+    readers[worker].ForEachEdge(first, first + rows,
+                                [=](const Edge<T>& edge, const T* basis, const int32_t* index) {
+                                  const T* const from = products(edge.input);
+                                  T* const to = sums(edge.row - first);
+                                  for (int64_t j = 0; j < columns; j += kLanes<T>) {
+                                    Vector<T> sum{};
+                                    for (int64_t s = 0; s < taps; s += kBlockEdges)
+                                      sum += basis[s] * Load(from + index[s] * columns + j);
+                                    Store(to + j, Load(to + j) + edge.scale * sum);
+                                  }
+                                });
+    for (int64_t i = 0; i < rows; ++i) std::copy_n(sums(i), columns, pass.out.Row(signal, first + i));
   });
 }
 
-// The mirror image: with few channels in all the slots of a row, and most slots in use, one product with all
-// the weights at once costs less than a shallow one for each.
+// The mirror image: a row has room for all its slots, used or not, and meets all the weights in one product.
+// A slot takes whole vectors, unless it is so narrow that its values are summed one by one.
+constexpr int kMostScalars = 4;
+
+template <typename T>
+int64_t SlotWidth(int64_t channels) {
+  return channels <= kMostScalars ? channels : WholeVectors<T>(channels);
+}
+
 template <typename T>
 bool PrefersFullRows(const Slots<Device, T>& slots, const Pass<T>& pass) {
-  constexpr int64_t kMostDepth = 256,
-                    kSlotCost = 8;  // of reading and writing a slot's row, in steps of depth
-  const int64_t depth = pass.weights.count * pass.in.channels;
-  return depth <= kMostDepth && pass.out.rows * depth < slots.slot_count * (pass.in.channels + kSlotCost);
+  constexpr int64_t kMostDepth = 1024;
+  const Costs<T> costs(slots, pass);
+  const int64_t depth = pass.weights.count * SlotWidth<T>(pass.in.channels);
+  const double filling =
+      costs.taps * (2 + (costs.depth <= kMostScalars ? costs.depth : 1.5 * costs.in_vectors));
+  return depth <= kMostDepth &&
+         filling + (costs.rows + 8) * depth * (0.2 + costs.products * costs.out_vectors / 2) <
+             costs.Streaming();
+}
+
+// kScalars is 0 for slots of vectors.
+template <int kScalars, typename T>
+__attribute__((noinline)) void FillRows(TapReader<T>& reader, int64_t per_edge, Features<const T> in,
+                                        int64_t first_row, int64_t rows, Rows<T> table) {
+  const int64_t channels = kScalars ? kScalars : in.channels, width = SlotWidth<T>(channels);
+  const int64_t taps = per_edge * kBlockEdges;
+  std::fill_n(table.data, rows * table.stride, 0);
+  reader.ForEachEdge(
+      first_row, first_row + rows, [=](const Edge<T>& edge, const T* basis, const int32_t* index) {
+        const T* const from = in.data + edge.input * channels;
+        T* const row = table(edge.row - first_row);
+        __builtin_prefetch(in.data + (&edge)[kLookAheadEdges].input * channels);
+        if constexpr (kScalars > 0) {
+          T input[kScalars];
+          for (int c = 0; c < kScalars; ++c) input[c] = edge.scale * from[c];
+          for (int64_t s = 0; s < taps; s += kBlockEdges) {
+            T* const to = row + index[s] * width;
+            const T factor = basis[s];
+            for (int c = 0; c < kScalars; ++c) to[c] += factor * input[c];
+          }
+        } else {
+          for (int64_t c = 0; c < channels; c += kLanes<T>) {
+            const Vector<T> input = edge.scale * LoadFirst(from + c, Min<int64_t>(kLanes<T>, channels - c));
+            for (int64_t s = 0; s < taps; s += kBlockEdges) {
+              T* const to = row + index[s] * width + c;
+              Store(to, Load(to) + basis[s] * input);
+            }
+          }
+        }
+      });
 }
 
 template <typename T>
 void MultiplyFullRows(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass) {
   const Weights<T> weights = pass.weights;
-  const int64_t channels = pass.in.channels, depth = weights.count * channels, columns = pass.out.channels;
-  const int64_t tiles = slots.tiles.size(), stride = RowStride<T>(depth), own_stride = RowStride<T>(columns);
-  const Scratch<T> tables(device, slots.tiles[0].rows * stride),
-      scratch(device, kChunkSlots * RowStride<T>(channels));
-  const Scratch<T> copies(device, pass.weight_grad ? kChunkSlots * own_stride : 0);
-  const PackedMatrix<T> packed = pass.out.data ? PackStacked(device, weights) : PackedMatrix<T>{};
+  const int64_t channels = pass.in.channels, width = SlotWidth<T>(channels), depth = weights.count * width;
+  const int64_t columns = pass.out.channels, strips = CeilDiv(pass.out.rows, kDenseRows);
+  const Scratch<T> tables(device, kDenseRows * RowStride<T>(depth));
+  const Scratch<T> copies(device, pass.weight_grad ? kDenseRows * RowStride<T>(columns) : 0);
+  std::vector<TapReader<T>> readers(device.workers, TapReader<T>(slots));
+  const PackedMatrix<T> stacked =
+      PackRows<T>(device, pass.out.data ? depth : 0, columns, [&](int64_t p, T* row) {
+        const int64_t k = p / width, c = p % width;
+        for (int64_t j = 0; j < columns; ++j) row[j] = c < channels ? weights.At(k, c, j) : 0;
+      });
 
-  const auto run_tile = [&](int64_t unit, int worker, T* stacked_grad) {
-    const Tile& tile = slots.tiles[unit % tiles];
-    const Rows<T> table{tables[worker], stride}, own{copies[worker], own_stride};
-    std::fill_n(table.data, tile.rows * stride, 0);
-    for (const Bundle& bundle : tile.bundles) {
-      AddBundle(slots, bundle, {pass.in.Row(unit / tiles, 0), channels}, channels, scratch[worker],
-                {table.data + bundle.weight * channels, stride});
+  const auto run_strip = [&](int64_t task, int worker, T* stacked_grad) {
+    const int64_t signal = task / strips, first = task % strips * kDenseRows;
+    const int64_t rows = Min(kDenseRows, pass.out.rows - first),
+                  at = (signal * pass.out.rows + first) * columns;
+    const Rows<T> table{tables[worker], RowStride<T>(depth)}, own{copies[worker], RowStride<T>(columns)};
+    WithConstant<kMostScalars + 1>(channels, [&](auto known) {
+      FillRows<known() % (kMostScalars + 1), T>(readers[worker], slots.taps.per_edge,
+                                                {pass.in.Row(signal, 0), 1, pass.in.rows, channels}, first,
+                                                rows, table);
+    });
+    const Matrix<T> left{table.data, table.stride};
+    // A few rows at a time, so that a wide result is written as a few sequential streams.
+    for (int64_t i = 0, step = columns > 256 ? 6 : rows; pass.out.data && i < rows; i += step) {
+      Multiply<Result::kSet>({Min(step, rows - i), depth, columns}, left.From(i, 0), stacked.panels,
+                             Rows<T>{pass.out.data + at + i * columns, columns});
     }
-    for (int64_t row = 0; row < tile.rows; row += kChunkSlots) {
-      const int64_t rows = Min(kChunkSlots, tile.rows - row);
-      const int64_t at = (unit / tiles * pass.out.rows + tile.first_row + row) * columns;
-      const Matrix<T> left{table(row), stride};
-      // A few rows at a time, so that a wide result is written as a few sequential streams.
-      for (int64_t i = 0, step = columns > 256 ? 6 : rows; pass.out.data && i < rows; i += step) {
-        Multiply<Result::kSet>({Min(step, rows - i), depth, columns}, left.From(i, 0), packed.panels,
-                               Rows<T>{pass.out.data + at + i * columns, columns});
-      }
-      if (!stacked_grad) continue;
-      for (int64_t i = 0; i < rows; ++i) CopyPadded(pass.own + at + i * columns, columns, own(i));
-      Multiply<Result::kAdd>({depth, rows, columns}, left.Transposed(), Panels<T>{own.data, own.stride},
-                             Rows<T>{stacked_grad, columns});
-    }
+    if (!stacked_grad) return;
+    for (int64_t i = 0; i < rows; ++i) CopyPadded(pass.own + at + i * columns, columns, own(i));
+    Multiply<Result::kAdd>({depth, rows, columns}, left.Transposed(), Panels<T>{own.data, own.stride},
+                           Rows<T>{stacked_grad, columns});
   };
-  const Array<T> stacked_grad = pass.weight_grad ? device.Allocate<T>(weights.Size()) : nullptr;
-  SumOverTasks(device, pass.in.signals * tiles, stacked_grad.get(), weights.Size(), run_tile);
-  for (int64_t p = 0; pass.weight_grad && p < depth; ++p) {
-    for (int64_t j = 0; j < columns; ++j) {
-      pass.weight_grad[weights.Index(p / channels, p % channels, j)] = stacked_grad[p * columns + j];
+  const Array<T> stacked_grad = pass.weight_grad ? device.Allocate<T>(depth, columns) : nullptr;
+  SumOverTasks(device, pass.in.signals * strips, stacked_grad.get(), depth * columns, run_strip);
+  for (int64_t k = 0; pass.weight_grad && k < weights.count; ++k) {
+    for (int64_t c = 0; c < channels; ++c) {
+      const T* const row = &stacked_grad[(k * width + c) * columns];
+      for (int64_t j = 0; j < columns; ++j) pass.weight_grad[weights.Index(k, c, j)] = row[j];
     }
   }
 }

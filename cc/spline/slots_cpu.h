@@ -1,40 +1,94 @@
-// The CPU's layout of slots. Rows are cut into tiles whose results stay in cache. Within a tile, the taps are
-// sorted by weight index, then by row, so that each weight matrix meets all its slots in one product.
+// The CPU's plan holds just the edges, sorted by row. Their taps are expanded again in every pass, a block of
+// edges at a time, which is quicker than sorting the taps or even reading them from memory.
 #pragma once
 
+#include "cc/runtime/target.h"
 #include "cc/spline/slots.h"
 
 namespace tf_spline::spline {
 
+constexpr int kBlockEdges = 16;
+constexpr int kLookAheadEdges = 8;  // passes prefetch this far ahead, so the edges end in as many blanks
+
 template <typename T>
-struct Tap {
-  uint32_t code;  // 2 * input, plus 1 on the first tap of a slot
-  T basis;
-
-  int64_t Input() const { return code >> 1; }
-  int StartsSlot() const { return code & 1; }
-};
-
-// The gather prefetches the input of the tap this far ahead, so the array of taps ends in as many blanks.
-constexpr int kLookAheadTaps = 24;
-
-// The slots of one tile that share a weight index. Its taps and its slots' rows both start at `begin`.
-struct Bundle {
-  int32_t weight, begin, taps, slots;
-};
-
-struct Tile {
-  int64_t first_row, rows, taps = 0, slots = 0;
-  std::vector<Bundle> bundles;
+struct Edge {
+  int32_t id, row, input;
+  T scale;
 };
 
 template <Isa kIsa, typename T>
 struct Slots<Cpu<kIsa>, T> {
-  std::vector<Tile> tiles;
-  Array<Tap<T>> taps;
-  Array<uint16_t> row_in_tile;
-  Array<int32_t> ids;
-  int64_t tap_count = 0, slot_count = 0, bundle_count = 0;
+  Taps<T> taps;
+  Array<int32_t> begin;  // of each row's edges
+  Array<Edge<T>> edges;
+  Array<T> pseudo;  // [blocks, dimensions, kBlockEdges]
+
+  int64_t TapCount() const { return taps.edges * taps.per_edge; }
+
+  // Near enough, on meshes and point clouds, to choose an algorithm by.
+  double LikelySlots() const {
+    const double all = double(taps.rows) * taps.weights, count = TapCount();
+    return taps.row ? 0.75 * all * count / (all + count) : count;
+  }
 };
 
+inline namespace TFS_TARGET {
+
+// One worker's view of the taps.
+template <typename T>
+class TapReader {
+ public:
+  explicit TapReader(const Slots<Device, T>& slots)
+      : slots_(slots), basis_(slots.taps.per_edge * kBlockEdges), index_(basis_.size()) {}
+
+  // Calls visit(edge, basis, index) for the edges of these rows. Tap s is at [s * kBlockEdges], unscaled.
+  template <typename Visit>
+  TFS_INLINE void ForEachEdge(int64_t first_row, int64_t end_row, Visit visit) {
+    const Edge<T>* const edges = slots_.edges.get();
+    const T* const basis = basis_.data();
+    const int32_t* const index = index_.data();
+    for (int64_t i = slots_.begin[first_row], end = slots_.begin[end_row]; i < end;) {
+      const int64_t block = i / kBlockEdges * kBlockEdges;
+      if (block != expanded_) Expand(block);
+      for (const int64_t stop = Min(end, block + kBlockEdges); i < stop; ++i) {
+        visit(edges[i], basis + (i - block), index + (i - block));
+      }
+    }
+  }
+
+ private:
+  __attribute__((noinline)) void Expand(int64_t block) {
+    const Taps<T>& taps = slots_.taps;
+    expanded_ = block;
+    if (taps.pseudo) {
+      const Grid grid = taps.pseudo->grid;
+      return WithDegree(grid, [&](auto degree) {
+        ExpandTaps<degree(), kBlockEdges>(grid, &slots_.pseudo[block * grid.dimensions], basis_.data(),
+                                          index_.data());
+      });
+    }
+    for (int64_t i = 0; i < Min<int64_t>(kBlockEdges, taps.edges - block); ++i) {
+      for (int64_t s = 0, tap = slots_.edges[block + i].id * taps.per_edge; s < taps.per_edge; ++s, ++tap) {
+        basis_[s * kBlockEdges + i] = taps.basis[tap], index_[s * kBlockEdges + i] = taps.weight_index[tap];
+      }
+    }
+  }
+
+  const Slots<Device, T>& slots_;
+  std::vector<T> basis_;
+  std::vector<int32_t> index_;
+  int64_t expanded_ = -1;
+};
+
+// Cuts the rows of all signals, counted through, into `runs` of about equal work. Returns where `run` begins.
+template <typename T>
+int64_t RunBegin(const Slots<Device, T>& slots, int64_t signals, int64_t run, int64_t runs) {
+  const int64_t rows = slots.taps.rows, signal = signals * run / runs;
+  const int64_t work = (slots.taps.edges + rows) * (signals * run % runs) / runs;
+  const int32_t* const begin = slots.begin.get();
+  const auto is_earlier = [&](const int32_t& edge) { return edge + (&edge - begin) < work; };
+  return signal * rows + (std::partition_point(begin, begin + rows, is_earlier) - begin);
+}
+
+}  // namespace TFS_TARGET
 }  // namespace tf_spline::spline
