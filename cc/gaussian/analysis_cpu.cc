@@ -36,6 +36,7 @@ class Analyser {
         zeros_(device.Allocate<T>(line_)),
         ring_(device.Allocate<T>(terms_.rank == 3 ? terms_.Orders(kZ, 0) : 0, ring_rows_, line_)),
         rows_(device.Allocate<T>(terms_.Orders(kY, 0), line_)),
+        phases_(device.Allocate<T>(line_)),
         responses_(device.Allocate<T>(terms_.count, field_)),
         own_(device.Allocate<T>(job.tiling.chunk_rows, job.tiling.tile_width,
                                 RowStride<T>(job.pass.weights.Columns()))),
@@ -90,21 +91,34 @@ class Analyser {
     Outputs<T> out;
     for (int n = 0; n < terms_.Orders(kZ, 0); ++n) out[n] = RingRow(n, y);
     const Line<T>& line = scale_->lines[kZ];
-    Split(window_.Around(line.radius, plane), line, terms_.Orders(kZ, 0), {inside_.Size() * channels_}, out);
+    Split(window_.Around(line.radius, plane), line, terms_.Orders(kZ, 0), inside_.Size() * channels_, out);
+  }
+
+  // The window along x of a padded row. With a stride, the pixels that one tap meets are first put together.
+  const T* const* Shifts(const T* row) {
+    const int radius = scale_->lines[kX].radius;
+    const int64_t stride = bank_.axes[kX].stride, span = Span(tile_.x.Size(), radius);
+    if (stride == 1) return window_.Around(radius, [&](int j) { return row + (radius + j) * channels_; });
+    const T** const window = window_.Centre();
+    T* to = phases_.get();
+    for (int64_t phase = 0; phase < Min<int64_t>(stride, 2 * radius + 1); ++phase) {
+      const int64_t pixels = CeilDiv(span - phase, stride);
+      CopyPixels(row + phase * channels_, stride * channels_, to, channels_, pixels, channels_);
+      for (int64_t j = phase - radius, i = 0; j <= radius; j += stride, ++i) window[j] = to + i * channels_;
+      to += pixels * channels_;
+    }
+    return window;
   }
 
   // Puts the responses along coarse row y at `offset` in their fields.
   void FilterRow(int64_t y, int64_t offset) {
     const Line<T>&y_line = scale_->lines[kY], &x_line = scale_->lines[kX];
-    const int64_t centre = bank_.axes[kY].Centre(y), height = bank_.axes[kY].fine,
-                  stride = bank_.axes[kX].stride;
+    const int64_t centre = bank_.axes[kY].Centre(y), height = bank_.axes[kY].fine;
     if (terms_.rank == 3) {
       next_ring_row_ = Max(next_ring_row_, centre - y_line.radius);
       for (; next_ring_row_ < Min(centre + y_line.radius + 1, height); ++next_ring_row_)
         FillRing(next_ring_row_);
     }
-    const Runs runs =
-        stride == 1 ? Runs{tile_.x.Size() * channels_} : Runs{channels_, tile_.x.Size(), stride * channels_};
     Outputs<T> out;
     for (int nz = 0; nz < terms_.Orders(kZ, 0); ++nz) {
       const auto row = [&](int j) -> const T* {
@@ -112,14 +126,13 @@ class Analyser {
         return terms_.rank == 3 ? RingRow(nz, centre + j) : InputRow(tile_.plane, centre + j);
       };
       for (int ny = 0; ny < terms_.Orders(kY, nz); ++ny) out[ny] = &rows_[ny * line_ + margin_ * channels_];
-      Split(window_.Around(y_line.radius, row), y_line, terms_.Orders(kY, nz), {inside_.Size() * channels_},
+      Split(window_.Around(y_line.radius, row), y_line, terms_.Orders(kY, nz), inside_.Size() * channels_,
             out);
       for (int ny = 0; ny < terms_.Orders(kY, nz); ++ny) {
-        const auto shifted = [&](int j) { return &rows_[ny * line_ + (x_line.radius + j) * channels_]; };
         const int orders = terms_.Orders(kX, nz + ny);
         for (int nx = 0; nx < orders; ++nx)
           out[nx] = &responses_[terms_.number[nz][ny][nx] * field_ + offset];
-        Split(window_.Around(x_line.radius, shifted), x_line, orders, runs, out);
+        Split(Shifts(&rows_[ny * line_]), x_line, orders, tile_.x.Size() * channels_, out);
       }
     }
   }
@@ -175,7 +188,7 @@ class Analyser {
   const Bank<T>& bank_;
   const Terms& terms_;
   const int64_t channels_, ring_rows_, line_, field_;
-  const Array<T> zeros_, ring_, rows_, responses_, own_;
+  const Array<T> zeros_, ring_, rows_, phases_, responses_, own_;
   Window<T> window_;
 
   Tile tile_{};

@@ -14,10 +14,12 @@ class Window {
  public:
   explicit Window(int max_radius) : lines_(2 * max_radius + 1), centre_(max_radius) {}
 
+  const T** Centre() { return &lines_[centre_]; }
+
   template <typename LineAt>
   const T* const* Around(int radius, LineAt line_at) {
     for (int j = -radius; j <= radius; ++j) lines_[centre_ + j] = line_at(j);
-    return &lines_[centre_];
+    return Centre();
   }
 
  private:
@@ -28,93 +30,99 @@ class Window {
 template <typename T>
 using Outputs = std::array<T*, kTapStride>;
 
-// `count` runs of `length` values, which start `in_step` apart in the inputs and follow each other in the
-// outputs.
-struct Runs {
-  int64_t length, count = 1, in_step = 0;
-};
-
 // All orders share the sum and the difference of each pair of mirrored lines.
 template <int kOrders, int kVectors, typename T, typename Read>
-TFS_INLINE void SplitVectors(const T* const* window, const Line<T>& line, int64_t from, const Outputs<T>& out,
-                             int64_t to, Read read) {
+TFS_INLINE void SplitVectors(const T* const* window, const Line<T>& line, int64_t at, const Outputs<T>& out,
+                             Read read) {
   const T* taps = line.taps.data();
   Vector<T> sum[kOrders][kVectors];
   TFS_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const Vector<T> centre = read(window[0] + from + v * kLanes<T>);
+    const Vector<T> centre = read(window[0] + at + v * kLanes<T>);
     TFS_UNROLL for (int n = 0; n < kOrders; ++n) sum[n][v] = n % 2 ? Vector<T>{} : taps[n] * centre;
   }
   for (int j = 1; j <= line.radius; ++j) {
     taps += kTapStride;
-    const T *const ahead = window[j] + from, *const behind = window[-j] + from;
+    const T *const ahead = window[j] + at, *const behind = window[-j] + at;
     TFS_UNROLL for (int v = 0; v < kVectors; ++v) {
       const Vector<T> a = read(ahead + v * kLanes<T>), b = read(behind + v * kLanes<T>);
       TFS_UNROLL for (int n = 0; n < kOrders; ++n) sum[n][v] += taps[n] * (n % 2 ? a - b : a + b);
     }
   }
   TFS_UNROLL for (int n = 0; n < kOrders; ++n) {
-    TFS_UNROLL for (int v = 0; v < kVectors; ++v) Store(out[n] + to + v * kLanes<T>, sum[n][v]);
+    TFS_UNROLL for (int v = 0; v < kVectors; ++v) Store(out[n] + at + v * kLanes<T>, sum[n][v]);
   }
 }
 
 template <int kOrders, typename T>
-__attribute__((noinline)) void SplitRuns(const T* const* window, const Line<T>& line, Runs runs,
+__attribute__((noinline)) void SplitLine(const T* const* window, const Line<T>& line, int64_t length,
                                          Outputs<T> out) {
-  constexpr int kVectors = std::clamp((kRegisters - 3 - kOrders) / kOrders, 1, 4);
-  const auto whole = [](const T* at) { return Load(at); };
-  for (int64_t run = 0; run < runs.count; ++run) {
-    const int64_t from = run * runs.in_step, to = run * runs.length;
-    int64_t i = 0;
-    for (; i + kVectors * kLanes<T> <= runs.length; i += kVectors * kLanes<T>) {
-      SplitVectors<kOrders, kVectors>(window, line, from + i, out, to + i, whole);
-    }
-    for (; i < runs.length; i += kLanes<T>) {
-      const int count = Min<int64_t>(kLanes<T>, runs.length - i);
-      SplitVectors<kOrders, 1>(window, line, from + i, out, to + i,
-                               [&](const T* at) { return LoadFirst(at, count); });
-    }
+  constexpr int kVectors = std::clamp((kRegisters - 3 - kOrders) / kOrders, 1, 4),
+                kStep = kVectors * kLanes<T>;
+  // The last step goes back over values that are done, to end with the line.
+  for (int64_t i = 0; i < length && length >= kStep; i += kStep) {
+    SplitVectors<kOrders, kVectors>(window, line, Min(i, length - kStep), out,
+                                    [](const T* at) { return Load(at); });
+  }
+  for (int64_t i = 0; i < length && length < kStep; i += kLanes<T>) {
+    const int count = Min<int64_t>(kLanes<T>, length - i);
+    SplitVectors<kOrders, 1>(window, line, i, out, [&](const T* at) { return LoadFirst(at, count); });
   }
 }
 
-// Filters a window with the first `orders` orders. The outputs are filled up with zeros to a whole vector.
+// Filters a window with the first `orders` orders. The outputs may be filled up with zeros to a whole vector.
 template <typename T>
-void Split(const T* const* window, const Line<T>& line, int orders, Runs runs, const Outputs<T>& out) {
-  WithConstant<kTapStride>(orders, [&](auto count) { SplitRuns<count()>(window, line, runs, out); });
+void Split(const T* const* window, const Line<T>& line, int orders, int64_t length, const Outputs<T>& out) {
+  WithConstant<kTapStride>(orders, [&](auto count) { SplitLine<count()>(window, line, length, out); });
 }
+
+// Lines or weights that are `step` values apart.
+template <typename T>
+struct Spaced {
+  const T* first;
+  int64_t step;
+};
 
 // A weighted sum of any lines, of which the output may be one.
 template <typename T>
 class Merger {
  public:
-  void Add(const T* line, T weight) { parts_.push_back({line, weight}); }
+  void Add(const T* line) { Add(1, {line, 0}, {&kOne, 0}); }
+  void Add(int64_t count, Spaced<T> lines, Spaced<T> weights) { parts_.push_back({count, lines, weights}); }
 
-  __attribute__((noinline)) void WriteTo(T* out, int64_t length) {
-    int64_t i = 0;
-    for (; i + 8 * kLanes<T> <= length; i += 8 * kLanes<T>) Sum<8>(i, out);
-    for (; i + 2 * kLanes<T> <= length; i += 2 * kLanes<T>) Sum<2>(i, out);
-    for (; i < length; i += kLanes<T>) {
-      const int count = Min<int64_t>(kLanes<T>, length - i);
-      Vector<T> sum{};
-      for (const Part& part : parts_) sum += part.weight * LoadFirst(part.line + i, count);
-      count == kLanes<T> ? Store(out + i, sum) : StoreFirst(out + i, sum, count);
+  void WriteTo(T* out, int64_t length) {
+    constexpr int kMostVectors = 10;
+    const int64_t vectors = CeilDiv(length, kLanes<T>);
+    const int64_t step = CeilDiv(vectors, CeilDiv(vectors, kMostVectors)) * kLanes<T>;
+    for (int64_t i = 0; i < length; i += step) {
+      const int64_t size = Min(step, length - i);
+      WithConstant<kMostVectors>(CeilDiv(size, kLanes<T>), [&](auto count) { Sum<count()>(i, size, out); });
     }
     parts_.clear();
   }
 
  private:
+  static constexpr T kOne = 1;
+
   struct Part {
-    const T* line;
-    T weight;
+    int64_t count;
+    Spaced<T> lines, weights;
   };
 
   template <int kVectors>
-  TFS_INLINE void Sum(int64_t i, T* out) const {
+  __attribute__((noinline)) void Sum(int64_t at, int64_t size, T* out) const {
+    constexpr int kLast = kVectors - 1;
+    const int tail = size - kLast * kLanes<T>;
     Vector<T> sum[kVectors] = {};
     for (const Part& part : parts_) {
-      TFS_UNROLL for (int v = 0; v < kVectors; ++v) sum[v] +=
-          part.weight * Load(part.line + i + v * kLanes<T>);
+      const T *line = part.lines.first + at, *weight = part.weights.first;
+      for (int64_t i = 0; i < part.count; ++i, line += part.lines.step, weight += part.weights.step) {
+        TFS_UNROLL for (int v = 0; v < kLast; ++v) sum[v] += *weight * Load(line + v * kLanes<T>);
+        sum[kLast] += *weight * LoadFirst(line + kLast * kLanes<T>, tail);
+      }
     }
-    TFS_UNROLL for (int v = 0; v < kVectors; ++v) Store(out + i + v * kLanes<T>, sum[v]);
+    TFS_UNROLL for (int v = 0; v < kLast; ++v) Store(out + at + v * kLanes<T>, sum[v]);
+    T* const last = out + at + kLast * kLanes<T>;
+    tail == kLanes<T> ? Store(last, sum[kLast]) : StoreFirst(last, sum[kLast], tail);
   }
 
   std::vector<Part> parts_;
@@ -123,14 +131,23 @@ class Merger {
 // Copies `pixels` runs of `channels` values, as between a planar field and interleaved terms.
 template <typename T>
 void CopyPixels(const T* from, int64_t from_step, T* to, int64_t to_step, int64_t pixels, int64_t channels) {
-  if (channels == 1) {
-    for (int64_t i = 0; i < pixels; ++i) to[i * to_step] = from[i * from_step];
+  constexpr int kFew = 4;
+  if (channels == 1 && from_step == 2 && to_step == 1) {  // the compiler makes shuffles of this
+    for (int64_t i = 0; i < pixels; ++i) to[i] = from[2 * i];
     return;
   }
-  const int64_t whole = channels / kLanes<T> * kLanes<T>, rest = channels - whole;
+  if (channels <= kFew) {
+    return WithConstant<kFew>(channels, [=](auto count) {
+      _Pragma("GCC unroll 4") for (int64_t i = 0; i < pixels; ++i) {
+        std::memcpy(to + i * to_step, from + i * from_step, count() * sizeof(T));
+      }
+    });
+  }
+  const int64_t whole = channels / kLanes<T> * kLanes<T>, rest = channels - whole,
+                last = channels - kLanes<T>;
   for (int64_t i = 0; i < pixels; ++i, from += from_step, to += to_step) {
     CopyPadded(from, whole, to);
-    if (rest) StoreFirst(to + whole, LoadFirst(from + whole, rest), rest);
+    if (rest) whole ? Store(to + last, Load(from + last)) : StoreFirst(to, LoadFirst(from, rest), rest);
   }
 }
 

@@ -16,9 +16,30 @@ Range Reaching(const Axis& axis, Range fine, int radius) {
   return {axis.FirstFrom(fine.begin - radius), axis.FirstFrom(fine.end + radius)};
 }
 
+// A line's taps written out on both sides of its centre.
+template <typename T>
+class BothSides {
+ public:
+  BothSides(const Line<T>& line) : radius_(line.radius) {
+    for (int order = 0; order <= kMaxOrder; ++order) {
+      for (int j = -radius_; j <= radius_; ++j) taps_.push_back(line.Tap(order, j));
+    }
+  }
+
+  // Tap j, and those at each `step` before it.
+  Spaced<T> DownFrom(int order, int64_t j, int64_t step) const {
+    return {&taps_[order * (2 * radius_ + 1) + radius_ + j], -step};
+  }
+
+ private:
+  int radius_;
+  std::vector<T> taps_;
+};
+
 template <typename T>
 struct Job {
   const Scale<T>& scale;
+  std::array<BothSides<T>, 3> taps;
   PackedMatrix<T> weights;  // [depth, the scale's terms * channels]
   int64_t first_plane;
   T* out;  // [z orders, planes, y, x, channels]
@@ -62,10 +83,12 @@ class Synthesiser {
       for (int nz = 0; nz < terms_.Orders(kZ, 0); ++nz) {
         T* const out = job.out + nz * job.order_stride +
                        ((tile.plane * y_axis.fine + y) * x_axis.fine + tile.x.begin) * channels_;
-        if (job.adds) merger_.Add(out, 1);
-        for (int64_t row = rows.begin; row < rows.end; ++row) {
+        if (job.adds) merger_.Add(out);
+        for (int64_t row = rows.begin, count; row < rows.end; row += count) {
+          count = Min(rows.end - row, ring_rows_ - row % ring_rows_);  // as far as the ring's end
           for (int ny = 0; ny < terms_.Orders(kY, nz); ++ny) {
-            merger_.Add(RingRow(nz, ny, row), line.Tap(ny, y - y_axis.Centre(row)));
+            merger_.Add(count, {RingRow(nz, ny, row), line_},
+                        job.taps[kY].DownFrom(ny, y - y_axis.Centre(row), y_axis.stride));
           }
         }
         merger_.WriteTo(out, tile.x.Size() * channels_);
@@ -110,8 +133,8 @@ class Synthesiser {
           T* const field = &fields_[nx * padded_ + line.radius * channels_];  // at the tile's first column
           CopyPixels(terms.data + term * channels_, terms.row_stride, field + first_centre * channels_,
                      axis.stride * channels_, columns_.Size(), channels_);
-          for (int j = -line.radius; j <= line.radius; ++j)
-            merger_.Add(field - j * channels_, line.Tap(nx, j));
+          merger_.Add(2 * line.radius + 1, {field - line.radius * channels_, channels_},
+                      job_->taps[kX].DownFrom(nx, line.radius, 1));
         }
         merger_.WriteTo(RingRow(nz, ny, row), tile_.x.Size() * channels_);
       }
@@ -144,13 +167,12 @@ void MergePlanes(const Device& device, const Bank<T>& bank, const Job<T>& job, i
     Merger<T> merger;
     for (int64_t z = 0; z < axis.fine; ++z) {
       T* const to = out + (image * axis.fine + z) * plane + begin;
-      if (job.scale.first_term > 0) merger.Add(to, 1);
+      if (job.scale.first_term > 0) merger.Add(to);
       const Range planes = Reaching(axis, {z, z + 1}, line.radius);
-      for (int64_t from = planes.begin; from < planes.end; ++from) {
-        for (int n = 0; n < bank.terms.Orders(kZ, 0); ++n) {
-          merger.Add(job.out + n * job.order_stride + (image * axis.coarse + from) * plane + begin,
-                     line.Tap(n, z - axis.Centre(from)));
-        }
+      for (int n = 0; n < bank.terms.Orders(kZ, 0) && planes.Size() > 0; ++n) {
+        const T* const first = job.out + n * job.order_stride + (image * axis.coarse + planes.begin) * plane;
+        merger.Add(planes.Size(), {first + begin, plane},
+                   job.taps[kZ].DownFrom(n, z - axis.Centre(planes.begin), axis.stride));
       }
       merger.WriteTo(to, Min(kPiece, plane - begin));
     }
@@ -177,8 +199,13 @@ void Synthesise(const Device& device, const Bank<T>& bank, const Synthesis<T>& p
     workers.emplace_back(device, bank, pass, tiling);
 
   for (const Scale<T>& scale : bank.scales) {
-    Job<T> job{
-        scale, {}, 0, volumes ? planes.get() : pass.out, order_stride, !volumes && scale.first_term > 0};
+    Job<T> job{scale,
+               {scale.lines[kZ], scale.lines[kY], scale.lines[kX]},
+               {},
+               0,
+               volumes ? planes.get() : pass.out,
+               order_stride,
+               !volumes && scale.first_term > 0};
     const int64_t terms = bank.TermsOf(scale), columns = terms * pass.channels;
     const auto fill_row = [&](int64_t p, T* row) {
       for (int64_t m = 0; m < terms; ++m) {

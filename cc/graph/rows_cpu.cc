@@ -18,10 +18,14 @@ Rows GroupInBits(const Device& device, const Pair* pairs, int64_t count, int64_t
                  int64_t words) {
   std::vector<uint64_t> storage((rows + 1) * words);
   uint64_t* const bits = storage.data() + words;  // leaves a row for kNone
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t row = pairs[i].row;
-    const uint64_t bit = (pairs[i].value - row + reach) * (row != kNone);
-    bits[row * words + int64_t(bit / 64)] |= uint64_t{1} << bit % 64;
+  // Neighbouring pairs often share a word and would wait for each other, so distant ones go side by side.
+  constexpr int64_t kAbreast = 4;
+  for (int64_t i = 0, distance = CeilDiv(count, kAbreast); i < distance; ++i) {
+    for (int64_t j = 0; j < kAbreast; ++j) {
+      const Pair pair = pairs[Min(i + j * distance, count - 1)];
+      const uint64_t bit = (pair.value - int64_t{pair.row} + reach) * (pair.row != kNone);
+      bits[pair.row * words + int64_t(bit / 64)] |= uint64_t{1} << bit % 64;
+    }
   }
   const auto begin = device.Allocate<int64_t>(rows + 1);
   for (int64_t row = 0; row < rows; ++row) {
