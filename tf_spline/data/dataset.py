@@ -1,7 +1,7 @@
 """From a list of graphs to the batches that `fit`, `evaluate` and `predict` take.
 
-All graphs are stored end to end, one tensor per field. A batch gathers its graphs' rows and shifts
-their node ids, in TensorFlow ops alone, so that no Python runs while a model trains.
+A batch joins its graphs' fields and shifts their node ids in TensorFlow ops alone, so that no Python runs
+while a model trains.
 """
 
 from collections import OrderedDict
@@ -14,7 +14,6 @@ import tensorflow as tf
 from tf_spline.data.graph import MAX_NODES, Graph
 
 _FEATURES = ("x", "positions", "pseudo")
-_PER_EDGE = ("edges", "pseudo")
 
 
 def graph_inputs(graph: Graph) -> dict[str, keras.KerasTensor]:
@@ -87,45 +86,45 @@ def graph_dataset(
         return order.batch(batch_size).map(store.batch).prefetch(2)
 
 
+class _Field:
+    """One field of all graphs, as a string of bytes each: those join far faster than rows are gathered."""
+
+    def __init__(self, arrays: list[np.ndarray]) -> None:
+        # Integer labels beside real ones become real.
+        dtypes = {array.dtype for array in arrays}
+        self.dtype = np.float32 if any(dtype.kind == "f" for dtype in dtypes) else np.result_type(*dtypes)
+        self.row_shape = arrays[0].shape[1:]
+        self.pieces = tf.constant([array.astype(self.dtype, copy=False).tobytes() for array in arrays])
+
+    def join(self, chosen: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        values = tf.io.decode_raw(tf.strings.reduce_join(tf.gather(self.pieces, chosen)), self.dtype)
+        return tf.reshape(values, (tf.cast(rows, tf.int32), *self.row_shape))
+
+
 class _GraphStore:
-    """The graphs' arrays end to end, with the row at which each graph starts."""
-
     def __init__(self, graphs: list[Graph]) -> None:
-        self.node_splits = tf.constant(np.cumsum([0] + [graph.num_nodes for graph in graphs]), tf.int64)
-        self.edge_splits = tf.constant(np.cumsum([0] + [graph.num_edges for graph in graphs]), tf.int64)
-        self.fields = {}
-        for name in graphs[0].arrays():
-            join = np.stack if name == "label" else np.concatenate
-            array = join([getattr(graph, name) for graph in graphs])
-            # Integer labels beside real ones come out as float64.
-            self.fields[name] = tf.constant(array, tf.float32 if array.dtype.kind == "f" else None)
-        if "mask" in self.fields:
-            self._weigh_by_mask()
-
-    def _weigh_by_mask(self) -> None:
-        mask, labels = self.fields.pop("mask"), self.fields["node_labels"]
-        selected = int(tf.math.count_nonzero(mask))
-        if selected == 0:
-            raise ValueError("The masks select no node, so there is nothing to learn from or to score.")
-        # Keras divides a weighted loss by all nodes. This factor turns that into the mean over the
-        # selected ones, and being the same in every batch, it cancels in weighted metrics.
-        self.fields["weights"] = tf.cast(mask, tf.float32) * (len(mask) / selected)
-        # A weight of 0 does not undo a NaN or a class out of range.
-        rows = tf.reshape(mask, [-1] + [1] * (labels.ndim - 1))
-        self.fields["node_labels"] = tf.where(rows, labels, tf.zeros_like(labels))
+        self.node_counts = tf.constant([graph.num_nodes for graph in graphs], tf.int32)
+        self.edge_counts = tf.constant([graph.num_edges for graph in graphs], tf.int64)
+        arrays = {name: [getattr(graph, name) for graph in graphs] for name in graphs[0].arrays()}
+        if "label" in arrays:
+            arrays["label"] = [label[None] for label in arrays["label"]]
+        if "mask" in arrays:
+            masks = arrays.pop("mask")
+            arrays["node_labels"], arrays["weights"] = _weigh_by_mask(arrays["node_labels"], masks)
+        self.fields = {name: _Field(each) for name, each in arrays.items()}
 
     @tf.autograph.experimental.do_not_convert
     def batch(self, chosen: tf.Tensor) -> OrderedDict | tuple:
         """Joins the graphs with the numbers `chosen`."""
-        nodes, edges = (
-            tf.ragged.range(tf.gather(splits, chosen), tf.gather(splits, chosen + 1))
-            for splits in (self.node_splits, self.edge_splits)
-        )
-        rows = dict.fromkeys(_PER_EDGE, edges.values) | {"label": chosen}
-        batch = {name: tf.gather(field, rows.get(name, nodes.values)) for name, field in self.fields.items()}
-        batch["node_counts"] = tf.cast(nodes.row_lengths(), tf.int32)
-        first_nodes = tf.cast(nodes.row_starts(), tf.int32)
-        batch["edges"] += tf.gather(tf.stack([first_nodes, first_nodes], axis=1), edges.value_rowids())
+        node_counts, edge_counts = tf.gather(self.node_counts, chosen), tf.gather(self.edge_counts, chosen)
+        nodes, edges = tf.reduce_sum(node_counts), tf.reduce_sum(edge_counts)
+        rows = {"edges": edges, "pseudo": edges, "label": tf.size(chosen)}
+        batch = {name: field.join(chosen, rows.get(name, nodes)) for name, field in self.fields.items()}
+        batch["node_counts"] = node_counts
+        # The shift rises by a graph's node count after its last edge. One int64 holds it for both ends.
+        rises = tf.bitcast(tf.stack([node_counts, node_counts], axis=1), tf.int64)
+        shifts = tf.cumsum(tf.scatter_nd(tf.cumsum(edge_counts)[:, None], rises, [edges + 1]))[:-1]
+        batch["edges"] += tf.bitcast(shifts, tf.int32)
 
         # Keras weighs a batch's loss by the length of its first input, so that input must have one
         # row per label. It sorts the keys of a plain dict, but not those of an OrderedDict.
@@ -134,6 +133,19 @@ class _GraphStore:
         inputs = OrderedDict((name, batch[name]) for name in names if name in batch)
         targets = [batch[name] for name in ("label", "node_labels", "weights") if name in batch]
         return (inputs, *targets) if targets else inputs
+
+
+def _weigh_by_mask(labels: list[np.ndarray], masks: list[np.ndarray]) -> tuple[list, list]:
+    """Returns the graphs' labels and weights."""
+    selected = sum(map(np.count_nonzero, masks))
+    if selected == 0:
+        raise ValueError("The masks select no node, so there is nothing to learn from or to score.")
+    # Keras divides a weighted loss by all nodes. This factor turns that into the mean over the
+    # selected ones, and being the same in every batch, it cancels in weighted metrics.
+    weight = sum(map(len, masks)) / selected
+    # A weight of 0 does not undo a NaN or a class out of range.
+    labels = [np.where(mask, each.T, 0).T for each, mask in zip(labels, masks, strict=True)]
+    return labels, [mask * weight for mask in masks]
 
 
 def _check_alike(graphs: list[Graph]) -> None:
