@@ -9,8 +9,8 @@ from keras_models.runs import new_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_digit_options(parser, default_epochs="20, or 30 with the paper's recipe")
-    add_recipe_option(parser, "is shorter, sums messages, and lets the rate decay smoothly")
+    add_digit_options(parser, default_epochs="30")
+    add_recipe_option(parser, "sums messages, and lets the rate decay smoothly")
     parser.add_argument(
         "--cache",
         type=Path,

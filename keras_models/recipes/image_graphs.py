@@ -15,7 +15,7 @@ from keras_models.recipes import fitting
 from keras_models.splinecnn import graph_classifier, grid_classifier
 
 # A run records these, so that `predict` makes the graphs that its model knows.
-SUPERPIXELS: dict[str, Any] = {"segments": 75, "neighbors": 18, "compactness": 0.25}
+SUPERPIXELS: dict[str, Any] = {"segments": 75, "neighbors": 12, "compactness": 0.5}
 GRID: dict[str, Any] = {"radius": 2}
 # With 1, Python compares each batch's shapes with up to 1,024 earlier ones, which takes longer than the step.
 STEPS_PER_CALL = 16
@@ -32,7 +32,7 @@ class Recipe:
 
 
 SUPERPIXEL_RECIPES = {
-    "default": Recipe("default", 20, 64, 0.005, cosine_decay=True, network={"aggregation": "sum"}),
+    "default": Recipe("default", 30, 64, 0.01, cosine_decay=True, network={"aggregation": "sum"}),
     "paper": Recipe("paper", 30, 64, 0.01, cosine_decay=False, network={}),
 }
 GRID_RECIPES = {
