@@ -1,15 +1,17 @@
-"""Prints a table of forward + backward times in float32, on the GPU if there is one.
+"""Times our ops and models beside stock TensorFlow, on the GPU if there is one. Prints tables, draws a chart.
 
-Before a form is timed, its gradients must agree with ours.
+Before a form is timed, its results must agree with ours.
 """
 
 import argparse
 import math
+import multiprocessing
 import os
 import resource
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # PyTorch needs some of the GPU too
@@ -18,62 +20,96 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # where it is off by defaul
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import gaussian, spline
-from benchmarks.timing import milliseconds
+from benchmarks import gaussian, models, report, spline
+from benchmarks.timing import Work, Workload, hardware_rates, milliseconds, on_gpu, peak_megabytes
 from tf_spline.ops import kernel_info
 
-WORKLOADS: dict[str, Any] = {**spline.WORKLOADS, **gaussian.WORKLOADS}
-ON_GPU = bool(tf.config.list_physical_devices("GPU"))
+GROUPS: dict[str, dict] = {
+    "spline": spline.WORKLOADS,
+    "gaussian": gaussian.WORKLOADS,
+    "fit": models.WORKLOADS,
+    "spline-sweep": spline.SWEEP,
+    "gaussian-sweep": gaussian.SWEEP,
+    "large": models.LARGE,
+}
+WORKLOADS: dict[str, Workload] = {name: each for group in GROUPS.values() for name, each in group.items()}
+_LONG_ENOUGH = 3e3  # milliseconds: a peer's first run stands for all if it takes longer
 
 
-def compare(name: str, seconds: float, with_peer: bool) -> list[str]:
-    """One row of the table."""
-    workload = WORKLOADS[name]
+def compare(name: str, rates: Work, options: argparse.Namespace) -> report.Result:
+    if not on_gpu():  # Some stock forms exhaust the memory. Have them fail, and not the machine.
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        resource.setrlimit(resource.RLIMIT_DATA, (memory * 3 // 4,) * 2)
+    tf.get_logger().setLevel("ERROR")
+    workload, expected = WORKLOADS[name], []
     workload.prepare(np.random.default_rng(0))
-    expected = [gradient.numpy() for gradient in workload.step("ours")()]
 
-    def measure(form: str, to_beat: float = math.inf) -> float:
-        step = workload.step(form)
+    def measure(form: str, to_beat: float = math.inf, is_peer: bool = False) -> tuple[float, float]:
+        step, start = workload.step(form), time.perf_counter()
         try:
-            for theirs, ours in zip(step(), expected, strict=True):
-                difference = (theirs if tf.is_tensor(theirs) else theirs.cpu()).numpy() - ours
-                error = np.abs(difference).max() / np.abs(ours).max()
-                assert error < (1e-2 if ON_GPU else 1e-3), f"{name}: {form} differs from ours by {error:.1e}"
-            time = milliseconds(step, seconds, to_beat)
+            results = [(each if tf.is_tensor(each) else each.cpu()).numpy() for each in step()]
+            elapsed, memory = 1e3 * (time.perf_counter() - start), math.nan
+            if form == "ours":
+                expected.extend(results)
+            for theirs, ours in zip(results, expected, strict=True):
+                error = np.abs(theirs - ours).max() / np.abs(ours).max()
+                assert error < (1e-2 if on_gpu() else 1e-3), (
+                    f"{name}: {form} differs from ours by {error:.1e}"
+                )
+            if not (is_peer and elapsed > _LONG_ENOUGH):
+                memory, elapsed = peak_megabytes(
+                    lambda: milliseconds(step, options.seconds, to_beat * workload.steps)
+                )
         except tf.errors.ResourceExhaustedError:
-            time = math.inf
-        print(f"{name}, {form}:", "out of memory" if math.isinf(time) else f"{time:.2f} ms", file=sys.stderr)
-        return time
+            print(f"{name}, {form}: out of memory", file=sys.stderr)
+            return math.inf, math.nan
+        print(f"{name}, {form}: {elapsed / workload.steps:.2f} ms", file=sys.stderr)
+        return elapsed / workload.steps, memory
 
-    ours, stock, fastest = measure("ours"), math.inf, "none"
-    for form in workload.stock:
-        stock, fastest = min((stock, fastest), (measure(form, stock), form))
-    rate = 1e3 * workload.gflop() / ours
-    row = [name, f"{ours:.1f}", f"{rate:.0f}", f"{stock:.1f}", fastest, f"{stock / ours:.1f}x"]
-    return [*row, f"{measure(workload.peer, ours) / ours:.0f}x {workload.peer}"] if with_peer else row
+    result, fastest = report.Result(name, *measure("ours")), math.inf
+    if work := workload.work():
+        result.floor = 1e3 * work.seconds_at(rates)
+    for form in () if options.ours_only else workload.stock:
+        elapsed, memory = measure(form, fastest)
+        if elapsed < fastest:
+            fastest = result.stock = elapsed
+            result.stock_memory, result.stock_form = memory, form
+    if options.peers and workload.peer:
+        result.peer, _ = measure(workload.peer, is_peer=True)
+    return result
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.compare", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"by default all: {', '.join(WORKLOADS)}")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        default=["spline", "gaussian", "fit"],
+        help=f"workloads, or groups of them: {', '.join(GROUPS)} (default: the first three)",
+    )
     parser.add_argument("--seconds", type=float, default=2, help="how long to repeat each form (default: 2)")
     parser.add_argument("--peers", action="store_true", help="also time the published methods, which is slow")
+    parser.add_argument("--ours-only", action="store_true", help="leave out the stock forms and the chart")
+    parser.add_argument("--chart", type=Path, default="benchmark.png", help="(default: %(default)s)")
     options = parser.parse_args()
-    if unknown := set(options.workloads) - set(WORKLOADS):
-        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
-    if not ON_GPU:  # Some stock forms exhaust the memory. Have them fail, and not the machine.
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        resource.setrlimit(resource.RLIMIT_DATA, (memory * 3 // 4,) * 2)
+    if unknown := set(options.names) - {*GROUPS, *WORKLOADS}:
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}. There are: {', '.join(WORKLOADS)}")
 
     # A process per workload, because a form that ran out of memory does not give it all back.
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        names = options.workloads or WORKLOADS
-        rows = [pool.submit(compare, name, options.seconds, options.peers).result() for name in names]
-    header = ["Workload", "Ours, ms", "GFLOP/s", "Stock, ms", "Fastest stock form", "Speed-up"]
-    header += ["Against the peer"] * options.peers
-    print(f"TensorFlow {tf.__version__} on the {'GPU' if ON_GPU else 'CPU'}, kernels {kernel_info()}\n")
-    for cells in header, ["---"] * len(header), *rows:
-        print("|", " | ".join(cells), "|")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.compare"])
+    results: dict[str, list[report.Result]] = {}
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        rates, device = pool.submit(hardware_rates).result(), "GPU" if on_gpu() else "CPU"
+        print(f"TensorFlow {tf.__version__} on the {device}, kernels {kernel_info()}")
+        print(f"Measured peaks: {rates.operations / 1e9:,.0f} GFLOP/s and {rates.bytes / 1e9:,.0f} GB/s")
+        for group, workloads in GROUPS.items():
+            if names := [name for name in workloads if {name, group} & set(options.names)]:
+                results[group] = [pool.submit(compare, name, rates, options).result() for name in names]
+                print(f"\n{report.table(group.capitalize(), results[group])}", flush=True)
+    if not options.ours_only:
+        report.chart(results).savefig(options.chart)
+        print(f"\nDrew {options.chart}")
 
 
 if __name__ == "__main__":

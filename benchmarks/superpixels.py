@@ -1,6 +1,6 @@
-"""Times an epoch of the superpixel network, and then each of its parts over all batches of an epoch.
+"""Times an epoch of the superpixel network on the CPU, and then each of its parts over all of its batches.
 
-The parts run one after another, each as a function of its own with its gradients, and wait for the device.
+The parts run one after another with their gradients, inside one graph that also reads the clock.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The clock would not wait for a GPU.
 
 import keras
 import tensorflow as tf
@@ -31,40 +32,38 @@ _PARTS = {
 }
 
 
-def seconds(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+def seconds(work: Callable[[], Any]) -> float:
     start = time.perf_counter()
-    result = work(*arguments)
-    tf.test.experimental.sync_devices()
-    return time.perf_counter() - start, result
-
-
-def forward_and_backward(layer: keras.Layer, wants_x_gradient: bool) -> Callable:
-    @tf.function(input_signature=[[tf.TensorSpec(t.shape, t.dtype) for t in layer.input]], autograph=False)
-    def step(inputs: list[tf.Tensor]) -> tuple:
-        leaves = [weight.value for weight in layer.trainable_weights] + inputs[:wants_x_gradient]
-        with tf.GradientTape() as tape:
-            tape.watch(leaves)
-            outputs = tf.nest.flatten(layer(inputs, training=True))
-        return outputs, tape.gradient(outputs[0], leaves, outputs[0]) if leaves else []
-
-    return step.get_concrete_function()
+    work()
+    return time.perf_counter() - start
 
 
 def time_parts(model: keras.Model, data: tf.data.Dataset) -> dict[str, float]:
     """Runs the model's graph layers on each batch. The activations between them are left out."""
     layers = [layer for layer in model.layers if type(layer) in _PARTS]
     first = next(layer for layer in layers if isinstance(layer, SplineConv))
-    steps = [
-        forward_and_backward(layer, layer is not first and not isinstance(layer, Cartesian))
-        for layer in layers
-    ]
-    totals: dict[str, float] = collections.defaultdict(float)
-    for number, (batch, _) in enumerate(data.take(1).concatenate(data)):
-        for layer, step in zip(layers, steps, strict=True):
+
+    @tf.function(input_signature=data.element_spec[:1], autograph=False)
+    def clock_readings(inputs: dict[str, tf.Tensor]) -> list[tf.Tensor]:
+        batch, readings = dict(inputs), [tf.timestamp()]
+        for layer in layers:
             names = getattr(layer, "input_names", ("x", "edges", "pseudo"))
-            elapsed, (outputs, _) = seconds(step, [batch[name] for name in names])
-            totals[_PARTS[type(layer)]] += elapsed if number else 0  # The first call compiles.
+            leaves = [weight.value for weight in layer.trainable_weights]
+            leaves += [batch["x"]] if "x" in names and layer is not first else []
+            with tf.control_dependencies(readings[-1:]), tf.GradientTape() as tape:
+                tape.watch(leaves)
+                outputs = tf.nest.flatten(layer([batch[name] for name in names], training=True))
+            gradients = tape.gradient(outputs[0], leaves, outputs[0]) if leaves else []
+            with tf.control_dependencies(outputs + [tf.convert_to_tensor(each) for each in gradients]):
+                readings.append(tf.timestamp())
             batch.update(zip(["pseudo"] if isinstance(layer, Cartesian) else names, outputs, strict=False))
+        return readings
+
+    totals: dict[str, float] = collections.defaultdict(float)
+    for inputs, _ in list(data):  # Loaded beforehand, so that the loader takes no core from the parts.
+        readings = [float(reading) for reading in clock_readings(inputs)]
+        for layer, start, end in zip(layers, readings, readings[1:], strict=False):
+            totals[_PARTS[type(layer)]] += end - start
     return totals
 
 
@@ -79,8 +78,8 @@ def main() -> None:
     fitting.compile_classifier(model, fitting.adam(0.005), steps_per_execution=STEPS_PER_CALL)
     fitting.fit(model, data.take(5), 1, verbose=0)
 
-    times = {"whole epoch": seconds(lambda: fitting.fit(model, data, 1, verbose=0))[0]}
-    times["loading"] = seconds(collections.deque, data, 0)[0]
+    times = {"whole epoch": seconds(lambda: fitting.fit(model, data, 1, verbose=0))}
+    times["loading"] = seconds(lambda: data.reduce(0, lambda count, _: count + 1))
     times |= time_parts(model, data)
     print(f"{len(graphs):,} graphs in {len(data):,} batches\n")
     print("| Part | Seconds | Milliseconds per batch |\n| --- | --- | --- |")

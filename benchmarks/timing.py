@@ -1,16 +1,62 @@
-"""One way to compute a workload, and the clock that all ways are timed by."""
+"""What every workload offers, and the clock and the scales that all its forms are measured by."""
 
+import functools
 import math
 import statistics
 import time
+import timeit
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-Step = Callable[[], Sequence[Any]]  # runs forward and backward, and returns the gradients
+Step = Callable[[], Sequence[Any]]  # does the work once, and returns what all forms must agree on
+
+
+@functools.cache
+def on_gpu() -> bool:
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
+def _finished(result: Any) -> Any:
+    if on_gpu():
+        tf.test.experimental.sync_devices()
+    return result
+
+
+class Work(NamedTuple):
+    """Floating-point operations and bytes of memory traffic: those needed, or those done in a second."""
+
+    operations: float
+    bytes: float
+
+    def seconds_at(self, rates: "Work") -> float:
+        return max(self.operations / rates.operations, self.bytes / rates.bytes)
+
+
+class Workload:
+    """A job that can be done in several forms: "ours", those in `stock`, and perhaps a published `peer`."""
+
+    steps = 1  # how many a call of `step`'s result takes
+
+    @property
+    def peer(self) -> str | None:
+        return None
+
+    @property
+    def stock(self) -> Sequence[str]:
+        raise NotImplementedError
+
+    def prepare(self, rng: np.random.Generator) -> None:
+        raise NotImplementedError
+
+    def step(self, form: str) -> Step:
+        raise NotImplementedError
+
+    def work(self) -> Work | None:
+        return None
 
 
 @dataclass
@@ -18,27 +64,25 @@ class Form:
     """`forward(*leaves, *given)`. What is `given` goes in as arguments, so that no work is folded away."""
 
     forward: Callable[..., tf.Tensor]
+    leaves: Sequence[np.ndarray]
     given: Sequence[np.ndarray] = ()
 
-    def step(self, leaves: Sequence[np.ndarray], xla: bool = False) -> Step:
+    def step(self, xla: bool = False, backward: bool = True) -> Step:
         @tf.function(jit_compile=xla, autograph=False)
-        def gradients(leaves: list[tf.Tensor], given: list[tf.Tensor]) -> list[tf.Tensor]:
+        def compute(leaves: list[tf.Tensor], given: list[tf.Tensor]) -> list[tf.Tensor]:
+            if not backward:
+                return [self.forward(*leaves, *given)]
             with tf.GradientTape() as tape:
                 tape.watch(leaves)
-                loss = tf.nn.l2_loss(self.forward(*leaves, *given))
-            return [tf.convert_to_tensor(gradient) for gradient in tape.gradient(loss, leaves)]
+                out = self.forward(*leaves, *given)
+            # The gradients of sum(out ** 2) / 2, without spending time on that sum.
+            return [tf.convert_to_tensor(gradient) for gradient in tape.gradient(out, leaves, out)]
 
-        tensors = [[tf.identity(array) for array in arrays] for arrays in (leaves, self.given)]
-
-        def run() -> list[tf.Tensor]:
-            result = gradients(*tensors)
-            tf.test.experimental.sync_devices()
-            return result
-
-        return run
+        tensors = [[tf.identity(array) for array in arrays] for arrays in (self.leaves, self.given)]
+        return lambda: _finished(compute(*tensors))
 
 
-def milliseconds(step: Step, seconds: float, to_beat: float = math.inf) -> float:
+def milliseconds(step: Callable[[], Any], seconds: float, to_beat: float = math.inf) -> float:
     """The median wall-clock time of a warm step, over at least three runs unless it clearly loses."""
     times: list[float] = []
     while len(times) < 3 or sum(times) < 1e3 * seconds:
@@ -48,3 +92,27 @@ def milliseconds(step: Step, seconds: float, to_beat: float = math.inf) -> float
         if min(times) > 1.5 * to_beat and sum(times) > 1e3 * seconds / 4:
             break
     return statistics.median(times)
+
+
+def peak_megabytes(work: Callable[[], float]) -> tuple[float, float]:
+    """The most that TensorFlow's allocator held during `work`, beyond what it held before; and the result."""
+    device, memory = "GPU:0" if on_gpu() else "CPU:0", tf.config.experimental
+    memory.reset_memory_stats(device)
+    before = memory.get_memory_info(device)["current"]
+    result = work()
+    return (memory.get_memory_info(device)["peak"] - before) / 1e6, result
+
+
+def hardware_rates() -> Work:
+    """The best rates of a large float32 matrix product, and of adding one large array to another."""
+    size, values = 8192 if on_gpu() else 2048, 1 << 26
+    matrix, ones = tf.random.normal((size, size)), tf.ones(values)
+    array, total = matrix.numpy(), tf.Variable(ones)
+
+    def least_seconds(work: Callable[[], Any]) -> float:
+        return min(timeit.repeat(lambda: _finished(work()), number=1, repeat=8))
+
+    product = least_seconds(lambda: matrix @ matrix)
+    if not on_gpu():  # NumPy's BLAS is often the faster.
+        product = min(product, least_seconds(lambda: array @ array))
+    return Work(2 * size**3 / product, 12 * values / least_seconds(lambda: total.assign_add(ones)))

@@ -1,0 +1,99 @@
+"""Steps of `fit` with the models that we ship, on random data of the real sizes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tf_spline
+from benchmarks import graphs
+from benchmarks.stock_layers import with_stock_convolutions
+from benchmarks.timing import Step, Workload
+from keras_models import rfnn, rfnn_3d, splinecnn
+from keras_models.recipes import fitting
+from keras_models.recipes.image_graphs import STEPS_PER_CALL, SUPERPIXEL_RECIPES, SUPERPIXELS
+from keras_models.recipes.wide_softmax import WideSoftmaxTrainer
+from tf_spline.data import graph_dataset, knn_edges, undirected_edges
+
+Task = tuple[Callable[[], keras.Model], tf.data.Dataset]
+
+
+@dataclass
+class FitWorkload(Workload):
+    make_task: Callable[[np.random.Generator], Task]
+    forms: tuple[str, ...]
+    steps_per_call: int = 1
+
+    @property
+    def stock(self) -> tuple[str, ...]:
+        return self.forms
+
+    def prepare(self, rng: np.random.Generator) -> None:
+        self.build, self.data = self.make_task(rng)
+        self.steps, self.sample = len(self.data), next(iter(self.data))[0]
+
+    def step(self, form: str) -> Step:
+        keras.utils.set_random_seed(0)
+        model = self.build()
+        model = model if form == "ours" else with_stock_convolutions(model, form)
+        # What the last layer gets, before any training.
+        features = keras.Model(model.input, model.layers[-1].input)(self.sample)
+        if model.name == "correspondence":
+            model = WideSoftmaxTrainer(model)
+            model.compile(fitting.adam(1e-3))
+        else:
+            fitting.compile_classifier(model, fitting.adam(1e-3), steps_per_execution=self.steps_per_call)
+
+        def epoch() -> list[tf.Tensor]:
+            fitting.fit(model, self.data, 1, verbose=0)
+            return [features]
+
+        return epoch
+
+
+def _correspondence(rng: np.random.Generator) -> Task:
+    positions, edges = graphs.surface_mesh(rng, 6890)
+    mesh = tf_spline.Graph(edges, positions=positions, node_labels=np.arange(len(positions)))
+    return lambda: splinecnn.correspondence_network(mesh), graph_dataset([mesh] * 2)
+
+
+def _superpixels(rng: np.random.Generator) -> Task:
+    def digit() -> tf_spline.Graph:
+        positions = 28 * rng.random((rng.integers(70, 81), 2))
+        edges = undirected_edges(knn_edges(positions, SUPERPIXELS["neighbors"]))
+        return tf_spline.Graph(edges, rng.random((len(positions), 1)), positions, label=rng.integers(10))
+
+    digits, recipe = [digit() for _ in range(512)], SUPERPIXEL_RECIPES["default"]
+    data = graph_dataset(digits * 12, recipe.batch_size, shuffle=True, seed=0)
+    return lambda: splinecnn.graph_classifier(digits[0], 10, **recipe.network), data
+
+
+def _images(build: Callable[[], keras.Model], shape: tuple[int, ...], steps: int) -> Callable[..., Task]:
+    def make(rng: np.random.Generator) -> Task:
+        batch = rng.random(shape, "float32"), rng.integers(2, size=shape[0])
+        return build, tf.data.Dataset.from_tensors(batch).repeat(steps)
+
+    return make
+
+
+def _million(rng: np.random.Generator) -> Task:
+    positions = rng.random((1_000_000, 3))
+    labels = (positions[:, 0] > 0.5).astype(int)
+    cloud = tf_spline.Graph(knn_edges(positions, 16), positions=positions, node_labels=labels)
+    return lambda: splinecnn.segmentation_network(cloud, 2, filters=(32,)), graph_dataset(cloud)
+
+
+_SPLINE_FORMS = ("aggregate_first", "sparse", "transform_first")
+_GAUSSIAN_FORMS = ("banded+xla", "banded", "folded", "depthwise")
+WORKLOADS = {
+    "fit-correspondence": FitWorkload(
+        _correspondence, ("aggregate_first+xla", "transform_first+xla", *_SPLINE_FORMS)
+    ),
+    # XLA would compile anew for each batch.
+    "fit-superpixels": FitWorkload(_superpixels, _SPLINE_FORMS, STEPS_PER_CALL),
+    "fit-mnist": FitWorkload(_images(rfnn.rfnn, (25, 28, 28, 1), 50), _GAUSSIAN_FORMS, 50),
+    "fit-mri": FitWorkload(_images(lambda: rfnn_3d.rfnn_3d(2), (8, 84, 104, 80, 1), 8), _GAUSSIAN_FORMS),
+}
+LARGE = {"fit-million": FitWorkload(_million, ())}
