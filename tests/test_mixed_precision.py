@@ -84,6 +84,28 @@ def test_gaussian_ops(shape, filters, strides, half, rng):
         assert_agree(*both, half, x, *others)
 
 
+@pytest.mark.skipif(not tf.config.list_physical_devices("GPU"), reason="needs a GPU")
+@pytest.mark.parametrize(
+    ("count", "channels", "kernel_size"),
+    [(2_200_000, 8, (3, 3)), (3000, 520, (5, 5))],
+    ids=["several-tiles", "wide-weights"],
+)
+def test_large_graphs_agree_between_devices(count, channels, kernel_size, half, rng):
+    edges = rng.integers(0, 500, (count, 2))
+    edges[:, 1].sort()
+
+    def on(device):
+        def conv(x, weight):
+            with tf.device(device):
+                return ops.spline_conv(x, edges, pseudo, weight, kernel_size, aggregation="sum")
+
+        return conv
+
+    pseudo = rng.random((count, 2), "float32") ** 3  # cells of very different sizes
+    weight = rng.normal(size=(np.prod(kernel_size), channels, channels))
+    assert_agree(on("GPU"), on("CPU"), half, rng.normal(size=(500, channels)), weight)
+
+
 def test_long_sums_do_not_stall(mixed):
     count = 6000  # A half-width sum of ones stops at 256 or 2048.
     ones, ids = tf.ones((count, 1), mixed), np.zeros(count, "int32")

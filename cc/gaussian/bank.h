@@ -8,6 +8,7 @@
 #include <array>
 
 #include "cc/gaussian/taps.h"
+#include "cc/runtime/precision.h"
 
 namespace tf_spline::gaussian {
 
@@ -60,9 +61,9 @@ struct Terms {
 template <typename T>
 struct Line {
   int radius;
-  std::vector<T> taps;  // see taps.h
+  std::vector<Full<T>> taps;  // see taps.h
 
-  T Tap(int order, int64_t j) const {
+  Full<T> Tap(int order, int64_t j) const {
     return taps[std::abs(j) * kTapStride + order] * (j < 0 && order % 2 ? -1 : 1);
   }
 };

@@ -24,7 +24,7 @@ double FilterCost(const Bank<T>& bank) {
 }
 
 template <typename T>
-double AnalysisCost(const Bank<T>& bank, Weights<T> weights, bool product, bool weight_grad) {
+double AnalysisCost(const Bank<T>& bank, Weights<Full<T>> weights, bool product, bool weight_grad) {
   const double products = product * weights.Depth() * RoundUp(weights.Columns(), kColumnGrain) +
                           weight_grad * weights.in * RoundUp(weights.out, kColumnGrain);
   return bank.CoarsePixels() * (FilterCost(bank) * weights.Depth() + products);
@@ -32,7 +32,7 @@ double AnalysisCost(const Bank<T>& bank, Weights<T> weights, bool product, bool 
 
 // A synthesis cannot share loads between orders, so its filters cost twice as much.
 template <typename T>
-double SynthesisCost(const Bank<T>& bank, Weights<T> weights) {
+double SynthesisCost(const Bank<T>& bank, Weights<Full<T>> weights) {
   const double filtered = std::max(bank.CoarsePixels(), bank.FinePixels() / (bank.Strided() ? 2 : 1));
   return (2 * FilterCost(bank) * filtered + double(bank.CoarsePixels()) * weights.Depth()) *
          weights.Columns();
@@ -56,7 +56,7 @@ void Conv<Device, T>::BasisAdjoint(const Device& device, const Bank<T>& bank, co
 }
 
 template <typename Device, typename T>
-void Conv<Device, T>::Forward(const Device& device, const Bank<T>& bank, const T* x, Weights<T> kernel,
+void Conv<Device, T>::Forward(const Device& device, const Bank<T>& bank, const T* x, Weights<Full<T>> kernel,
                               T* out) {
   if (IsEmpty(bank, kernel.Size())) return Zero(device, out, bank.CoarsePixels() * kernel.out);
   if (!bank.Strided()) {
@@ -69,14 +69,14 @@ void Conv<Device, T>::Forward(const Device& device, const Bank<T>& bank, const T
 }
 
 template <typename Device, typename T>
-void Conv<Device, T>::Backward(const Device& device, const Bank<T>& bank, const T* x, Weights<T> kernel,
+void Conv<Device, T>::Backward(const Device& device, const Bank<T>& bank, const T* x, Weights<Full<T>> kernel,
                                const T* out_grad, Gradients<T> grads) {
   if (IsEmpty(bank, kernel.Size()) || (!grads.x && !grads.weight)) {
     if (grads.x) Zero(device, grads.x, bank.FinePixels() * kernel.in);
     if (grads.weight) Zero(device, grads.weight, kernel.Size());
     return;
   }
-  const Weights<T> transposed = kernel.Transposed();
+  const Weights<Full<T>> transposed = kernel.Transposed();
   if (!bank.Strided()) {  // then one filtering of out_grad serves both gradients
     const Bank<T> mirrored = bank.Mirrored();
     const double apart = (grads.x ? SynthesisCost(bank, transposed) : 0) +
@@ -90,7 +90,7 @@ void Conv<Device, T>::Backward(const Device& device, const Bank<T>& bank, const 
   if (grads.weight) Analyse(device, bank, Analysis<T>{x, kernel.in, kernel, nullptr, grads.weight, out_grad});
 }
 
-template struct Conv<Device, float>;
-template struct Conv<Device, double>;
+#define TFS_INSTANTIATE(T) template struct Conv<Device, T>;
+TFS_FOR_FEATURE_TYPES(TFS_INSTANTIATE)
 
 }  // namespace tf_spline::gaussian

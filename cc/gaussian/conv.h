@@ -12,8 +12,8 @@ struct Conv {
   static void BasisAdjoint(const Device& device, const Bank<T>& bank, const T* responses, int64_t channels,
                            T* x);
 
-  static void Forward(const Device& device, const Bank<T>& bank, const T* x, Weights<T> kernel, T* out);
-  static void Backward(const Device& device, const Bank<T>& bank, const T* x, Weights<T> kernel,
+  static void Forward(const Device& device, const Bank<T>& bank, const T* x, Weights<Full<T>> kernel, T* out);
+  static void Backward(const Device& device, const Bank<T>& bank, const T* x, Weights<Full<T>> kernel,
                        const T* out_grad, Gradients<T> grads);
 };
 

@@ -12,10 +12,10 @@ struct Analysis {
   const T* in;
   int64_t channels;
   // With weights, out = sum_m response[m] @ weights[m]. With a null `data`, out is [pixels, terms, channels].
-  Weights<T> weights;
+  Weights<Full<T>> weights;
   T* out;  // may be null if there is a weight_grad
   // If not null, receives the gradient of sum(out * own) for the stored weights.
-  T* weight_grad = nullptr;
+  Full<T>* weight_grad = nullptr;
   const T* own = nullptr;  // shaped like `out`
 };
 
@@ -25,7 +25,7 @@ struct Synthesis {
   const T* in;
   int64_t channels;  // of `out`
   // With weights, field m is in @ weights[m]. With a null `data`, in is [pixels, terms, channels].
-  Weights<T> weights;
+  Weights<Full<T>> weights;
   T* out;
 };
 

@@ -2,46 +2,51 @@
 // products from there. The weight gradient is summed over fixed pieces of the pixels, which are then added in
 // order.
 #include "cc/gaussian/passes.h"
-#include "cc/gaussian/stages_gpu.h"
+#include "cc/gaussian/slabs_gpu.h"
 #include "cc/runtime/product_gpu.h"
 
 namespace tf_spline::gaussian {
 inline namespace TFS_TARGET {
 
 // out[piece] = left @ right over each piece of the depth. `right` is [depth, columns], and `left` is
-// [rows, depth], or [depth, rows] if it is transposed.
-template <typename T>
+// [rows, depth], or [depth, rows] with kTransposed.
+template <typename T, typename Out = T, bool kTransposed = false>
 struct DenseProduct {
   const T *left, *right;
-  T* out;
+  Out* out;
   int64_t rows, depth, columns;
   int64_t piece_depth = depth;
-  bool left_transposed = false;
 
-  TFS_INLINE int64_t Tiles() const { return CeilDiv(rows, kTile) * CeilDiv(columns, kTile); }
   int64_t Pieces() const { return CeilDiv(depth, piece_depth); }
-  void Launch(const Gpu& device) const { LaunchProducts<T>(device, Pieces() * Tiles(), *this); }
 
-  template <bool kTf32>
+  void Launch(const Gpu& device) const {
+    Require(piece_depth <= kMostDepth, "sizes overflow: a product on a GPU may sum at most ", kMostDepth,
+            " values, got ", piece_depth);
+    LaunchProducts<T>(device, Pieces() * TilesOf(rows, columns), *this);
+  }
+
+  template <typename Product>
   __device__ void Run(int64_t block) const {
-    const int64_t across = CeilDiv(columns, kTile), piece = block / Tiles(), first = piece * piece_depth;
-    const int64_t row = block % Tiles() / across * kTile, column = block % across * kTile;
-    const auto a = MakeOperand(rows - row, !left_transposed, [&](int64_t line, int64_t at, int count) {
-      return ReadStrip(
-          left + (left_transposed ? (first + line) * rows + row : (row + line) * depth + first) + at, count);
-    });
-    const auto b = MakeOperand(columns - column, false, [&](int64_t line, int64_t at, int count) {
-      return ReadStrip(right + (first + line) * columns + column + at, count);
-    });
-    TileProduct<T, kTf32>(a, b, Min(piece_depth, depth - first), [&](int i, int j, T value) {
-      out[(piece * rows + row + i) * columns + column + j] = value;
+    const int64_t across = CeilDiv(columns, kTileColumns), tiles = TilesOf(rows, columns);
+    const int64_t piece = block / tiles, first = piece * piece_depth;
+    const int64_t row = block % tiles / across * kTileRows, column = block % across * kTileColumns;
+    const T* const a = left + (kTransposed ? first * rows + row : row * depth + first);
+    const T* const b = right + first * columns + column;
+    Product product(rows - row, columns - column);
+    product.template Add<!kTransposed, false>(
+        Min(piece_depth, depth - first),
+        SideOf(a, kTransposed ? rows : depth,
+               [&](int i, int p) { return Source<T>{a + (kTransposed ? p * rows + i : i * depth + p)}; }),
+        SideOf(b, columns, [&](int j, int p) { return Source<T>{b + p * columns + j}; }));
+    product.template Emit<Out>([&](int i, int j, const Strip<Out>& strip) {
+      strip.Write(out + (piece * rows + row + i) * columns + column + j, columns - column - j);
     });
   }
 };
 
 // The weights as one matrix: [terms * depth, columns], or with `side_by_side`, [depth, terms * columns].
 template <typename T>
-Array<T> Flatten(const Gpu& device, Weights<T> weights, bool side_by_side) {
+Array<T> Flatten(const Gpu& device, Weights<Full<T>> weights, bool side_by_side) {
   const Array<T> flat = device.Allocate<T>(weights.Size());
   T* const to = flat.get();
   ForEach(
@@ -54,32 +59,51 @@ Array<T> Flatten(const Gpu& device, Weights<T> weights, bool side_by_side) {
 }
 
 template <typename T>
-void AddWeightGrad(const Gpu& device, Weights<T> weights, const T* responses, const T* own, int64_t pixels,
-                   T* weight_grad) {
-  constexpr int64_t kWantedBlocks = 1024, kLeastPixels = 256;
-  DenseProduct<T> product{responses,        own, nullptr, weights.count * weights.Depth(), pixels,
-                          weights.Columns()};
-  product.left_transposed = true;
-  product.piece_depth =
-      Max(+kLeastPixels, RoundUp(CeilDiv(pixels, CeilDiv(kWantedBlocks, product.Tiles())), kTileDepth));
+void AddWeightGrad(const Gpu& device, Weights<Full<T>> weights, const T* responses, const T* own,
+                   int64_t pixels, Full<T>* weight_grad) {
+  constexpr int64_t kLeastPixels = 512;
+  const int64_t rows = weights.count * weights.Depth(), columns = weights.Columns();
+  const int64_t even_share = CeilDiv(pixels, CeilDiv(kWantedBlocks, TilesOf(rows, columns)));
+  DenseProduct<T, Full<T>, true> product{responses, own, nullptr, rows, pixels, columns};
+  product.piece_depth = Max(+kLeastPixels, RoundUp(even_share, kStepDepth<T>));
   const int64_t pieces = product.Pieces();
-  const Array<T> parts = device.Allocate<T>(pieces, weights.Size());
-  product.out = parts.get();
+  const Array<Full<T>> storage = device.Allocate<Full<T>>(pieces, weights.Size());
+  Full<T>* const parts = product.out = storage.get();
   product.Launch(device);
   ForEach(
-      device, product.rows, product.columns, TFS_LAMBDA(int64_t i, int64_t column) {
-        T sum = 0;
-        for (int64_t piece = 0; piece < pieces; ++piece)
-          sum += product.out[(piece * product.rows + i) * product.columns + column];
+      device, rows, columns, TFS_LAMBDA(int64_t i, int64_t column) {
+        Full<T> sum = 0;
+#pragma unroll 16
+        for (int64_t piece = 0; piece < pieces; ++piece) sum += parts[(piece * rows + i) * columns + column];
         weight_grad[weights.Index(i / weights.Depth(), i % weights.Depth(), column)] += sum;
       });
+}
+
+template <typename T>
+void AddSyntheses(const Gpu& device, const Bank<T>& bank, const Synthesis<T>& pass, Full<T>* sums) {
+  const Weights<Full<T>> weights = pass.weights;
+  const SlabFilter<T> filter(device, bank, pass.channels);
+  const int64_t depth = weights.Depth(), columns = bank.AllTerms() * pass.channels;
+  if (!weights.data) {
+    for (const Slab slab : filter.slabs)
+      filter.AddSynthesis(slab, pass.in + slab.first * filter.slice_pixels * columns, sums);
+    return;
+  }
+  const Array<T> fields = device.Allocate<T>(filter.slabs[0].slices, filter.slice_pixels, columns);
+  const Array<T> flat = Flatten<T>(device, weights, true);
+  for (const Slab slab : filter.slabs) {
+    const T* const in = pass.in + slab.first * filter.slice_pixels * depth;
+    const int64_t pixels = slab.slices * filter.slice_pixels;
+    DenseProduct<T>{in, flat.get(), fields.get(), pixels, depth, columns}.Launch(device);
+    filter.AddSynthesis(slab, fields.get(), sums);
+  }
 }
 
 }  // namespace TFS_TARGET
 
 template <typename Device, typename T>
 void Analyse(const Device& device, const Bank<T>& bank, const Analysis<T>& pass) {
-  const Weights<T> weights = pass.weights;
+  const Weights<Full<T>> weights = pass.weights;
   const SlabFilter<T> filter(device, bank, pass.channels);
   const int64_t depth = bank.AllTerms() * pass.channels, columns = weights.Columns();
   if (!weights.data) {
@@ -88,7 +112,7 @@ void Analyse(const Device& device, const Bank<T>& bank, const Analysis<T>& pass)
     return;
   }
   const Array<T> responses = device.template Allocate<T>(filter.slabs[0].slices, filter.slice_pixels, depth);
-  const Array<T> flat = pass.out ? Flatten(device, weights, false) : nullptr;
+  const Array<T> flat = pass.out ? Flatten<T>(device, weights, false) : nullptr;
   if (pass.weight_grad) Zero(device, pass.weight_grad, weights.Size());
   for (const Slab slab : filter.slabs) {
     const int64_t pixels = slab.slices * filter.slice_pixels,
@@ -103,28 +127,19 @@ void Analyse(const Device& device, const Bank<T>& bank, const Analysis<T>& pass)
 
 template <typename Device, typename T>
 void Synthesise(const Device& device, const Bank<T>& bank, const Synthesis<T>& pass) {
-  const Weights<T> weights = pass.weights;
-  const SlabFilter<T> filter(device, bank, pass.channels);
-  const int64_t depth = weights.Depth(), columns = bank.AllTerms() * pass.channels;
-  Zero(device, pass.out, bank.FinePixels() * pass.channels);
-  if (!weights.data) {
-    for (const Slab slab : filter.slabs)
-      filter.AddSynthesis(slab, pass.in + slab.first * filter.slice_pixels * columns, pass.out);
-    return;
-  }
-  const Array<T> fields = device.template Allocate<T>(filter.slabs[0].slices, filter.slice_pixels, columns);
-  const Array<T> flat = Flatten(device, weights, true);
-  for (const Slab slab : filter.slabs) {
-    const T* const in = pass.in + slab.first * filter.slice_pixels * depth;
-    DenseProduct<T>{in, flat.get(), fields.get(), slab.slices * filter.slice_pixels, depth, columns}.Launch(
-        device);
-    filter.AddSynthesis(slab, fields.get(), pass.out);
-  }
+  // Each scale and slab adds to the image, so a half-width one is rounded only at the end.
+  constexpr bool kHalfWidth = !std::is_same_v<T, Full<T>>;
+  const int64_t size = bank.FinePixels() * pass.channels;
+  const Array<Full<T>> wide = kHalfWidth ? device.template Allocate<Full<T>>(size) : nullptr;
+  Full<T>* const sums = kHalfWidth ? wide.get() : reinterpret_cast<Full<T>*>(pass.out);
+  Zero(device, sums, size);
+  AddSyntheses(device, bank, pass, sums);
+  if constexpr (kHalfWidth) Narrow(device, sums, size, pass.out);
 }
 
-template void Analyse(const Device&, const Bank<float>&, const Analysis<float>&);
-template void Analyse(const Device&, const Bank<double>&, const Analysis<double>&);
-template void Synthesise(const Device&, const Bank<float>&, const Synthesis<float>&);
-template void Synthesise(const Device&, const Bank<double>&, const Synthesis<double>&);
+#define TFS_INSTANTIATE(T)                                                  \
+  template void Analyse(const Device&, const Bank<T>&, const Analysis<T>&); \
+  template void Synthesise(const Device&, const Bank<T>&, const Synthesis<T>&);
+TFS_FOR_FEATURE_TYPES(TFS_INSTANTIATE)
 
 }  // namespace tf_spline::gaussian

@@ -8,12 +8,21 @@
 
 namespace tf_spline::graph {
 
+// Waiting for the stream costs more than a few idle steps.
+constexpr int kStepsPerCheck = 6;
+
 template <typename Device, typename T>
 void Match(const Device& device, Matching<T> matching) {
   const int64_t nodes = matching.positions.nodes;
   const auto storage = device.template Allocate<int32_t>(nodes);
   int32_t *const proposals = storage.get(), *const leaders = matching.leaders;
-  for (int64_t waiting = 0; waiting >= 0;) {
+  const auto settle = TFS_LAMBDA(int64_t node) {
+    if (leaders[node] == kNone && proposals[proposals[node]] == node) {
+      leaders[node] = Min<int32_t>(node, proposals[node]);
+    }
+  };
+  const auto is_free = TFS_LAMBDA(int64_t node) { return leaders[node] == kNone; };
+  for (int64_t step = 1;; ++step) {
     ForEach(
         device, nodes, TFS_LAMBDA(int64_t node) {
           if (leaders[node] != kNone) return;
@@ -24,17 +33,8 @@ void Match(const Device& device, Matching<T> matching) {
           }
           proposals[node] = earliest == node ? matching.HeaviestFreeNeighbour(node) : earliest;
         });
-    waiting = Maximise<1>(
-                  device, nodes,
-                  TFS_LAMBDA(int64_t node, Maxima<1>& unmatched) {
-                    if (leaders[node] != kNone) return;
-                    if (proposals[proposals[node]] == node) {
-                      leaders[node] = Min<int32_t>(node, proposals[node]);
-                    } else {
-                      unmatched.Offer(0, node);
-                    }
-                  })
-                  .value[0];
+    ForEach(device, nodes, settle);
+    if (step % kStepsPerCheck == 0 && FindFirst(device, nodes, is_free) < 0) return;
   }
 }
 

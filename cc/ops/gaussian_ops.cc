@@ -10,7 +10,7 @@ using gaussian::Padding;
 constexpr double kLeastSampledSigma = 0.75 - 1e-6;  // with room for a learned scale's rounding
 
 // What all these ops share: the inputs `x` and `sigma`, and the attributes of the bank.
-struct BankOp {
+struct BankOp : TakesHalfWidth {
   enum { kX, kSigma, kKernel };
   std::vector<int64_t> strides, radius;
   int64_t rank, scales, order, slope_axis;
@@ -87,7 +87,7 @@ struct BankOp {
     for (int axis = 0; axis < rank; ++axis) bank.axes[missing + axis] = AxisOf(axis, x.dim_size(axis + 1));
     for (int64_t s = 0; s < scales; ++s) {
       gaussian::Scale<T> scale{{}, s > 0 && !smooth_every_scale, s > 0 ? bank.AllTerms() : 0};
-      scale.lines.fill({0, std::vector<T>(gaussian::kTapStride, 1)});
+      scale.lines.fill({0, std::vector<Full<T>>(gaussian::kTapStride, 1)});
       for (int axis = 0; axis < rank; ++axis) {
         const int64_t i = s * rank + axis;
         scale.lines[missing + axis] = LineOf<T>(call.In<double>(kSigma)[i], radius[i],
@@ -145,7 +145,7 @@ struct ConvOp : BankOp {
   template <typename T, typename Device>
   void Run(const Device& device, const Call& call) const {
     gaussian::Conv<Device, T>::Forward(device, BankOf<T>(call), call.In<T>(kX),
-                                       WeightsOf<T>(call.Input(kKernel)), call.Out<T>(0));
+                                       WeightsOf<Full<T>>(call.Input(kKernel)), call.Out<T>(0));
   }
 };
 
@@ -163,8 +163,8 @@ struct ConvGradOp : ConvOp {
   template <typename T, typename Device>
   void Run(const Device& device, const Call& call) const {
     gaussian::Conv<Device, T>::Backward(device, BankOf<T>(call), call.In<T>(kX),
-                                        WeightsOf<T>(call.Input(kKernel)), call.In<T>(kOutGrad),
-                                        {call.Out<T>(0), call.Out<T>(1)});
+                                        WeightsOf<Full<T>>(call.Input(kKernel)), call.In<T>(kOutGrad),
+                                        {call.Out<T>(0), call.Out<Full<T>>(1)});
   }
 };
 

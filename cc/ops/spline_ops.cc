@@ -73,7 +73,7 @@ struct BasisGradOp : GridOp {
   }
 };
 
-struct WeightingOp {
+struct WeightingOp : TakesHalfWidth {
   enum { kX, kWeight, kBasis, kWeightIndex, kOutGrad };
 
   explicit WeightingOp(const Attributes&) {}
@@ -92,9 +92,10 @@ struct WeightingOp {
   template <typename T, typename Device>
   static spline::WeightingInputs<T> Read(const Device& device, const Call& call) {
     const auto x = FeaturesOf<const T>(call.Input(kX));
-    const auto weights = WeightsOf<T>(call.Input(kWeight));
+    const auto weights = WeightsOf<Full<T>>(call.Input(kWeight));
     const int64_t per_edge = call.Input(kBasis).dim_size(1);
-    return {x, weights, per_edge, call.In<T>(kBasis), call.WithIndices(kWeightIndex, [&](const auto* index) {
+    return {x, weights, per_edge, call.In<Full<T>>(kBasis),
+            call.WithIndices(kWeightIndex, [&](const auto* index) {
               return spline::CheckedWeightIndex(device, index, x.rows, per_edge, weights.count);
             })};
   }
@@ -119,7 +120,7 @@ struct WeightingGradOp : WeightingOp {
   void Run(const Device& device, const Call& call) const {
     spline::Weighting<Device, T>::Backward(device, Read<T>(device, call),
                                            FeaturesOf<const T>(call.Input(kOutGrad)),
-                                           {call.Out<T>(0), call.Out<T>(1)}, call.Out<T>(2));
+                                           {call.Out<T>(0), call.Out<Full<T>>(1)}, call.Out<Full<T>>(2));
   }
 };
 
@@ -137,7 +138,7 @@ struct PlanOp : GridOp {
   }
 };
 
-struct ConvOp : GridOp {
+struct ConvOp : GridOp, TakesHalfWidth {
   enum { kX, kWeight, kEdges, kPseudo, kNumTargets, kPlan, kWinners, kOutGrad };
   Aggregation aggregation;
 
@@ -169,11 +170,11 @@ struct ConvOp : GridOp {
   template <typename T, typename Device, typename Body>
   void WithInputs(const Device& device, const Call& call, Body body) const {
     const auto* given = call.In<tensorflow::Variant>(kPlan)->get<PlanHandle>();
-    const PlanHandle handle = given && given->Serves<T>(call, kEdges, kPseudo, grid)
+    const PlanHandle handle = given && given->Serves<Full<T>>(call, kEdges, kPseudo, grid)
                                   ? *given
-                                  : PlanHandle::Make<T>(device, call, kEdges, kPseudo, grid);
-    body(spline::ConvInputs<T>{handle.Get<T>(), aggregation, FeaturesOf<const T>(call.Input(kX)),
-                               WeightsOf<T>(call.Input(kWeight))});
+                                  : PlanHandle::Make<Full<T>>(device, call, kEdges, kPseudo, grid);
+    body(spline::ConvInputs<T>{handle.Get<Full<T>>(), aggregation, FeaturesOf<const T>(call.Input(kX)),
+                               WeightsOf<Full<T>>(call.Input(kWeight))});
   }
 
   template <typename T, typename Device>
@@ -198,7 +199,7 @@ struct ConvGradOp : ConvOp {
   void Run(const Device& device, const Call& call) const {
     WithInputs<T>(device, call, [&](const auto& conv) {
       spline::Conv<Device, T>::Backward(device, conv, FeaturesOf<const T>(call.Input(kOutGrad)),
-                                        call.In<int32_t>(kWinners), {call.Out<T>(0), call.Out<T>(1)});
+                                        call.In<int32_t>(kWinners), {call.Out<T>(0), call.Out<Full<T>>(1)});
     });
   }
 };
@@ -215,7 +216,7 @@ struct ConvPseudoGradOp : ConvOp {
   void Run(const Device& device, const Call& call) const {
     WithInputs<T>(device, call, [&](const auto& conv) {
       spline::Conv<Device, T>::PseudoGradient(device, conv, FeaturesOf<const T>(call.Input(kOutGrad)),
-                                              call.In<int32_t>(kWinners), call.Out<T>(0));
+                                              call.In<int32_t>(kWinners), call.Out<Full<T>>(0));
     });
   }
 };

@@ -9,6 +9,8 @@
 #define TFS_DEVICE __device__
 #define TFS_LAMBDA [=] __device__
 #define TFS_TARGET gpu
+#define TFS_UNROLL _Pragma("unroll")
+#define TFS_ROLLED _Pragma("unroll 1")
 
 namespace tf_spline {
 

@@ -1,160 +1,146 @@
-// A 64 x 64 tile of a matrix product per thread block, for operands that are computed as they are read.
+// A 128 x 64 tile of a matrix product per thread block, for operands that are gathered as they are read.
 //
-// Both operands pass through shared memory 32 deep at a time. Each of four warps owns 16 rows of the result,
-// in the register layout of mma.m16n8k8: on tensor cores if TF32 is allowed, and with plain arithmetic if
-// not.
+// While one step in depth is multiplied from shared memory, the next is on its way into registers. Each of
+// four warps owns 32 rows of the result, in full precision and in the tensor cores' layout. Doubles, and
+// floats if TF32 is not allowed, use plain arithmetic instead.
 #pragma once
 
-#include <type_traits>
-
-#include "cc/runtime/target.h"
+#include "cc/runtime/operand_gpu.h"
 
 namespace tf_spline {
 inline namespace TFS_TARGET {
 
-constexpr int kTile = 64, kTileDepth = 32, kProductThreads = 128, kStrip = 8;
+constexpr int kTileRows = 128, kTileColumns = 64;
+static_assert(kTileRows <= kOverrun);
 
-// Neighbouring values of an operand, which one thread fetches.
-template <typename T>
-struct alignas(16) Strip {
-  T value[kStrip] = {};
+constexpr int kMostDepth = 1 << 30;
 
-  // Adds `scale` times the first `count` values at `from`.
-  __device__ void Add(const T* from, int count, T scale) {
-    if (count == kStrip && reinterpret_cast<uintptr_t>(from) % 16 == 0) {
-      const Strip loaded = *reinterpret_cast<const Strip*>(from);
-#pragma unroll
-      for (int i = 0; i < kStrip; ++i) value[i] += scale * loaded.value[i];
+// A product that splits its depth aims at this many blocks: two to three waves on a large GPU.
+constexpr int64_t kWantedBlocks = 1024;
+
+TFS_INLINE int64_t TilesOf(int64_t rows, int64_t columns) {
+  return CeilDiv(rows, kTileRows) * CeilDiv(columns, kTileColumns);
+}
+
+// All kProductThreads threads must call each method.
+template <typename T, bool kTensorCores>
+class TileProduct {
+ public:
+  // Takes how many rows and columns remain from the tile's corner on.
+  __device__ TileProduct(int64_t rows, int64_t columns)
+      : rows_(Min<int64_t>(rows, kTileRows)), columns_(Min<int64_t>(columns, kTileColumns)) {}
+
+  template <bool kLeftAlongDepth, bool kRightAlongDepth, typename Left, typename Right>
+  __device__ void Add(int depth, const Side<Left>& left, const Side<Right>& right) {
+    constexpr bool kTf32 = kTensorCores && std::is_same_v<T, float>;
+    Operand<T, kTileRows, kLeftAlongDepth, Left> a(Shared());
+    Operand<T, kTileColumns, kRightAlongDepth, Right> b(Shared() + kTileRows * kSharedStrips);
+    for (int step = -1; step * kStepDepth<T> < depth; ++step) {
+      const int first = step * kStepDepth<T>, next = (step + 1) * kStepDepth<T>;
+      if (first >= 0) {
+        __syncthreads();
+        a.template Stage<kTf32>(), b.template Stage<kTf32>();
+        __syncthreads();
+      }
+      if (next < depth) a.Fetch(left, rows_, next, depth), b.Fetch(right, columns_, next, depth);
+      if (first >= 0 && Top() < rows_) Multiply(a, b, Min(next, depth) - first);
+    }
+  }
+
+  // Calls emit(row, column, Strip<Out>) for the strips that start within the tile's rows and columns.
+  template <typename Out, typename Emitter>
+  __device__ void Emit(Emitter emit) const {
+    constexpr int kPitch = kTileColumns + 8, kStrips = kTileColumns / kStrip<Out>;
+    Full<T>* const lines = reinterpret_cast<Full<T>*>(Shared()) + threadIdx.x / 32 * 8 * kPitch;
+    __syncthreads();
+    TFS_UNROLL for (int eighth = 0; eighth < 4; ++eighth) {
+      TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) lines[Group() * kPitch + Column(j)] = Sum(eighth, j);
+      __syncwarp();
+      TFS_ROLLED for (int i = threadIdx.x % 32; i < 8 * kStrips; i += 32) {
+        const int row = Top() + 8 * eighth + i / kStrips, column = i % kStrips * kStrip<Out>;
+        if (row < rows_ && column < columns_) {
+          emit(row, column, *reinterpret_cast<const Strip<Out>*>(lines + i / kStrips * kPitch + column));
+        }
+      }
+      __syncwarp();
+    }
+  }
+
+  // Calls emit(row, dot) with each row's dot product with the values at other(row).
+  template <typename Other, typename Emitter>
+  __device__ void EmitDots(Other other, Emitter emit) const {
+    TFS_UNROLL for (int eighth = 0; eighth < 4; ++eighth) {
+      const int row = Top() + 8 * eighth + Group();
+      const T* const values = other(row < rows_ ? row : 0);
+      Full<T> dot = 0;
+      TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) {
+        if (Column(j) < columns_) dot += Sum(eighth, j) * Full<T>(values[Column(j)]);
+      }
+      for (int lanes = 1; lanes < 4; lanes *= 2) dot += __shfl_xor_sync(kWholeWarp, dot, lanes);
+      if (row < rows_ && threadIdx.x % 4 == 0) emit(row, dot);
+    }
+  }
+
+ private:
+  static constexpr int kSharedStrips = 9;  // per row or column, with the padding
+  static constexpr int kMyColumns = kTileColumns / 4;
+
+  __device__ static StripBytes* Shared() {
+    __shared__ StripBytes shared[(kTileRows + kTileColumns) * kSharedStrips];
+    return shared;
+  }
+
+  // This thread holds Sum(eighth, j), in row Top() + 8 * eighth + Group() and column Column(j).
+  __device__ static int Top() { return threadIdx.x / 32 * 32; }
+  __device__ static int Group() { return threadIdx.x % 32 / 4; }
+  __device__ static int Column(int j) { return j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2; }
+  __device__ Full<T>& Sum(int eighth, int j) const {
+    return sums_[eighth / 2][j / 2][eighth % 2 * 2 + j % 2];
+  }
+
+  template <typename A, typename B>
+  __device__ void Multiply(const A& a, const B& b, int depth) {
+    if constexpr (kTensorCores) {
+      TFS_UNROLL for (int p = 0; p < kStepDepth<T>; p += 2 * kStrip<T>) {
+        if (p >= depth) break;
+        const Fragment left[2] = {a.FragmentAt(Top(), p), a.FragmentAt(Top() + 16, p)};
+        TFS_UNROLL for (int column = 0; column < kTileColumns; column += 16) {
+          if (column >= columns_) break;
+          const Fragment right = b.FragmentAt(column, p);
+          TFS_UNROLL for (int i = 0; i < 4; ++i) {
+            MultiplyFragments<T>(left[i / 2], right, i % 2, sums_[i / 2][column / 8 + i % 2]);
+          }
+        }
+      }
     } else {
-#pragma unroll
-      for (int i = 0; i < kStrip; ++i) value[i] += i < count ? scale * from[i] : 0;
-    }
-  }
-};
-
-template <typename T>
-__device__ Strip<T> ReadStrip(const T* from, int count) {
-  Strip<T> strip;
-  strip.Add(from, count, 1);
-  return strip;
-}
-
-// One side of a product: `size` rows of the left matrix, or columns of the right one. fetch(line, at, count)
-// returns the Strip that starts `at` values into a line. Lines are rows or columns if strips run along the
-// depth, and otherwise steps in depth.
-template <typename Fetcher>
-struct Operand {
-  int size;
-  bool along_depth;
-  Fetcher fetch;
-};
-
-template <typename Fetcher>
-__device__ Operand<Fetcher> MakeOperand(int64_t remaining, bool along_depth, Fetcher fetch) {
-  return {int(Min<int64_t>(remaining, kTile)), along_depth, fetch};
-}
-
-__device__ inline float RoundToTf32(float value) {
-  unsigned bits;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
-  return __uint_as_float(bits);
-}
-
-__device__ inline void TensorCoreStep(const float (&a)[4], float b0, float b1, float (&sum)[4]) {
-  asm volatile(
-      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-      "{%0,%1,%2,%3};"
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-      : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
-        "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
-}
-
-// An operand's part in shared memory. Either layout is padded so that a warp reads its fragment from 32
-// banks.
-template <typename T>
-struct Staged {
-  static constexpr int kAlong = kTileDepth + 4, kAcross = kTile + 8, kValues = kTile * kAlong;
-  static_assert(kValues == kTileDepth * kAcross);
-  T* data;
-  bool along_depth;
-
-  __device__ T operator()(int index, int p) const {
-    return data[along_depth ? index * kAlong + p : p * kAcross + index];
-  }
-
-  // All that lies outside the operand becomes 0.
-  template <bool kTf32, typename Fetcher>
-  __device__ void Fill(const Operand<Fetcher>& operand, int64_t first, int depth) const {
-    const int width = along_depth ? kTileDepth : kTile;
-    const int lines = along_depth ? operand.size : depth, length = along_depth ? depth : operand.size;
-#pragma unroll
-    for (int i = 0; i < kTile * kTileDepth; i += kProductThreads * kStrip) {
-      const int line = (i + threadIdx.x * kStrip) / width, at = (i + threadIdx.x * kStrip) % width;
-      Strip<T> strip;
-      if (line < lines && at < length) {
-        strip = operand.fetch(along_depth ? line : first + line, along_depth ? first + at : at,
-                              Min(length - at, +kStrip));
-      }
-      if constexpr (kTf32) {
-#pragma unroll
-        for (int j = 0; j < kStrip; ++j) strip.value[j] = RoundToTf32(strip.value[j]);
-      }
-      *reinterpret_cast<Strip<T>*>(data + line * (along_depth ? kAlong : kAcross) + at) = strip;
-    }
-  }
-};
-
-// Calls emit(row, column, value) for each value of the tile. All kProductThreads threads must call this.
-template <typename T, bool kTf32, typename Left, typename Right, typename Emit>
-__device__ void TileProduct(const Operand<Left>& left, const Operand<Right>& right, int64_t depth,
-                            Emit emit) {
-  __shared__ __align__(16) T shared[2 * Staged<T>::kValues];
-  const Staged<T> a{shared, left.along_depth}, b{shared + Staged<T>::kValues, right.along_depth};
-  const int top = threadIdx.x / 32 * 16, group = threadIdx.x % 32 / 4, member = threadIdx.x % 4,
-            row = top + group;
-  T sum[kTile / 8][4] = {};
-  for (int64_t first = 0; first < depth; first += kTileDepth) {
-    const int steps = Min<int64_t>(depth - first, kTileDepth);
-    __syncthreads();
-    a.template Fill<kTf32>(left, first, steps);
-    b.template Fill<kTf32>(right, first, steps);
-    __syncthreads();
-    for (int p = 0; p < steps && top < left.size; p += kTf32 ? 8 : 1) {
-      const int k = kTf32 ? p + member : p;
-      const T mine[4] = {a(row, k), a(row + 8, k), kTf32 ? a(row, k + 4) : 0, kTf32 ? a(row + 8, k + 4) : 0};
-#pragma unroll
-      for (int n = 0; n < kTile / 8; ++n) {
-        if (8 * n >= right.size) continue;
-        if constexpr (kTf32) {
-          TensorCoreStep(mine, b(8 * n + group, k), b(8 * n + group, k + 4), sum[n]);
-        } else {
-#pragma unroll
-          for (int i = 0; i < 4; ++i) sum[n][i] += mine[i / 2] * b(8 * n + 2 * member + i % 2, k);
+      TFS_ROLLED for (int p = 0; p < depth; ++p) {
+        TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) {
+          if (j % 4 == 0 && 4 * j >= columns_) break;
+          TFS_UNROLL for (int eighth = 0; eighth < 4; ++eighth) {
+            Sum(eighth, j) += a(Top() + 8 * eighth + Group(), p) * b(Column(j), p);
+          }
         }
       }
     }
   }
-#pragma unroll
-  for (int n = 0; n < kTile / 8; ++n) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int r = row + i / 2 * 8, c = 8 * n + 2 * member + i % 2;
-      if (r < left.size && c < right.size) emit(r, c, sum[n][i]);
-    }
-  }
+
+  int rows_, columns_;
+  mutable Full<T> sums_[2][kTileColumns / 8][4] = {};
+};
+
+// Three blocks fit a multiprocessor's registers, unless the sums are doubles.
+template <typename T, bool kTensorCores, typename Work>
+__global__ void __launch_bounds__(kProductThreads, sizeof(T) < 8 ? 3 : 1)
+    ProductKernel(const __grid_constant__ Work work) {
+  work.template Run<TileProduct<T, kTensorCores>>(blockIdx.x);
 }
 
-template <typename Work, bool kTf32>
-__global__ void __launch_bounds__(kProductThreads) ProductKernel(const __grid_constant__ Work work) {
-  work.template Run<kTf32>(blockIdx.x);
-}
-
-// Runs work.Run<kTf32>(block) in each of `blocks` thread blocks.
+// Runs work.Run<Product>(block) in each of `blocks` thread blocks. Product is a TileProduct.
 template <typename T, typename Work>
 void LaunchProducts(const Gpu& device, int64_t blocks, const Work& work) {
-  constexpr bool kFloat = std::is_same_v<T, float>;
   Launch(device, blocks, kProductThreads,
-         device.allow_tf32 ? ProductKernel<Work, kFloat> : ProductKernel<Work, false>, work);
+         device.allow_tf32 ? ProductKernel<T, sizeof(T) <= 4, Work> : ProductKernel<T, sizeof(T) == 2, Work>,
+         work);
 }
 
 }  // namespace TFS_TARGET

@@ -7,6 +7,8 @@
 //   Zero(device, pointer, count);
 #pragma once
 
+#include <type_traits>
+
 #include "cc/runtime/device.h"
 
 namespace tf_spline {
@@ -42,6 +44,8 @@ TFS_INLINE T Max(T a, T b) {
 
 namespace tf_spline {
 inline namespace TFS_TARGET {
+
+constexpr bool kOnGpu = std::is_same_v<Device, Gpu>;
 
 template <typename Predicate>
 struct OfferIf {

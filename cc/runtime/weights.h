@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cc/runtime/device.h"
+#include "cc/runtime/precision.h"
 
 namespace tf_spline {
 
@@ -25,7 +26,8 @@ struct Weights {
 // The gradients of a convolution. Each is computed unless it is null.
 template <typename T>
 struct Gradients {
-  T *x = nullptr, *weight = nullptr;
+  T* x = nullptr;
+  Full<T>* weight = nullptr;
 };
 
 }  // namespace tf_spline

@@ -7,12 +7,18 @@ inline namespace TFS_TARGET {
 
 template <int kDegree, typename T>
 void ExpandEach(const Device& device, Pseudo<T> pseudo, T* basis, int32_t* weight_index) {
-  ForEach(
-      device, pseudo.edges, TFS_LAMBDA(int64_t e) {
-        const Grid& grid = pseudo.grid;
-        ExpandTaps<kDegree, 1>(grid, pseudo.values + e * grid.dimensions, basis + e * grid.taps,
-                               weight_index + e * grid.taps);
-      });
+  const int taps = pseudo.grid.taps;
+  if constexpr (kOnGpu) {
+    ForEach(
+        device, pseudo.edges, taps, TFS_LAMBDA(int64_t e, int64_t s) {
+          ExpandTap<kDegree>(pseudo.grid, pseudo.Of(e), s, basis[e * taps + s], weight_index[e * taps + s]);
+        });
+  } else {
+    ForEach(
+        device, pseudo.edges, TFS_LAMBDA(int64_t e) {
+          ExpandTaps<kDegree, 1>(pseudo.grid, pseudo.Of(e), basis + e * taps, weight_index + e * taps);
+        });
+  }
 }
 
 template <int kDegree, typename T>
@@ -52,13 +58,7 @@ void DifferentiateEach(const Device& device, Pseudo<T> pseudo, const T* basis_gr
 template <typename Device, typename T>
 void Basis<Device, T>::Check(const Device& device, const Pseudo<T>& pseudo) {
   const int dimensions = pseudo.grid.dimensions;
-  const int64_t e = FindFirst(
-      device, pseudo.edges, TFS_LAMBDA(int64_t i) {
-        bool allowed = true;
-        for (int d = 0; d < dimensions; ++d)
-          allowed &= pseudo.grid.Allows(d, pseudo.values[i * dimensions + d]);
-        return !allowed;
-      });
+  const int64_t e = FindFirst(device, pseudo.edges, TFS_LAMBDA(int64_t i) { return !pseudo.IsAllowed(i); });
   for (int d = 0; e >= 0 && d < dimensions; ++d) {
     const T u = Fetch(device, pseudo.values + e * dimensions + d);
     Require(pseudo.grid.Allows(d, u), "pseudo of edge ", e, " is ", u, " in dimension ", d, ", but must ",

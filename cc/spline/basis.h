@@ -10,6 +10,14 @@ struct Pseudo {
   const T* values;  // [edges, D]
   int64_t edges;
   Grid grid;
+
+  TFS_INLINE const T* Of(int64_t edge) const { return values + edge * grid.dimensions; }
+
+  TFS_INLINE bool IsAllowed(int64_t edge) const {
+    bool allowed = true;
+    for (int d = 0; d < grid.dimensions; ++d) allowed &= grid.Allows(d, Of(edge)[d]);
+    return allowed;
+  }
 };
 
 template <typename Device, typename T>

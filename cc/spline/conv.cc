@@ -7,18 +7,24 @@
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
+// `end` is kByTarget or kBySource. The plan keeps the result alive.
 template <typename T>
-std::shared_ptr<const Grouping> ByTarget(const Device& device, const Plan<T>& plan, int64_t targets) {
-  return plan.Once(Part::kByTarget, Aggregation::kSum, targets, [&] {
-    return std::make_shared<Grouping>(
-        Sorter<Device, T>::Group(device, plan.target.get(), plan.pseudo.edges, targets));
+const Grouping& Grouped(const Device& device, const Plan<T>& plan, Part end, int64_t rows) {
+  return *plan.Once(end, Aggregation::kSum, rows, [&] {
+    const bool by_source = end == Part::kBySource;
+    auto group = Sorter<Device, T>::Group;
+    if constexpr (kOnGpu) {
+      if (by_source ? plan.sources_ascend : plan.targets_ascend) group = Sorter<Device, T>::GroupAscending;
+    }
+    const int32_t* const ids = (by_source ? plan.source : plan.target).get();
+    return std::make_shared<Grouping>(group(device, ids, plan.pseudo.edges, rows));
   });
 }
 
 template <typename T>
 Array<T> InverseDegrees(const Device& device, const Plan<T>& plan, int64_t targets) {
-  const int32_t *const begin = ByTarget(device, plan, targets)->begin.get(), *const target =
-                                                                                 plan.target.get();
+  const int32_t* const begin = Grouped(device, plan, Part::kByTarget, targets).begin.get();
+  const int32_t* const target = plan.target.get();
   const Array<T> inverse = device.Allocate<T>(plan.pseudo.edges);
   T* const to = inverse.get();
   ForEach(
@@ -29,22 +35,22 @@ Array<T> InverseDegrees(const Device& device, const Plan<T>& plan, int64_t targe
 
 // The factor on each edge's message, or null for 1. The plan keeps it alive.
 template <typename T>
-const T* EdgeScale(const Device& device, const ConvInputs<T>& conv, int64_t targets) {
+const Full<T>* EdgeScale(const Device& device, const ConvInputs<T>& conv, int64_t targets) {
   if (conv.aggregation != Aggregation::kMean) return nullptr;
   const auto make = [&] { return InverseDegrees(device, conv.plan, targets); };
   return conv.plan.Once(Part::kMeanScale, Aggregation::kMean, targets, make).get();
 }
 
 template <typename T>
-std::shared_ptr<const Slots<Device, T>> SlotsFor(const Device& device, const ConvInputs<T>& conv, Part part,
-                                                 int64_t targets) {
-  const Plan<T>& plan = conv.plan;
+std::shared_ptr<const Slots<Device, Full<T>>> SlotsFor(const Device& device, const ConvInputs<T>& conv,
+                                                       Part part, int64_t targets) {
+  const Plan<Full<T>>& plan = conv.plan;
   const bool per_edge = conv.aggregation == Aggregation::kMax, backward = part == Part::kBackward;
   const int32_t *const source = plan.source.get(), *const target = per_edge ? nullptr : plan.target.get();
   const int64_t rows = backward ? conv.x.rows : per_edge ? plan.pseudo.edges : targets;
   return plan.Once(part, conv.aggregation, rows, [&] {
     const Grid& grid = plan.pseudo.grid;
-    const Taps<T> taps{plan.pseudo.edges,
+    Taps<Full<T>> taps{plan.pseudo.edges,
                        grid.taps,
                        grid.weights,
                        rows,
@@ -54,7 +60,9 @@ std::shared_ptr<const Slots<Device, T>> SlotsFor(const Device& device, const Con
                        &plan.pseudo,
                        nullptr,
                        nullptr};
-    return Sorter<Device, T>::Sort(device, taps, part == Part::kForwardWithIds);
+    if (kOnGpu && taps.row)
+      taps.by_row = &Grouped(device, plan, backward ? Part::kBySource : Part::kByTarget, rows);
+    return Sorter<Device, Full<T>>::Sort(device, taps, part == Part::kForwardWithIds);
   });
 }
 
@@ -73,12 +81,13 @@ void TakeMaxima(const Device& device, const Grouping& by_target, Features<T> mes
   ForEach(
       device, out.signals * out.rows, out.channels, TFS_LAMBDA(int64_t row, int64_t c) {
         const int64_t signal = row / out.rows, target = row % out.rows;
-        T best = 0;
+        Full<T> best = 0;
         int32_t winner = -1;
         for (int64_t i = begin[target]; i < begin[target + 1]; ++i) {
-          const T message = messages.Row(signal, order[i])[c];
+          const int32_t e = kOnGpu && !order ? i : order[i];
+          const Full<T> message = messages.Row(signal, e)[c];
           const bool wins = (winner < 0) | (message > best) | (message != message);
-          best = wins ? message : best, winner = wins ? order[i] : winner;
+          best = wins ? message : best, winner = wins ? e : winner;
         }
         out.data[row * out.channels + c] = best, winners[row * out.channels + c] = winner;
       });
@@ -103,7 +112,7 @@ RowGradient<T> GradientOfRows(const Device& device, const ConvInputs<T>& conv, F
       device, out_grad.signals * edges, channels, TFS_LAMBDA(int64_t row, int64_t c) {
         const int64_t e = row % edges, at = (row / edges * out_grad.rows + target[e]) * channels + c;
         const T grad = out_grad.data[at];
-        to[row * channels + c] = winners[at] == e ? grad : 0;
+        to[row * channels + c] = winners[at] == e ? grad : T{};
       });
   return {{to, out_grad.signals, edges, channels}, storage};
 }
@@ -123,7 +132,7 @@ void Conv<Device, T>::Forward(const Device& device, const ConvInputs<T>& conv, F
   const Array<T> storage = device.template Allocate<T>(out.signals, conv.plan.pseudo.edges, out.channels);
   const Features<T> messages{storage.get(), out.signals, conv.plan.pseudo.edges, out.channels};
   Multiplier<Device, T>::Run(device, *slots, {conv.x, conv.weights, messages});
-  TakeMaxima(device, *ByTarget(device, conv.plan, out.rows), messages, out, winners);
+  TakeMaxima(device, Grouped(device, conv.plan, Part::kByTarget, out.rows), messages, out, winners);
 }
 
 template <typename Device, typename T>
@@ -137,8 +146,9 @@ void Conv<Device, T>::Backward(const Device& device, const ConvInputs<T>& conv, 
   }
   const RowGradient<T> rows = GradientOfRows(device, conv, out_grad, winners);
   const Features<const T> grad = rows.features;
-  // The weight gradient alone can gather either side: x, unless that is much wider, needs no second sort.
-  if (!grads.x && x.channels <= 2 * grad.channels) {
+  // The weight gradient alone can gather either side. That of x needs no second sort, but costs a CPU more if
+  // it is much wider.
+  if (!grads.x && (kOnGpu || x.channels <= 2 * grad.channels)) {
     const Features<T> skipped{nullptr, grad.signals, grad.rows, grad.channels};
     return Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kForward, out_grad.rows),
                                       {x, conv.weights, skipped, grads.weight, grad.data});
@@ -150,23 +160,25 @@ void Conv<Device, T>::Backward(const Device& device, const ConvInputs<T>& conv, 
 
 template <typename Device, typename T>
 void Conv<Device, T>::PseudoGradient(const Device& device, const ConvInputs<T>& conv,
-                                     Features<const T> out_grad, const int32_t* winners, T* pseudo_grad) {
-  const Pseudo<T>& pseudo = conv.plan.pseudo;
+                                     Features<const T> out_grad, const int32_t* winners,
+                                     Full<T>* pseudo_grad) {
+  const Pseudo<Full<T>>& pseudo = conv.plan.pseudo;
   const int dimensions = pseudo.grid.dimensions;
   if (!HasWork(device, conv, out_grad.rows)) return Zero(device, pseudo_grad, pseudo.edges * dimensions);
   const RowGradient<T> rows = GradientOfRows(device, conv, out_grad, winners);
-  const Array<T> basis_grad = device.template Allocate<T>(pseudo.edges, pseudo.grid.taps);
-  Multiplier<Device, T>::BasisGradient(device, *SlotsFor(device, conv, Part::kForwardWithIds, out_grad.rows),
-                                       conv.x, conv.weights, rows.features, basis_grad.get());
-  Basis<Device, T>::Gradient(device, pseudo, basis_grad.get(), pseudo_grad);
-  if (const T* const scale = EdgeScale(device, conv, out_grad.rows)) {
+  const auto basis_grad = device.template Allocate<Full<T>>(pseudo.edges, pseudo.grid.taps);
+  const Part part = kOnGpu ? Part::kForward : Part::kForwardWithIds;  // the GPU always keeps the ids
+  Multiplier<Device, T>::BasisGradient(device, *SlotsFor(device, conv, part, out_grad.rows), conv.x,
+                                       conv.weights, rows.features, basis_grad.get());
+  Basis<Device, Full<T>>::Gradient(device, pseudo, basis_grad.get(), pseudo_grad);
+  if (const Full<T>* const scale = EdgeScale(device, conv, out_grad.rows)) {
     ForEach(
         device, pseudo.edges, dimensions,
         TFS_LAMBDA(int64_t e, int64_t d) { pseudo_grad[e * dimensions + d] *= scale[e]; });
   }
 }
 
-template struct Conv<Device, float>;
-template struct Conv<Device, double>;
+#define TFS_INSTANTIATE(T) template struct Conv<Device, T>;
+TFS_FOR_FEATURE_TYPES(TFS_INSTANTIATE)
 
 }  // namespace tf_spline::spline

@@ -8,10 +8,10 @@ namespace tf_spline::spline {
 
 template <typename T>
 struct ConvInputs {
-  const Plan<T>& plan;
+  const Plan<Full<T>>& plan;
   Aggregation aggregation;
   Features<const T> x;
-  Weights<T> weights;
+  Weights<Full<T>> weights;
 };
 
 // For max aggregation, `winners` is shaped like `out` and holds the first edge that gave each maximum, or -1.
@@ -21,7 +21,7 @@ struct Conv {
   static void Backward(const Device& device, const ConvInputs<T>& conv, Features<const T> out_grad,
                        const int32_t* winners, Gradients<T> grads);
   static void PseudoGradient(const Device& device, const ConvInputs<T>& conv, Features<const T> out_grad,
-                             const int32_t* winners, T* pseudo_grad);
+                             const int32_t* winners, Full<T>* pseudo_grad);
 };
 
 }  // namespace tf_spline::spline

@@ -43,6 +43,13 @@ struct Grid {
     }
   }
 
+  // A cell for each weight, which is its only tap.
+  static Grid OfSingleTaps(int count) {
+    Grid grid;
+    grid.dimensions = 1, grid.weights = grid.size[0] = count;
+    return grid;
+  }
+
   bool operator==(const Grid& other) const {
     for (int d = 0; d < kMaxDimensions; ++d) {
       if (size[d] != other.size[d] || open[d] != other.open[d]) return false;
@@ -66,6 +73,40 @@ struct Grid {
     const T v = (above < 1 ? above : 1) * Cells(d);
     const int cell = int(v) < Cells(d) ? int(v) : Cells(d) - 1;
     place = v - cell;
+    return cell;
+  }
+
+  // The cells of all dimensions are numbered like the weights.
+  int AllCells() const {
+    int count = 1;
+    for (int d = 0; d < dimensions; ++d) count *= Cells(d);
+    return count;
+  }
+
+  template <typename T>
+  TFS_INLINE int CellAt(const T* pseudo) const {
+    int cell = 0;
+    T place;
+    for (int d = dimensions - 1; d >= 0; --d) cell = cell * Cells(d) + Locate(d, pseudo[d], place);
+    return cell;
+  }
+
+  TFS_INLINE int WeightAt(int cell, int tap) const {
+    int weight = 0;
+    for (int d = 0, stride = 1; d < dimensions; cell /= Cells(d), tap /= degree + 1, stride *= size[d++]) {
+      weight += (cell % Cells(d) + tap % (degree + 1)) % size[d] * stride;
+    }
+    return weight;
+  }
+
+  // The cell in which this tap has this weight, or -1.
+  TFS_INLINE int CellWith(int weight, int tap) const {
+    int cell = 0;
+    for (int d = 0, stride = 1; d < dimensions; weight /= size[d], tap /= degree + 1, stride *= Cells(d++)) {
+      const int along = (weight + degree * size[d] - tap % (degree + 1)) % size[d];
+      if (along >= Cells(d)) return -1;
+      cell += along * stride;
+    }
     return cell;
   }
 };
@@ -128,6 +169,21 @@ TFS_INLINE void ExpandTaps(const Grid& grid, const T* __restrict__ pseudo, T* __
       }
     }
   }
+}
+
+// One of those taps by itself, which suits a GPU: it needs no memory for partial products.
+template <int kDegree, typename T>
+TFS_INLINE void ExpandTap(const Grid& grid, const T* pseudo, unsigned tap, T& basis, int32_t& index) {
+  T product = 1;
+  int32_t sum = 0;
+  for (int d = 0, stride = 1; d < grid.dimensions; tap /= kDegree + 1, stride *= grid.size[d++]) {
+    const int piece = tap % (kDegree + 1);
+    T place, value[kDegree + 1];
+    sum += (grid.Locate(d, pseudo[d], place) + piece) % grid.size[d] * stride;
+    Pieces<kDegree>(place, value);
+    for (int j = 0; j <= kDegree; ++j) product *= j == piece ? value[j] : 1;
+  }
+  basis = product, index = sum;
 }
 
 // Calls body with the grid's degree as a compile-time constant.

@@ -1,246 +1,223 @@
-// Gather, multiply, sum. A thread block gathers 64 slots of one weight index into shared memory, multiplies
-// them and writes one product per slot; a second kernel adds up each row's products. The weight gradient is
-// summed over pieces of a bundle, which are then added in order. Nothing is atomic, so the bits repeat.
-#include "cc/runtime/product_gpu.h"
+// Gather, multiply, sum. A thread block gathers 128 edges of one cell, multiplies them with all the cell's
+// weights, and writes each message to its edge's place. A second kernel adds up each row's places, in order.
 #include "cc/spline/slots_gpu.h"
+#include "cc/spline/tap_table_gpu.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
-constexpr int64_t kScratchValues = 1 << 26;
+constexpr int64_t kMessageValues = 1 << 26;
 
-// Consecutive slots of a bundle, as places in `order`.
-struct Piece {
-  int weight, first, slots;
-  bool leads;  // its bundle
-};
+// Rows this long are summed in runs by several threads.
+constexpr int kRunPlaces = 256;
 
-// One tile of the sorted slots, as kernels see it.
+// The weights in the type of the features.
 template <typename T>
-struct TileView {
-  const GpuTap<T>* taps;
-  const int32_t *tap_begin, *row_of_slot, *order, *bundle_begin;
-  TileStart start, end;
-  int weights;
-
-  TileView(const Slots<Gpu, T>& slots, int64_t tile, int64_t weight_count)
-      : taps(slots.taps.get()),
-        tap_begin(slots.tap_begin.get()),
-        row_of_slot(slots.row_of_slot.get()),
-        order(slots.order.get()),
-        bundle_begin(slots.bundle_begin.get() + tile * weight_count),
-        start(slots.tiles[tile]),
-        end(slots.tiles[tile + 1]),
-        weights(weight_count) {}
-
-  TFS_INLINE int64_t SlotCount() const { return end.slot - start.slot; }
-
-  // Pieces of `size` slots are numbered without a scan, by leaving room for one more piece after each bundle.
-  // The numbers left over stand for empty pieces.
-  TFS_INLINE int64_t Pieces(int size) const { return SlotCount() / size + weights; }
-  __device__ int64_t FirstPiece(int weight, int size) const {
-    return (bundle_begin[weight] - start.slot) / size + weight;
+Weights<T> Narrowed(const Gpu& device, Weights<Full<T>> weights, Array<T>& storage) {
+  if constexpr (std::is_same_v<T, Full<T>>) {
+    return weights;
+  } else {
+    storage = device.Allocate<T>(weights.Size());
+    Narrow(device, weights.data, weights.Size(), storage.get());
+    return {storage.get(), weights.count, weights.in, weights.out, weights.transposed};
   }
+}
 
-  __device__ Piece FindPiece(int64_t number, int size) const {
-    int low = 0, high = weights;
-    while (high - low > 1) {
-      const int middle = (low + high) / 2;
-      FirstPiece(middle, size) <= number ? low = middle : high = middle;
-    }
-    const int64_t skipped = (number - FirstPiece(low, size)) * size, first = bundle_begin[low] + skipped;
-    return {low, int(first), int(Min<int64_t>(bundle_begin[low + 1] - first, size)), skipped == 0};
-  }
-
-  __device__ Strip<T> Gather(int slot, Features<const T> in, int64_t signal, int64_t channel,
-                             int count) const {
-    Strip<T> sum;
-    for (int i = tap_begin[slot], last = tap_begin[slot + 1]; i < last; ++i) {
-      const GpuTap<T> tap = taps[i];
-      sum.Add(in.Row(signal, tap.input) + channel, count, tap.basis);
-    }
-    return sum;
-  }
-
-  __device__ Strip<T> Own(int slot, Features<const T> own, int64_t signal, int64_t channel, int count) const {
-    return ReadStrip(own.Row(signal, row_of_slot[slot]) + channel, count);
-  }
+// Some signals and columns of a tile's messages.
+template <typename T>
+struct Batch {
+  GpuTile<Full<T>> tile;
+  int64_t first_signal, first_column, columns;
+  Features<T> messages;  // a row per place of the tile, which may be padded
 };
 
-// Multiplies each slot's gathered inputs, or else its own row, with some columns of its weight.
-template <typename T, bool kGathers>
-struct SlotProducts {
-  TileView<T> tile;
+template <typename T, bool kTransposed>
+struct MessageProducts {
+  Batch<T> batch;
   Features<const T> in;
   Weights<T> weights;
-  int64_t first_signal, first_column;
-  Features<T> products;  // [signals, the tile's slots, columns]
 
-  int64_t Blocks() const { return products.signals * tile.Pieces(kTile) * CeilDiv(products.channels, kTile); }
+  template <typename Product>
+  __device__ void Run(int block) const {
+    const GpuTile<Full<T>>& tile = batch.tile;
+    const int across = CeilDiv(batch.columns, kTileColumns), pieces = tile.Pieces(kTileRows);
+    const int64_t column = int64_t{block % across} * kTileColumns, signal = block / across / pieces;
+    const Piece piece = tile.FindPiece(block / across % pieces, kTileRows);
+    if (piece.edges <= 0) return;
+    const SortedEdges edges = tile.edges.From(piece.first);
+    const T* const features = in.Row(batch.first_signal + signal, 0);
+    const int channels = in.channels, pitch = weights.out;
+    const T* const columns = weights.data + (batch.first_column + column) * (kTransposed ? pitch : 1);
+    // Each tap's depth is padded, so that a thread's strip, or its four lines of weights, lie within one tap.
+    const unsigned padded = RoundUp(channels, Max(kStrip<T>, 4));
 
-  template <bool kTf32>
-  __device__ void Run(int64_t block) const {
-    const int64_t across = CeilDiv(products.channels, kTile), column = block % across * kTile;
-    const int64_t signal = block / across / tile.Pieces(kTile);
-    const Piece piece = tile.FindPiece(block / across % tile.Pieces(kTile), kTile);
-    if (piece.slots <= 0) return;
-    const int32_t* const slot = tile.order + piece.first;
-    const auto left = MakeOperand(piece.slots, true, [&](int64_t i, int64_t channel, int count) {
-      return kGathers ? tile.Gather(slot[i], in, first_signal + signal, channel, count)
-                      : tile.Own(slot[i], in, first_signal + signal, channel, count);
+    Product product(piece.edges, batch.columns - column);
+    const auto weight_of = [&](int tap) { return tile.grid.WeightAt(piece.cell, tap); };
+    WithTapTable(tile.grid.taps, weight_of, [&](int first_tap, int taps, const int* weight) {
+      const auto left = [&](int i, unsigned p) -> ScaledSource<T> {
+        const int c = p % padded;
+        return {{features + c + Wide(edges.input[i], channels), channels - c},
+                tile.Basis(first_tap + p / padded, piece.first)[i]};
+      };
+      const auto right = [&](int j, unsigned p) -> Source<T> {
+        const int c = (p & ~3) % padded + (p & 3);
+        const T* const matrix = columns + weight[(p & ~3) / padded] * (weights.in * weights.out);
+        if (kTransposed) return {matrix + c + Wide(j, pitch), channels - c};
+        return {matrix + j + Wide(c, pitch), c < channels ? kStrip<T> : 0};
+      };
+      product.template Add<true, kTransposed>(taps * padded, SideOf(features, channels, left),
+                                              SideOf(columns, pitch, right));
     });
-    const T* const matrix = weights.data + piece.weight * weights.in * weights.out +
-                            (first_column + column) * (weights.transposed ? weights.out : 1);
-    const auto right =
-        MakeOperand(products.channels - column, weights.transposed, [&](int64_t line, int64_t at, int count) {
-          return ReadStrip(matrix + line * weights.out + at, count);
-        });
-    TileProduct<T, kTf32>(left, right, in.channels, [&](int i, int j, T value) {
-      products.Row(signal, slot[i] - tile.start.slot)[column + j] = value;
+    product.template Emit<T>([&](int i, int j, const Strip<T>& strip) {
+      strip.Write(batch.messages.Row(signal, edges.place[i] - tile.first) + column + j,
+                  batch.messages.channels - column - j);
     });
   }
 };
 
-// Calls use(batch) after each batch of products, with as many columns and signals as fit the scratch memory.
-template <bool kGathers, typename T, typename Use>
-void InBatches(const Gpu& device, const TileView<T>& tile, Features<const T> in, Weights<T> weights,
-               int64_t most_signals, Use use) {
-  const int64_t slots = Max<int64_t>(tile.SlotCount(), 1), all_columns = weights.Columns();
-  const int64_t columns = Min(all_columns, Max<int64_t>(kScratchValues / slots / kTile, 1) * kTile);
-  const int64_t signals = Min(most_signals, Max<int64_t>(kScratchValues / (slots * columns), 1));
-  const Array<T> scratch = device.Allocate<T>(signals, slots, columns);
+template <typename T>
+void WriteMessages(const Gpu& device, const Batch<T>& batch, Features<const T> in, Weights<T> weights) {
+  const int64_t blocks =
+      batch.messages.signals * batch.tile.Pieces(kTileRows) * CeilDiv(batch.columns, kTileColumns);
+  weights.transposed ? LaunchProducts<T>(device, blocks, MessageProducts<T, true>{batch, in, weights})
+                     : LaunchProducts<T>(device, blocks, MessageProducts<T, false>{batch, in, weights});
+}
+
+// Adds a strip of the messages at the tile's places from `first` up to `end`. Their scale comes in only here,
+// since a hub's would take half-width values out of range.
+template <typename T>
+__device__ void AddMessages(const Batch<T>& batch, int64_t signal, int first, int end, int64_t strip,
+                            Strip<T>& sum) {
+  const GpuTile<Full<T>>& tile = batch.tile;
+#pragma unroll 4
+  for (int i = first; i < end; ++i) {
+    sum.Add(Strip<T>::Load(batch.messages.Row(signal, i) + strip * kStrip<T>),
+            tile.scale ? tile.scale[tile.places.Given(tile.first + i)] : 1);
+  }
+}
+
+template <typename T>
+void SumRows(const Gpu& device, Batch<T> batch, Features<T> out) {
+  const int64_t signals = batch.messages.signals, strips = CeilDiv(batch.columns, kStrip<T>);
+  const int64_t runs = batch.tile.count / kRunPlaces, rows = batch.tile.last_row - batch.tile.first_row + 1;
+  const Array<Strip<T>> storage = device.Allocate<Strip<T>>(signals, runs, strips);
+  Strip<T>* const of_run = storage.get();
+  ForEach(
+      device, signals * runs, strips, TFS_LAMBDA(int64_t i, int64_t strip) {
+        const int first = i % runs * kRunPlaces, place = batch.tile.first + first;
+        if (batch.tile.places.Row(place) != batch.tile.places.Row(place + kRunPlaces - 1)) return;
+        Strip<T> sum;
+        AddMessages(batch, i / runs, first, first + kRunPlaces, strip, sum);
+        of_run[i * strips + strip] = sum;
+      });
+  ForEach(
+      device, signals * rows, strips, TFS_LAMBDA(int64_t i, int64_t strip) {
+        const GpuTile<Full<T>>& tile = batch.tile;
+        const int64_t signal = i / rows, row = tile.first_row + i % rows, column = strip * kStrip<T>;
+        const int start = tile.places.First(row) - tile.first;
+        const int end = Min(tile.places.First(row + 1) - tile.first, tile.count);
+        T* const to = out.Row(batch.first_signal + signal, row) + batch.first_column + column;
+        Strip<T> sum;
+        if (start < 0) sum.AddFrom(to, batch.columns - column);  // the earlier tiles' part
+        int next = Min<int>(RoundUp(Max(start, 0), kRunPlaces), end);
+        AddMessages(batch, signal, Max(start, 0), next, strip, sum);
+        for (; next + kRunPlaces <= end; next += kRunPlaces) {
+          sum.Add(of_run[(signal * runs + next / kRunPlaces) * strips + strip]);
+        }
+        AddMessages(batch, signal, next, end, strip, sum);
+        sum.Write(to, batch.columns - column);
+      });
+}
+
+// Takes as many columns and signals at a time as fit the scratch memory.
+template <typename T>
+void Multiply(const Gpu& device, const GpuTile<Full<T>>& tile, Features<const T> in, Weights<T> weights,
+              Features<T> out) {
+  if (!tile.places.row && !tile.scale && tile.places.copies == 1) {  // each message is a row
+    const Features<T> messages{out.Row(0, tile.first), out.signals, out.rows, out.channels};
+    return WriteMessages(device, Batch<T>{tile, 0, 0, out.channels, messages}, in, weights);
+  }
+  const int64_t width = Min(RoundUp(out.channels, kStrip<T>),
+                            Max<int64_t>(kMessageValues / tile.count / kTileColumns, 1) * kTileColumns);
+  const int64_t signals = Min(in.signals, Max<int64_t>(kMessageValues / (tile.count * width), 1));
+  const Array<T> scratch = device.Allocate<T>(signals, tile.count, width);
   for (int64_t signal = 0; signal < in.signals; signal += signals) {
-    for (int64_t column = 0; column < all_columns; column += columns) {
-      const Features<T> products{scratch.get(), Min(signals, in.signals - signal), slots,
-                                 Min(columns, all_columns - column)};
-      const SlotProducts<T, kGathers> batch{tile, in, weights, signal, column, products};
-      LaunchProducts<T>(device, batch.Blocks(), batch);
-      use(batch);
+    for (int64_t column = 0; column < out.channels; column += width) {
+      const Features<T> messages{scratch.get(), Min(signals, in.signals - signal), tile.count, width};
+      const Batch<T> batch{tile, signal, column, Min(width, out.channels - column), messages};
+      WriteMessages(device, batch, in, weights);
+      SumRows(device, batch, out);
     }
   }
 }
 
+// A block multiplies a piece with the weight of one tap, and takes the dot products with the edges' rows.
 template <typename T>
-void SumRows(const Gpu& device, SlotProducts<T, true> batch, const int32_t* slot_begin, Features<T> out) {
-  const TileStart start = batch.tile.start;
-  const Features<T> products = batch.products;
-  const int64_t rows = batch.tile.end.row - start.row, first_signal = batch.first_signal,
-                first_column = batch.first_column;
-  ForEach(
-      device, products.signals * rows, products.channels, TFS_LAMBDA(int64_t i, int64_t column) {
-        const int64_t signal = i / rows, row = start.row + i % rows;
-        T sum = 0;
-        for (int slot = slot_begin[row], last = slot_begin[row + 1]; slot < last; ++slot) {
-          sum += products.Row(signal, slot - start.slot)[column];
-        }
-        out.Row(first_signal + signal, row)[first_column + column] = sum;
-      });
-}
-
-// Takes a batch of one signal.
-template <typename T>
-void AddTapDots(const Gpu& device, SlotProducts<T, false> batch, const Slots<Gpu, T>& slots,
-                Features<const T> in, T* basis_grad) {
-  const int32_t *const ids = slots.ids.get(), *const slot_of_tap = slots.slot_of_tap.get();
-  ForEach(
-      device, batch.tile.end.tap - batch.tile.start.tap, TFS_LAMBDA(int64_t i) {
-        const int64_t tap = batch.tile.start.tap + i;
-        const T* const product = batch.products.Row(0, slot_of_tap[tap] - batch.tile.start.slot);
-        const T* const input = in.Row(batch.first_signal, batch.tile.taps[tap].input) + batch.first_column;
-        T sum = 0;
-        for (int64_t c = 0; c < batch.products.channels; c += kStrip) {
-          const int count = int(Min<int64_t>(batch.products.channels - c, kStrip));
-          const Strip<T> a = ReadStrip(product + c, count), b = ReadStrip(input + c, count);
-          for (int j = 0; j < kStrip; ++j) sum += a.value[j] * b.value[j];
-        }
-        basis_grad[ids[tap]] += sum;
-      });
-}
-
-// A bundle's leading piece adds to the gradient itself. The others start at least `size` slots apart, which
-// gives each its own matrix in `parts`.
-template <typename T>
-struct WeightProducts {
-  TileView<T> tile;
+struct TapDots {
+  GpuTile<Full<T>> tile;
   Features<const T> in, own;
-  bool transposed;
-  int size;
-  T *weight_grad, *parts;
+  Weights<T> weights;
+  Full<T>* basis_grad;
 
-  TFS_INLINE int64_t MatrixSize() const { return in.channels * own.channels; }
-  TFS_INLINE int64_t BlocksPerPiece() const {
-    return CeilDiv(in.channels, kTile) * CeilDiv(own.channels, kTile);
-  }
-  __device__ T* Part(int64_t first) const { return parts + (first - tile.start.slot) / size * MatrixSize(); }
-
-  template <bool kTf32>
-  __device__ void Run(int64_t block) const {
-    const int64_t across = CeilDiv(own.channels, kTile);
-    const int64_t row = block % BlocksPerPiece() / across * kTile, column = block % across * kTile;
-    const Piece piece = tile.FindPiece(block / BlocksPerPiece(), size);
-    if (piece.slots <= 0) return;
-    const int32_t* const slot = tile.order + piece.first;
-    const auto left = MakeOperand(in.channels - row, false, [&](int64_t p, int64_t at, int count) {
-      return tile.Gather(slot[p % piece.slots], in, p / piece.slots, row + at, count);
-    });
-    const auto right = MakeOperand(own.channels - column, false, [&](int64_t p, int64_t at, int count) {
-      return tile.Own(slot[p % piece.slots], own, p / piece.slots, column + at, count);
-    });
-    T* const matrix = piece.leads ? weight_grad + piece.weight * MatrixSize() : Part(piece.first);
-    TileProduct<T, kTf32>(left, right, in.signals * piece.slots, [&](int i, int j, T value) {
-      T& to =
-          matrix[transposed ? (column + j) * in.channels + row + i : (row + i) * own.channels + column + j];
-      to = piece.leads ? to + value : value;
-    });
+  template <typename Product>
+  __device__ void Run(int block) const {
+    const int taps = tile.grid.taps, tap = block % taps;
+    const Piece piece = tile.FindPiece(block / taps, kTileRows);
+    if (piece.edges <= 0) return;
+    const SortedEdges edges = tile.edges.From(piece.first);
+    const T* const matrix = weights.data + tile.grid.WeightAt(piece.cell, tap) * weights.in * weights.out;
+    for (int64_t signal = 0; signal < in.signals; ++signal) {
+      for (int64_t column = 0; column < own.channels; column += kTileColumns) {
+        Product product(piece.edges, own.channels - column);
+        const auto left = [&](int i, int c) { return Source<T>{in.Row(signal, edges.input[i]) + c}; };
+        const auto right = [&](int j, int c) { return Source<T>{matrix + c * weights.out + column + j}; };
+        product.template Add<true, false>(in.channels, SideOf(in.data, in.channels, left),
+                                          SideOf(matrix, weights.out, right));
+        product.EmitDots([&](int i) { return own.Row(signal, edges.row[i]) + column; },
+                         [&](int i, Full<T> dot) {
+                           Full<T>& sum = basis_grad[tile.places.Id(edges.place[i]) * taps + tap];
+                           sum = signal == 0 && column == 0 ? dot : sum + dot;
+                         });
+      }
+    }
   }
 };
 
+// The products count their depth in 32 bits.
 template <typename T>
-void AddWeightGrad(const Gpu& device, const TileView<T>& tile, const Pass<T>& pass) {
-  const int64_t matrix_size = pass.weights.in * pass.weights.out, slots = tile.SlotCount();
-  const int64_t affordable = CeilDiv(slots, Max<int64_t>(kScratchValues / matrix_size, 1));
-  const int size = int(Max(affordable, Max<int64_t>(512 / pass.in.signals, kTileDepth)));
-  const Array<T> parts = device.Allocate<T>(slots > size ? slots / size + 1 : 0, matrix_size);
-  const Features<const T> own{pass.own, pass.out.signals, pass.out.rows, pass.out.channels};
-  const WeightProducts<T> work{tile, pass.in,          own,        pass.weights.transposed,
-                               size, pass.weight_grad, parts.get()};
-  LaunchProducts<T>(device, tile.Pieces(size) * work.BlocksPerPiece(), work);
-  ForEach(
-      device, slots > size ? tile.weights : 0, matrix_size, TFS_LAMBDA(int64_t weight, int64_t i) {
-        const int64_t second = int64_t{work.tile.bundle_begin[weight]} + work.size,
-                      end = work.tile.bundle_begin[weight + 1];
-        T sum = 0;
-        for (int64_t first = second; first < end; first += work.size) sum += work.Part(first)[i];
-        if (second < end) work.weight_grad[weight * work.MatrixSize() + i] += sum;
-      });
+void CheckDepths(const Slots<Gpu, T>& slots, Weights<T> weights, int64_t signals) {
+  const int64_t channels = Max(weights.in, weights.out), taps = slots.tiles[0].grid.taps;
+  Require(Max(taps * RoundUp(channels, 8), signals) <= kMostDepth, "sizes overflow: on a GPU, both signals (",
+          signals, ") and taps times channels (", taps, " x ", channels, ") may be at most ", kMostDepth);
 }
 
 }  // namespace TFS_TARGET
 
-template <typename Device, typename T>
-void Multiplier<Device, T>::Run(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass) {
-  if (pass.weight_grad) Zero(device, pass.weight_grad, pass.weights.Size());
-  for (size_t index = 0; index + 1 < slots.tiles.size(); ++index) {
-    const TileView<T> tile(slots, index, pass.weights.count);
+template <typename T>
+void Multiplier<Gpu, T>::Run(const Gpu& device, const Slots<Gpu, Full<T>>& slots, const Pass<T>& pass) {
+  CheckDepths(slots, pass.weights, pass.in.signals);
+  Array<T> storage;
+  const Weights<T> weights = pass.out.data ? Narrowed(device, pass.weights, storage) : Weights<T>{};
+  for (const auto& tile : slots.tiles) {
     if (pass.weight_grad) AddWeightGrad(device, tile, pass);
-    if (!pass.out.data) continue;
-    InBatches<true>(device, tile, pass.in, pass.weights, pass.in.signals,
-                    [&](const auto& batch) { SumRows(device, batch, slots.slot_begin.get(), pass.out); });
+    if (pass.out.data) Multiply(device, tile, pass.in, weights, pass.out);
   }
 }
 
-template <typename Device, typename T>
-void Multiplier<Device, T>::BasisGradient(const Device& device, const Slots<Device, T>& slots,
-                                          Features<const T> in, Weights<T> weights, Features<const T> own,
-                                          T* basis_grad) {
-  Zero(device, basis_grad, slots.tiles.back().tap);
-  for (size_t index = 0; index + 1 < slots.tiles.size(); ++index) {
-    InBatches<false>(device, TileView<T>(slots, index, weights.count), own, weights.Transposed(), 1,
-                     [&](const auto& batch) { AddTapDots(device, batch, slots, in, basis_grad); });
+template <typename T>
+void Multiplier<Gpu, T>::BasisGradient(const Gpu& device, const Slots<Gpu, Full<T>>& slots,
+                                       Features<const T> in, Weights<Full<T>> weights, Features<const T> own,
+                                       Full<T>* basis_grad) {
+  CheckDepths(slots, weights, in.signals);
+  Array<T> storage;
+  const Weights<T> narrow = Narrowed(device, weights, storage);
+  for (const auto& tile : slots.tiles) {
+    LaunchProducts<T>(device, tile.Pieces(kTileRows) * tile.grid.taps,
+                      TapDots<T>{tile, in, own, narrow, basis_grad});
   }
 }
 
-template struct Multiplier<Device, float>;
-template struct Multiplier<Device, double>;
+#define TFS_INSTANTIATE(T) template struct Multiplier<Gpu, T>;
+TFS_FOR_FEATURE_TYPES(TFS_INSTANTIATE)
 
 }  // namespace tf_spline::spline

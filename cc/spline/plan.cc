@@ -3,6 +3,11 @@
 #include "cc/runtime/target.h"
 
 namespace tf_spline::spline {
+namespace {
+
+enum { kSource, kTarget, kBadEdge, kBadPseudo, kSourceFalls, kTargetFalls, kFacts };
+
+}  // namespace
 
 template <typename Device, typename T, typename Index>
 std::shared_ptr<const Plan<T>> MakePlan(const Device& device, const Index* edges, const Pseudo<T>& pseudo) {
@@ -12,21 +17,26 @@ std::shared_ptr<const Plan<T>> MakePlan(const Device& device, const Index* edges
   plan->source = device.template Allocate<int32_t>(count),
   plan->target = device.template Allocate<int32_t>(count);
   int32_t *const source = plan->source.get(), *const target = plan->target.get();
-  const auto most = Maximise<3>(
-      device, count, TFS_LAMBDA(int64_t e, Maxima<3>& most) {
+  // One loop, because a GPU must be waited for after each.
+  const auto most = Maximise<kFacts>(
+      device, count, TFS_LAMBDA(int64_t e, Maxima<kFacts>& most) {
         const int64_t from = edges[2 * e], to = edges[2 * e + 1];
         source[e] = int32_t(from), target[e] = int32_t(to);
-        most.Offer(0, from), most.Offer(1, to);
-        if (Min(from, to) < 0 || Max(from, to) >= kMaxInt32) most.Offer(2, count - e);
+        most.Offer(kSource, from), most.Offer(kTarget, to);
+        if (Min(from, to) < 0 || Max(from, to) >= kMaxInt32) most.Offer(kBadEdge, count - e);
+        most.Offer(kBadPseudo, !pseudo.IsAllowed(e));
+        if (!kOnGpu || e == 0) return;
+        most.Offer(kSourceFalls, from < edges[2 * e - 2]), most.Offer(kTargetFalls, to < edges[2 * e - 1]);
       });
-  if (most.value[2] >= 0) {
-    const int64_t e = count - most.value[2], from = Fetch(device, edges + 2 * e),
+  if (most.value[kBadEdge] >= 0) {
+    const int64_t e = count - most.value[kBadEdge], from = Fetch(device, edges + 2 * e),
                   to = Fetch(device, edges + 2 * e + 1);
     Refuse("edge ", e, " is (", from, ", ", to, "), which is out of range: node ids ",
            Min(from, to) < 0 ? "must not be negative" : "must be below 2147483647");
   }
-  plan->largest_source = most.value[0], plan->largest_target = most.value[1];
-  Basis<Device, T>::Check(device, pseudo);
+  plan->largest_source = most.value[kSource], plan->largest_target = most.value[kTarget];
+  plan->sources_ascend = most.value[kSourceFalls] == 0, plan->targets_ascend = most.value[kTargetFalls] == 0;
+  if (most.value[kBadPseudo] > 0) Basis<Device, T>::Check(device, pseudo);
   return plan;
 }
 

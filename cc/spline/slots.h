@@ -2,8 +2,9 @@
 //
 //   out[row of e] += scale[e] * basis[e, s] * (in[input of e] @ weight[weight_index[e, s]])
 //
-// A *slot* is a (row, weight index) pair. The taps of a slot are summed first, and multiplied once. The
-// convolution has targets for rows and sources for inputs; its gradient has them the other way round.
+// The convolution has targets for rows and sources for inputs; its gradient has them the other way round.
+// A *slot* is a (row, weight index) pair. On the CPU, the taps of a slot are summed first, and multiplied
+// once.
 #pragma once
 
 #include "cc/runtime/weights.h"
@@ -11,6 +12,12 @@
 
 namespace tf_spline::spline {
 
+// The edges of row r are order[begin[r]] up to order[begin[r + 1]], in their original order.
+struct Grouping {
+  Array<int32_t> order, begin;
+};
+
+// These arrays must outlive the Slots that are made of them.
 template <typename T>
 struct Taps {
   int64_t edges, per_edge, weights, rows;
@@ -20,16 +27,12 @@ struct Taps {
   const Pseudo<T>* pseudo;
   const T* basis;
   const int32_t* weight_index;
+  const Grouping* by_row = nullptr;  // the GPU needs it with `row`
 };
 
 // The taps sorted into slots, in a layout that is the device's own.
 template <typename Device, typename T>
 struct Slots;
-
-// The edges of row r are order[begin[r]] up to order[begin[r + 1]], in their original order.
-struct Grouping {
-  Array<int32_t> order, begin;
-};
 
 // [signals, rows, channels]
 template <typename T>
@@ -45,11 +48,11 @@ struct Features {
 template <typename T>
 struct Pass {
   Features<const T> in;
-  Weights<T> weights;
+  Weights<Full<T>> weights;
   Features<T> out;  // a null `data` skips the product
   // If not null, receives the gradient of sum(out * own) for the stored weights. It shares the product's
   // gather.
-  T* weight_grad = nullptr;
+  Full<T>* weight_grad = nullptr;
   const T* own = nullptr;  // shaped like `out`
 };
 
@@ -57,6 +60,8 @@ struct Pass {
 template <typename Device, typename T>
 struct Sorter {
   static Grouping Group(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
+  // For rows that need no sorting, on the GPU. The order is null, which stands for 0, 1, 2, ...
+  static Grouping GroupAscending(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
   // With `keep_ids`, each tap remembers its place in [edges, per_edge], as BasisGradient needs.
   static std::shared_ptr<const Slots<Device, T>> Sort(const Device& device, const Taps<T>& taps,
                                                       bool keep_ids);
@@ -68,6 +73,14 @@ struct Multiplier {
   // The gradient of sum(out * own) for scale * basis, as [edges, per_edge].
   static void BasisGradient(const Device& device, const Slots<Device, T>& slots, Features<const T> in,
                             Weights<T> weights, Features<const T> own, T* basis_grad);
+};
+
+// The GPU also takes half-width features.
+template <typename T>
+struct Multiplier<Gpu, T> {
+  static void Run(const Gpu& device, const Slots<Gpu, Full<T>>& slots, const Pass<T>& pass);
+  static void BasisGradient(const Gpu& device, const Slots<Gpu, Full<T>>& slots, Features<const T> in,
+                            Weights<Full<T>> weights, Features<const T> own, Full<T>* basis_grad);
 };
 
 }  // namespace tf_spline::spline

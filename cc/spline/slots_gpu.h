@@ -1,31 +1,84 @@
-// The GPU's layout of slots. Taps and slots are numbered by row, then by weight index. Rows are cut into
-// large tiles, which bound the scratch memory, and `order` lists each tile's slots by weight index instead.
+// The GPU's form of the engine. It has no slots: tensor cores multiply a tap sooner than memory delivers it.
+//
+// All edges in one *cell* of the grid meet the same weight matrices, so their messages are one product, of
+// depth taps * channels. Hence edges are sorted, and taps never. An edge's *place* is its position in the
+// order of the rows. Tiles are runs of places, which bound the scratch memory, and each is sorted by cell.
+//
+// Taps that are written out share no cells, so each counts as an edge with one tap.
 #pragma once
 
+#include "cc/runtime/target.h"
 #include "cc/spline/slots.h"
 
 namespace tf_spline::spline {
 
-template <typename T>
-struct alignas(2 * sizeof(T)) GpuTap {
-  int32_t input;
-  T basis;
+struct SortedEdges {
+  int32_t *input, *row, *place;
+
+  __device__ SortedEdges From(int first) const { return {input + first, row + first, place + first}; }
 };
 
-struct TileStart {
-  int32_t row, slot, tap;
+// The order of the rows. Each given edge stands for `copies` of ours, and null for the numbers 0, 1, 2, ...
+struct Places {
+  const int32_t *order, *begin, *row;
+  int32_t copies;
+
+  __device__ int32_t Given(int32_t place) const { return order ? order[place / copies] : place / copies; }
+  __device__ int32_t Id(int32_t place) const { return Given(place) * copies + place % copies; }
+  __device__ int32_t Row(int32_t place) const { return row ? row[Given(place)] : Given(place); }
+  __device__ int32_t First(int64_t of_row) const { return (begin ? begin[of_row] : of_row) * copies; }
+};
+
+// Consecutive sorted edges of one cell.
+struct Piece {
+  int cell, first, edges;
+};
+
+template <typename T>
+struct GpuTile {
+  Grid grid;
+  Places places;
+  const T* scale;  // of the given edges, or null
+  SortedEdges edges;
+  const T* basis;  // [taps, all_edges], sorted; with a scale, that follows as one more tap
+  int64_t all_edges;
+  const int32_t* cell_begin;  // [cells + 1], in `edges`
+  int cells;
+  int first, count;             // among both the places and the sorted edges
+  int64_t first_row, last_row;  // the next tile starts with this one's last row
+
+  __device__ const T* Basis(int tap, int from) const { return basis + tap * all_edges + from; }
+
+  // Pieces of `size` edges are numbered without a scan, by leaving room for one more piece after each cell.
+  // The numbers left over stand for empty pieces.
+  TFS_INLINE int64_t Pieces(int size) const { return count / size + cells; }
+  __device__ int FirstPiece(int cell, int size) const { return (cell_begin[cell] - first) / size + cell; }
+
+  __device__ Piece PieceOf(int cell, int number_in_cell, int size) const {
+    const int64_t start = cell_begin[cell] + int64_t{number_in_cell} * size;
+    return {cell, int(start), int(Min<int64_t>(cell_begin[cell + 1] - start, size))};
+  }
+
+  __device__ Piece FindPiece(int number, int size) const {
+    int low = 0, high = cells;
+    while (high - low > 1) {
+      const int middle = (low + high) / 2;
+      FirstPiece(middle, size) <= number ? low = middle : high = middle;
+    }
+    return PieceOf(low, number - FirstPiece(low, size), size);
+  }
 };
 
 template <typename T>
 struct Slots<Gpu, T> {
-  Array<GpuTap<T>> taps;
-  Array<int32_t> ids, slot_of_tap;  // only with keep_ids
-  Array<int32_t> tap_begin;         // [slots + 1]
-  Array<int32_t> row_of_slot;       // [slots]
-  Array<int32_t> slot_begin;        // [rows + 1]
-  Array<int32_t> order;             // [slots]
-  Array<int32_t> bundle_begin;      // [tiles * weights + 1], in `order`
-  std::vector<TileStart> tiles;     // with one more for the end
+  Array<int32_t> edges;
+  Array<T> basis;
+  Array<int32_t> cell_begin;
+  std::vector<GpuTile<T>> tiles;
 };
+
+// Adds the tile's part of pass.weight_grad to that of the earlier tiles.
+template <typename T>
+void AddWeightGrad(const Gpu& device, const GpuTile<Full<T>>& tile, const Pass<T>& pass);
 
 }  // namespace tf_spline::spline

@@ -1,35 +1,13 @@
-// Sorts taps into slots with two stable radix sorts: the taps by (row, weight index), which brings each
-// slot's taps together, and then the slots by (tile, weight index).
+// Two stable radix sorts of the edges: by row, unless they come that way, and then by tile and cell.
+#include "cc/graph/rows.h"
 #include "cc/runtime/cub_gpu.h"
+#include "cc/runtime/operand_gpu.h"
 #include "cc/spline/slots_gpu.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
-constexpr int64_t kTileTaps = 1 << 21, kMostBundles = 1 << 26;
-
-template <typename Key>
-struct Sorted {
-  Array<Key> keys;
-  Array<int32_t> order;  // where each key came from
-};
-
-template <typename Key, typename KeyOf>
-Sorted<Key> SortBy(const Gpu& device, int64_t count, int64_t key_limit, KeyOf key_of) {
-  const Sorted<Key> sides[2] = {{device.Allocate<Key>(count), device.Allocate<int32_t>(count)},
-                                {device.Allocate<Key>(count), device.Allocate<int32_t>(count)}};
-  Key* const keys = sides[0].keys.get();
-  int32_t* const order = sides[0].order.get();
-  ForEach(device, count, TFS_LAMBDA(int64_t i) { keys[i] = Key(key_of(i)), order[i] = int32_t(i); });
-  const int bits = BitsFor(key_limit - 1);
-  cub::DoubleBuffer<Key> key_buffers(keys, sides[1].keys.get());
-  cub::DoubleBuffer<int32_t> order_buffers(order, sides[1].order.get());
-  WithCubScratch(device, [&](void* scratch, size_t& bytes) {
-    return cub::DeviceRadixSort::SortPairs(scratch, bytes, key_buffers, order_buffers, int(count), 0, bits,
-                                           Stream(device));
-  });
-  return {sides[key_buffers.selector].keys, sides[order_buffers.selector].order};
-}
+constexpr int64_t kTileEdges = 1 << 20;
 
 // For each key from 0 to `key_limit`, both included, the place where it starts among the sorted ones.
 template <typename Key>
@@ -37,113 +15,124 @@ Array<int32_t> Beginnings(const Gpu& device, const Key* keys, int64_t count, int
   const Array<int32_t> begin = device.Allocate<int32_t>(key_limit + 1);
   int32_t* const to = begin.get();
   ForEach(
-      device, key_limit + 1, TFS_LAMBDA(int64_t key) {
-        int64_t low = 0, high = count;
-        while (low < high) {
-          const int64_t middle = (low + high) / 2;
-          keys[middle] < key ? low = middle + 1 : high = middle;
-        }
-        to[key] = int32_t(low);
-      });
+      device, key_limit + 1, TFS_LAMBDA(int64_t key) { to[key] = graph::CountBelow(keys, count, Key(key)); });
   return begin;
 }
 
-struct IdOf {
-  const int32_t* ids;
+// Groups the numbers below `count` by their keys.
+template <typename KeyOf>
+Grouping SortBy(const Gpu& device, int64_t count, int64_t key_limit, KeyOf key_of) {
+  const Array<uint32_t> both_keys = device.Allocate<uint32_t>(2, count);
+  const Array<int32_t> orders[2] = {device.Allocate<int32_t>(count), device.Allocate<int32_t>(count)};
+  uint32_t* const keys = both_keys.get();
+  int32_t* const order = orders[0].get();
+  ForEach(device, count, TFS_LAMBDA(int64_t i) { keys[i] = key_of(int32_t(i)), order[i] = int32_t(i); });
+  cub::DoubleBuffer<uint32_t> key_buffers(keys, keys + count);
+  cub::DoubleBuffer<int32_t> order_buffers(order, orders[1].get());
+  if (key_limit > 1) {
+    WithCubScratch(device, [&](void* scratch, size_t& bytes) {
+      return cub::DeviceRadixSort::SortPairs(scratch, bytes, key_buffers, order_buffers, int(count), 0,
+                                             BitsFor(key_limit - 1), Stream(device));
+    });
+  }
+  return {orders[order_buffers.selector], Beginnings(device, key_buffers.Current(), count, key_limit)};
+}
 
-  __device__ int32_t operator()(int64_t i) const { return ids ? ids[i] : int32_t(i); }
+struct RowOfEdge {
+  const int32_t* row;
+
+  __device__ uint32_t operator()(int32_t e) const { return row[e]; }
 };
 
-struct KeyOfTap {
-  IdOf row;
-  const int32_t* weight_index;
-  int32_t per_edge;
-  int64_t weights;
+template <typename T>
+struct KeyOfPlace {
+  Places places;
+  Pseudo<T> pseudo;
+  const int32_t* weight_index;  // in its stead
+  uint32_t tile_edges, cells;
 
-  __device__ int64_t operator()(int64_t i) const {
-    return row(int32_t(i) / per_edge) * weights + weight_index[i];
+  __device__ uint32_t operator()(int32_t place) const {
+    const int64_t id = places.Id(place);
+    return place / tile_edges * cells + (weight_index ? weight_index[id] : pseudo.grid.CellAt(pseudo.Of(id)));
   }
 };
 
-// Fills in all that concerns taps, and returns each slot's bundle. `taps` must be written out.
-template <typename Key, typename T>
-Array<int32_t> MakeSlots(const Gpu& device, Taps<T> taps, int64_t tile_rows, Slots<Gpu, T>& slots,
-                         int64_t& slot_count) {
-  const int64_t count = taps.edges * taps.per_edge;
-  const Sorted<Key> sorted =
-      SortBy<Key>(device, count, taps.rows * taps.weights,
-                  KeyOfTap{{taps.row}, taps.weight_index, int32_t(taps.per_edge), taps.weights});
-  slots.ids = sorted.order, slots.slot_of_tap = device.Allocate<int32_t>(count);
-  const Key* const keys = sorted.keys.get();
-  int32_t* const slot_of_tap = slots.slot_of_tap.get();
-  ForEach(device, count, TFS_LAMBDA(int64_t i) { slot_of_tap[i] = i > 0 && keys[i] != keys[i - 1]; });
-  WithCubScratch(device, [&](void* scratch, size_t& bytes) {
-    return cub::DeviceScan::InclusiveSum(scratch, bytes, slot_of_tap, slot_of_tap, int(count),
-                                         Stream(device));
-  });
-  slot_count = Fetch(device, slot_of_tap + count - 1) + 1;
+// The row of each tile's first edge, but 0 for the first tile, and then the last row.
+inline std::vector<int32_t> TileRows(const Gpu& device, Places places, int64_t tiles, int64_t tile_edges,
+                                     int32_t rows) {
+  if (tiles == 1) return {0, rows - 1};  // without waiting for the stream
+  const Array<int32_t> storage = device.Allocate<int32_t>(tiles + 1);
+  int32_t* const to = storage.get();
+  ForEach(
+      device, tiles + 1, TFS_LAMBDA(int64_t t) {
+        to[t] = t == 0 ? 0 : t == tiles ? rows - 1 : places.Row(t * tile_edges);
+      });
+  return Fetch(device, to, tiles + 1);
+}
 
-  const Array<int32_t> bundles = device.Allocate<int32_t>(slot_count);
-  slots.taps = device.Allocate<GpuTap<T>>(count);
-  slots.tap_begin = device.Allocate<int32_t>(slot_count + 1),
-  slots.row_of_slot = device.Allocate<int32_t>(slot_count);
-  GpuTap<T>* const to = slots.taps.get();
-  int32_t *const tap_begin = slots.tap_begin.get(), *const row_of_slot = slots.row_of_slot.get();
-  int32_t *const bundle = bundles.get(), *const ids = sorted.order.get();
+// Writes the edges and their basis in the sorted order of the places.
+template <int kDegree, typename T>
+void WriteEdges(const Gpu& device, Taps<T> taps, KeyOfPlace<T> key, const int32_t* order, int64_t count,
+                SortedEdges edges, T* basis) {
   ForEach(
       device, count, TFS_LAMBDA(int64_t i) {
-        const int32_t id = ids[i], e = id / int32_t(taps.per_edge), slot = slot_of_tap[i];
-        to[i] = {IdOf{taps.input}(e), taps.basis[id] * (taps.scale ? taps.scale[e] : 1)};
-        if (i == count - 1) tap_begin[slot + 1] = int32_t(count);
-        if (i > 0 && slot_of_tap[i - 1] == slot) return;
-        const int32_t row = int32_t(keys[i] / Key(taps.weights));
-        tap_begin[slot] = int32_t(i), row_of_slot[slot] = row;
-        bundle[slot] = int32_t(row / int32_t(tile_rows) * taps.weights + keys[i] % Key(taps.weights));
+        const int32_t place = order[i], e = key.places.Given(place);
+        edges.input[i] = taps.input ? taps.input[e] : e;
+        edges.row[i] = key.places.Row(place), edges.place[i] = place;
+        if (taps.scale) basis[key.pseudo.grid.taps * count + i] = taps.scale[e];
+        if (taps.basis) {
+          basis[i] = taps.basis[key.places.Id(place)];
+          return;
+        }
+        for (int tap = 0; tap < key.pseudo.grid.taps; ++tap) {
+          int32_t weight_index;
+          ExpandTap<kDegree>(key.pseudo.grid, key.pseudo.Of(e), tap, basis[tap * count + i], weight_index);
+        }
       });
-  return bundles;
 }
 
 }  // namespace TFS_TARGET
 
 template <typename Device, typename T>
 Grouping Sorter<Device, T>::Group(const Device& device, const int32_t* row, int64_t edges, int64_t rows) {
-  const auto sorted = SortBy<uint32_t>(device, edges, rows, IdOf{row});
-  return {sorted.order, Beginnings(device, sorted.keys.get(), edges, rows)};
+  return SortBy(device, edges, rows, RowOfEdge{row});
 }
 
 template <typename Device, typename T>
-std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& device, const Taps<T>& given,
-                                                                bool keep_ids) {
-  const int64_t count = given.edges * given.per_edge, rows = given.rows;
-  const int64_t tile_rows = CeilDiv(rows, Min(CeilDiv(count, kTileTaps), kMostBundles / given.weights));
-  const int64_t tiles = CeilDiv(rows, tile_rows);
-  Taps<T> taps = given;
-  const Array<T> basis = device.template Allocate<T>(given.pseudo ? count : 0);
-  const Array<int32_t> weight_index = device.template Allocate<int32_t>(given.pseudo ? count : 0);
-  if (given.pseudo) {
-    Basis<Device, T>::Expand(device, *given.pseudo, basis.get(), weight_index.get());
-    taps.basis = basis.get(), taps.weight_index = weight_index.get();
-  }
+Grouping Sorter<Device, T>::GroupAscending(const Device& device, const int32_t* row, int64_t edges,
+                                           int64_t rows) {
+  return {nullptr, Beginnings(device, row, edges, rows)};
+}
 
+template <typename Device, typename T>
+std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& device, const Taps<T>& taps,
+                                                                bool) {
+  const Pseudo<T> pseudo =
+      taps.pseudo ? *taps.pseudo : Pseudo<T>{nullptr, 0, Grid::OfSingleTaps(taps.weights)};
+  const Grid& grid = pseudo.grid;
+  const Grouping by_row = taps.row ? *taps.by_row : Grouping{};
+  const Places places{by_row.order.get(), by_row.begin.get(), taps.row, int32_t(taps.per_edge / grid.taps)};
+  const int cells = grid.AllCells();
+  const int64_t count = taps.edges * places.copies, tile_edges = Max<int64_t>(kTileEdges, cells);
+  const int64_t tiles = CeilDiv(count, tile_edges);
+  const std::vector<int32_t> rows = TileRows(device, places, tiles, tile_edges, taps.rows);
+
+  const KeyOfPlace<T> key{places, pseudo, taps.weight_index, uint32_t(tile_edges), uint32_t(cells)};
+  const Grouping by_cell = SortBy(device, count, tiles * cells, key);
   const auto slots = std::make_shared<Slots<Device, T>>();
-  int64_t slot_count;
-  const auto make_slots = rows * taps.weights <= UINT32_MAX ? MakeSlots<uint32_t, T> : MakeSlots<uint64_t, T>;
-  const Array<int32_t> bundles = make_slots(device, taps, tile_rows, *slots, slot_count);
-  if (!keep_ids) slots->ids = slots->slot_of_tap = nullptr;
-  const auto by_bundle = SortBy<uint32_t>(device, slot_count, tiles * taps.weights, IdOf{bundles.get()});
-  slots->order = by_bundle.order;
-  slots->bundle_begin = Beginnings(device, by_bundle.keys.get(), slot_count, tiles * taps.weights);
-  slots->slot_begin = Beginnings(device, slots->row_of_slot.get(), slot_count, rows);
-
-  const Array<TileStart> starts = device.template Allocate<TileStart>(tiles + 1);
-  TileStart* const start = starts.get();
-  const int32_t *const slot_begin = slots->slot_begin.get(), *const tap_begin = slots->tap_begin.get();
-  ForEach(
-      device, tiles + 1, TFS_LAMBDA(int64_t tile) {
-        const int32_t row = int32_t(Min(tile * tile_rows, rows));
-        start[tile] = {row, slot_begin[row], tap_begin[slot_begin[row]]};
-      });
-  slots->tiles = Fetch(device, start, tiles + 1);
+  slots->edges = device.template Allocate<int32_t>(3 * count + kOverrun);
+  const SortedEdges edges{&slots->edges[0], &slots->edges[count], &slots->edges[2 * count]};
+  slots->basis = device.template Allocate<T>((grid.taps + (taps.scale != nullptr)) * count + kOverrun);
+  slots->cell_begin = by_cell.begin;
+  const auto write = grid.degree <= 1   ? WriteEdges<1, T>
+                     : grid.degree == 2 ? WriteEdges<2, T>
+                                        : WriteEdges<3, T>;
+  write(device, taps, key, by_cell.order.get(), count, edges, slots->basis.get());
+  for (int64_t t = 0; t < tiles; ++t) {
+    slots->tiles.push_back({grid, places, taps.scale, edges, slots->basis.get(), count,
+                            by_cell.begin.get() + t * cells, cells, int(t * tile_edges),
+                            int(Min(tile_edges, count - t * tile_edges)), rows[t], rows[t + 1]});
+  }
   return slots;
 }
 

@@ -12,13 +12,13 @@ bool HasWork(const WeightingInputs<T>& weighting) {
 }
 
 template <typename T>
-std::shared_ptr<const Slots<Device, T>> Sort(const Device& device, const WeightingInputs<T>& weighting,
-                                             bool keep_ids) {
-  Taps<T> taps{};
+std::shared_ptr<const Slots<Device, Full<T>>> Sort(const Device& device, const WeightingInputs<T>& weighting,
+                                                   bool keep_ids) {
+  Taps<Full<T>> taps{};
   taps.edges = taps.rows = weighting.x.rows, taps.per_edge = weighting.per_edge;
   taps.weights = weighting.weights.count, taps.basis = weighting.basis,
   taps.weight_index = weighting.weight_index.get();
-  return Sorter<Device, T>::Sort(device, taps, keep_ids);
+  return Sorter<Device, Full<T>>::Sort(device, taps, keep_ids);
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ void Weighting<Device, T>::Forward(const Device& device, const WeightingInputs<T
 
 template <typename Device, typename T>
 void Weighting<Device, T>::Backward(const Device& device, const WeightingInputs<T>& weighting,
-                                    Features<const T> out_grad, Gradients<T> grads, T* basis_grad) {
+                                    Features<const T> out_grad, Gradients<T> grads, Full<T>* basis_grad) {
   const Features<const T> x = weighting.x;
   if (!HasWork(weighting)) {
     if (grads.x) Zero(device, grads.x, x.Size());
@@ -67,8 +67,8 @@ Array<const int32_t> CheckedWeightIndex(const Device& device, const Index* weigh
   return narrow;
 }
 
-template struct Weighting<Device, float>;
-template struct Weighting<Device, double>;
+#define TFS_INSTANTIATE(T) template struct Weighting<Device, T>;
+TFS_FOR_FEATURE_TYPES(TFS_INSTANTIATE)
 template Array<const int32_t> CheckedWeightIndex(const Device&, const int32_t*, int64_t, int64_t, int64_t);
 template Array<const int32_t> CheckedWeightIndex(const Device&, const int64_t*, int64_t, int64_t, int64_t);
 

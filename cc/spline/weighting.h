@@ -8,9 +8,9 @@ namespace tf_spline::spline {
 template <typename T>
 struct WeightingInputs {
   Features<const T> x;  // one row per edge
-  Weights<T> weights;
+  Weights<Full<T>> weights;
   int64_t per_edge;
-  const T* basis;
+  const Full<T>* basis;
   Array<const int32_t> weight_index;
 };
 
@@ -18,7 +18,7 @@ template <typename Device, typename T>
 struct Weighting {
   static void Forward(const Device& device, const WeightingInputs<T>& weighting, Features<T> out);
   static void Backward(const Device& device, const WeightingInputs<T>& weighting, Features<const T> out_grad,
-                       Gradients<T> grads, T* basis_grad);
+                       Gradients<T> grads, Full<T>* basis_grad);
 };
 
 // Refuses indices outside [0, weights), and returns the others as int32.

@@ -1,0 +1,136 @@
+// One side of a tile's product, on its way from global memory through registers to shared memory.
+#pragma once
+
+#include <utility>
+
+#include "cc/runtime/strip_gpu.h"
+#include "cc/runtime/tensor_core_gpu.h"
+
+namespace tf_spline {
+inline namespace TFS_TARGET {
+
+constexpr int kProductThreads = 128;
+
+// The depth that shared memory holds at a time.
+template <typename T>
+constexpr int kStepDepth = 8 * kStrip<T>;
+
+// For offsets: a single instruction, unlike a product of 64-bit numbers.
+__device__ inline uint64_t Wide(uint32_t a, uint32_t b) { return uint64_t{a} * b; }
+
+// A strip of an operand: the values at `from`, with zeros after the first `count`.
+template <typename T>
+struct Source {
+  const T* from;
+  int count = kStrip<T>;
+};
+
+template <typename T>
+struct ScaledSource : Source<T> {
+  Full<T> scale;
+};
+
+// source_of(index, p) gives the Source of the strip that starts in this row or column, at depth p. To keep it
+// free of branches, it is also asked for up to kOverrun lines past the end, whose values are not read.
+template <typename SourceOf>
+struct Side {
+  bool holds_strips;
+  SourceOf source_of;
+};
+
+constexpr int kOverrun = 128;
+
+template <typename T, typename SourceOf>
+__device__ Side<SourceOf> SideOf(const T* data, int64_t line_length, SourceOf source_of) {
+  return {HoldsStrips(data, line_length), source_of};
+}
+
+// kSize rows of the left matrix, or columns of the right one. Its strips run along the depth or across it,
+// and so do its lines in shared memory. Either layout is padded so that a fragment lies in 32 banks.
+template <typename T, int kSize, bool kAlongDepth, typename SourceOf>
+class Operand {
+ public:
+  static constexpr int kLength = kAlongDepth ? kStepDepth<T> : kSize;
+  static constexpr int kPitch = kLength + (kAlongDepth ? kStrip<T> : 8);
+
+  __device__ explicit Operand(void* shared) : shared_(static_cast<T*>(shared)) {}
+
+  // Starts to load the step that begins at depth `first`, and does not wait for it. All that lies beyond
+  // `size` and `depth` becomes 0.
+  __device__ void Fetch(const Side<SourceOf>& side, int size, int first, int depth) {
+    const int place = Place() + (kAlongDepth ? first : 0), room = (kAlongDepth ? depth : size) - place;
+    lines_ = (kAlongDepth ? size : depth - first) - Line(0);
+    const int line = first + Line(0);  // a multiple of kMine; unlike +, | lets the compiler share work
+    Source<T> sources[kMine];
+    TFS_UNROLL for (int i = 0; i < kMine; ++i) {
+      const auto source = kAlongDepth ? side.source_of(Line(i), room > 0 ? place : 0)
+                                      : side.source_of(room > 0 ? place : 0, line | i);
+      sources[i] = source;
+      if constexpr (kScaled) scale_[i] = source.scale;
+    }
+    if (side.holds_strips) {
+      TFS_UNROLL for (int i = 0; i < kMine; ++i) {
+        const bool inside = i < lines_ && room > 0 && sources[i].count > 0;
+        bytes_[i] = inside ? *reinterpret_cast<const StripBytes*>(sources[i].from) : StripBytes{};
+      }
+      return;
+    }
+    TFS_UNROLL for (int i = 0; i < kMine; ++i) {
+      const int count = i < lines_ ? Min(sources[i].count, room) : 0;
+      T values[kStrip<T>];
+      TFS_UNROLL for (int j = 0; j < kStrip<T>; ++j) values[j] = j < count ? sources[i].from[j] : T{};
+      memcpy(&bytes_[i], values, sizeof(values));
+    }
+  }
+
+  // Puts what was fetched into shared memory.
+  template <bool kTf32>
+  __device__ void Stage() const {
+    TFS_UNROLL for (int i = 0; i < kMine; ++i) {
+      Strip<T> strip = Strip<T>::Of(bytes_[i]);
+      TFS_UNROLL for (int j = 0; j < kStrip<T>; ++j) {
+        // A NaN among the scales past the depth's end must not reach the sums.
+        if constexpr (kScaled) strip.value[j] *= kAlongDepth || i < lines_ ? scale_[i] : 1;
+        if constexpr (kTf32) strip.value[j] = RoundToTf32(strip.value[j]);
+      }
+      *reinterpret_cast<StripBytes*>(shared_ + Line(i) * kPitch + Place()) =
+          kScaled || kTf32 ? strip.Bytes() : bytes_[i];
+    }
+  }
+
+  __device__ const T& operator()(int index, int p) const {
+    return shared_[kAlongDepth ? index * kPitch + p : p * kPitch + index];
+  }
+
+  __device__ Fragment FragmentAt(int index, int p) const {
+    const int lane = threadIdx.x % 32;
+    if constexpr (kAlongDepth) {
+      return LoadFragment<false>(&(*this)(index + lane % 16, p + lane / 16 * kStrip<T>));
+    } else if constexpr (sizeof(T) == 2) {
+      return LoadFragment<true>(&(*this)(index + lane / 8 % 2 * 8, p + lane / 16 * 8 + lane % 8));
+    } else {
+      Fragment fragment;
+      TFS_UNROLL for (int q = 0; q < 4; ++q) {
+        fragment.word[q] = __float_as_uint((*this)(index + q % 2 * 8 + lane / 4, p + q / 2 * 4 + lane % 4));
+      }
+      return fragment;
+    }
+  }
+
+ private:
+  static constexpr bool kScaled = std::is_same_v<decltype(std::declval<SourceOf>()(0, 0)), ScaledSource<T>>;
+  static constexpr int kStripsPerLine = kLength / kStrip<T>;
+  static constexpr int kMine = kSize * kStepDepth<T> / kStrip<T> / kProductThreads;
+
+  // Where this thread's strips lie.
+  __device__ static int Line(int i) { return int(threadIdx.x / kStripsPerLine) * kMine + i; }
+  __device__ static int Place() { return threadIdx.x % kStripsPerLine * kStrip<T>; }
+
+  T* shared_;
+  int lines_;  // how many of them are inside the operand
+  StripBytes bytes_[kMine];
+  Full<T> scale_[kMine];
+};
+
+}  // namespace TFS_TARGET
+}  // namespace tf_spline

@@ -1,0 +1,109 @@
+// A strip is 16 bytes of neighbouring features: the most that a thread moves with one instruction.
+#pragma once
+
+#include <cstring>
+
+#include "cc/runtime/precision.h"
+#include "cc/runtime/target.h"
+
+namespace tf_spline {
+inline namespace TFS_TARGET {
+
+using StripBytes = uint4;
+
+template <typename T>
+constexpr int kStrip = sizeof(StripBytes) / sizeof(T);
+
+// Whether `count` values at this address hold a strip that moves in one piece.
+template <typename T>
+TFS_INLINE bool IsWholeStrip(const T* at, int64_t count) {
+  return count >= kStrip<T> && reinterpret_cast<uintptr_t>(at) % sizeof(StripBytes) == 0;
+}
+
+// Whether lines of this length, from this address on, consist of such strips.
+template <typename T>
+TFS_INLINE bool HoldsStrips(const T* data, int64_t line_length) {
+  return line_length % kStrip<T> == 0 && IsWholeStrip(data, kStrip<T>);
+}
+
+// Features of type T, held in full precision.
+template <typename T, int kCount = kStrip<T>>
+struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
+  Full<T> value[kCount] = {};
+
+  __device__ static Strip Of(StripBytes bytes) {
+    T narrow[kCount];
+    memcpy(narrow, &bytes, sizeof(bytes));
+    Strip strip;
+    TFS_UNROLL for (int i = 0; i < kCount; ++i) strip.value[i] = narrow[i];
+    return strip;
+  }
+
+  __device__ StripBytes Bytes() const {
+    StripBytes bytes;
+    if constexpr (sizeof(T) == 2) {
+      std::conditional_t<std::is_same_v<T, Half>, __half2, __nv_bfloat162> pairs[kCount / 2];
+      TFS_UNROLL for (int i = 0; i < kCount / 2; ++i) RoundPair(value[2 * i], value[2 * i + 1], pairs[i]);
+      memcpy(&bytes, pairs, sizeof(bytes));
+    } else {
+      memcpy(&bytes, value, sizeof(bytes));
+    }
+    return bytes;
+  }
+
+  // These two need a global address that is aligned to all kCount values.
+  __device__ static Strip Load(const T* from) {
+    if constexpr (kCount == 1) {
+      return {{Full<T>(*from)}};
+    } else {
+      return Of(*reinterpret_cast<const StripBytes*>(from));
+    }
+  }
+
+  __device__ void Store(T* to) const {
+    if constexpr (kCount == 1) {
+      *to = value[0];
+    } else {
+      __stwb(reinterpret_cast<StripBytes*>(to), Bytes());  // nvcc splits a plain store of rounded values
+    }
+  }
+
+  // Stores no more than `count` values, at any address.
+  __device__ void Write(T* to, int64_t count) const {
+    if (IsWholeStrip(to, count)) return Store(to);
+    TFS_UNROLL for (int i = 0; i < kCount; ++i) {
+      if (i < count) to[i] = value[i];
+    }
+  }
+
+  // Adds the first `count` values at `from`, which may be any address.
+  __device__ void AddFrom(const T* from, int64_t count) {
+    if (IsWholeStrip(from, count)) return Add(Load(from));
+    TFS_UNROLL for (int i = 0; i < kCount; ++i) {
+      if (i < count) value[i] += Full<T>(from[i]);
+    }
+  }
+
+  __device__ void Add(const Strip& other, Full<T> scale = 1) {
+    TFS_UNROLL for (int i = 0; i < kCount; ++i) value[i] += scale * other.value[i];
+  }
+
+ private:
+  __device__ static void RoundPair(float a, float b, __half2& to) { to = __floats2half2_rn(a, b); }
+  __device__ static void RoundPair(float a, float b, __nv_bfloat162& to) { to = __floats2bfloat162_rn(a, b); }
+};
+
+template <typename T>
+void Narrow(const Gpu& device, const Full<T>* from, int64_t count, T* to) {
+  ForEach(
+      device, CeilDiv(count, kStrip<T>), TFS_LAMBDA(int64_t strip) {
+        const int64_t first = strip * kStrip<T>;
+        Strip<T> values;
+        TFS_UNROLL for (int i = 0; i < kStrip<T>; ++i) values.value[i] =
+            first + i < count ? from[first + i] : 0;
+        values.Write(to + first, count - first);
+      });
+}
+
+}  // namespace TFS_TARGET
+}  // namespace tf_spline
