@@ -5,10 +5,17 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 ROOT = Path(__file__).parent.parent
 TOLERANCE = {"float32": 2e-5, "float64": 1e-11}
+
+
+def seeds(**count_of_form):
+    """Runs a test of `form` and `seed` with this many seeds for each form. The portable ones are slower."""
+    cases = [(form, seed) for form, count in count_of_form.items() for seed in range(count)]
+    return pytest.mark.parametrize(("form", "seed"), cases, indirect=["form"])
 
 
 def value_and_gradients(function, arrays, dtype="float64", watched=None):

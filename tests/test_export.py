@@ -1,6 +1,7 @@
 """Portable SavedModels, LiteRT, and training what was exported."""
 
 import os
+import re
 
 import keras
 import numpy as np
@@ -9,7 +10,7 @@ import tensorflow as tf
 from checks import assert_close, run_python
 from graph_samples import awkward_graphs, one_batch, random_graph
 
-from keras_models import rfnn, splinecnn
+from keras_models import rfnn, rfnn_3d, splinecnn
 from tf_spline import export_portable, layers
 from tf_spline.data import graph_inputs, grid_graph
 
@@ -36,7 +37,16 @@ def shipped_models(rng):
     graphs = one_batch([*awkward_graphs(), grid_graph((3, 4, 2), x=rng.normal(size=(24, 4)))])
     digits = {"images": rng.random((3, 28, 28, 1), "float32")}
     photos = {"images": rng.random((2, 37, 50, 3), "float32")}
+    volumes = keras.Input((14, 17, 12, 1), name="volumes")
+    folds = [build(2, volumes.shape[1:]) for build in (rfnn_3d.rfnn_3d, rfnn_3d.cnn_3d)]
+    for fold in folds:  # Its last layer starts at zero, which would hide all the others.
+        fold.layers[-1].kernel.assign(rng.normal(size=fold.layers[-1].kernel.shape))
+    scans = {"volumes": rng.normal(size=(2, *volumes.shape[1:])).astype("float32")}
     return [
+        (
+            keras.Model(volumes, keras.ops.concatenate([fold(volumes) for fold in folds], 1), name="mri"),
+            scans,
+        ),
         (splinecnn.node_classifier(graph, 3), graphs),
         (splinecnn.graph_classifier(graph, 3, filters=[4]), graphs),
         (splinecnn.correspondence_network(graph, filters=[4]), graphs),
@@ -66,7 +76,9 @@ def test_every_shipped_model_serves_without_tf_spline(rng, tmp_path):
     for name, (output, has_edges) in expected.items():
         scale = np.abs(output).max()
         assert_close(np.load(tmp_path / name / "output.npy") / scale, output / scale, 1e-4)
-        assert not has_edges or "edges[3] = [1000 " in (tmp_path / name / "error.txt").read_text()
+        assert not has_edges or re.search(
+            r"must be in .*row =. .3. .value =. .1000 ", (tmp_path / name / "error.txt").read_text()
+        )
 
 
 def litert_runner(model, folder):

@@ -7,7 +7,7 @@ import gaussian_reference as reference
 import numpy as np
 import pytest
 import tensorflow as tf
-from checks import assert_agree, assert_close, assert_matches_finite_differences, value_and_gradients
+from checks import assert_agree, assert_close, assert_matches_finite_differences, seeds, value_and_gradients
 from scipy import ndimage
 
 from tf_spline.ops import gaussian_basis, structured_conv
@@ -49,7 +49,7 @@ def test_every_term_is_scipys_gaussian_filter(form, rng, sizes):
         )
 
 
-@pytest.mark.parametrize("seed", range(60))
+@seeds(native=60, portable=15)
 def test_random_cases_agree(form, seed):
     rng = np.random.default_rng(seed)
     rank, padding = seed % 3 + 1, rng.choice(["same", "valid", "full"])

@@ -99,7 +99,7 @@ def test_each_graph_gets_its_own_reference_result(kind, options):
 
 
 @pytest.mark.parametrize(("kind", "options"), [case for case in CASES if case[0] is not Degree])
-def test_gradients_match_finite_differences_and_are_finite_for_awkward_graphs(form, kind, options):
+def test_gradients_match_finite_differences_and_are_finite_for_awkward_graphs(kind, options):
     layer = kind(**options, dtype="float64")
     name, rng = layer.input_names[0], np.random.default_rng(1)
 

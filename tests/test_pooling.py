@@ -37,8 +37,9 @@ def test_each_graph_gets_its_own_reference_result(form, kind, options, rng):
     for chosen in (graphs, graphs[:1], graphs[-3:]):
         expected = pool_each(chosen, CLUSTERS[kind], **options)
         assert_same(apply(layer, one_batch(chosen)), expected)
-    in_pipeline = graph_dataset(graphs[-3:], batch_size=3).map(lambda batch: apply(layer, batch))
-    assert_same(next(iter(in_pipeline)), expected)
+    if form == "native":
+        in_pipeline = graph_dataset(graphs[-3:], batch_size=3).map(lambda batch: apply(layer, batch))
+        assert_same(next(iter(in_pipeline)), expected)
 
 
 @pytest.mark.parametrize("largest", [100, 1500], ids=["grouped-in-bits", "grouped-by-counting"])

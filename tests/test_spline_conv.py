@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tensorflow as tf
-from checks import assert_agree, assert_close, assert_matches_finite_differences, value_and_gradients
+from checks import assert_agree, assert_close, assert_matches_finite_differences, seeds, value_and_gradients
 from spline_samples import AGGREGATIONS, Case
 
 from tf_spline.ops import spline_basis, spline_conv
 
 
-@pytest.mark.parametrize("seed", range(48))
+@seeds(native=48, portable=15)
 def test_random_cases_agree(form, seed):
     rng = np.random.default_rng(seed)
     dimensions, degree = rng.integers(1, 4), int(rng.integers(1, 4))

@@ -40,7 +40,7 @@ BAD_CONVOLUTIONS = [
     (with_edge(0, -1), r"edge 2 is \(0, -1\).*negative"),
     ({"num_targets": 2}, "edge 1 has target 2"),
     ({"num_targets": -1}, "num_targets must be from 0"),
-    ({"num_targets": np.int64(2**40)}, "num_targets must be from 0"),
+    ({"num_targets": np.int64(2**40 + 4)}, "num_targets must be from 0"),
     ({"x": np.ones((0, 2), "float32")}, "edge 0 has source 0"),
     (with_pseudo(1.001), "pseudo of edge 1 is 1.001 in dimension 1"),
     (with_pseudo(-0.5), "pseudo of edge 1 is -0.5"),
@@ -78,15 +78,10 @@ def test_bad_convolutions(changes, message):
             call()
 
 
-@pytest.mark.parametrize(
-    "changes", [changes for changes, _ in BAD_CONVOLUTIONS], ids=[m for _, m in BAD_CONVOLUTIONS]
-)
-def test_the_portable_form_refuses_them_too(changes):
-    named = "edges|pseudo|x |weight|num_targets|kernel_size|is_open_spline|degree|aggregation"
-    with (
-        mode.portable_forms(),
-        pytest.raises(REFUSALS, match=f"({named}).*(must|too large|Received|has)|Received edges"),
-    ):
+@pytest.mark.parametrize("changes", [changes for changes, _ in BAD_CONVOLUTIONS])
+def test_the_portable_form_names_the_same_causes(changes):
+    cause = rf"\b({'|'.join(changes)})\b|Sources and targets must be in"
+    with mode.portable_forms(), pytest.raises(REFUSALS, match=cause):
         spline_conv(**TENSORS | GRID | changes)
 
 

@@ -43,17 +43,16 @@ def export_portable(
     if not model.built:
         raise ValueError(f"{model.name} has no weights yet: build it or call it first.")
 
+    @mode.portable_forms()
+    @guards.nan_if_invalid
     def serve(*inputs: Any) -> Any:
         return model(*inputs, training=False)
 
     archive = keras.export.ExportArchive()
     archive.track(model)
-    with mode.portable_forms():
-        endpoint = archive.add_endpoint(
-            "serve", guards.nan_if_invalid(serve), list(input_signature or [_input_specs(model)])
-        )
-        _require_stock_ops(endpoint.get_concrete_function().graph.as_graph_def())
-        archive.write_out(os.fspath(path), verbose=False)
+    endpoint = archive.add_endpoint("serve", serve, list(input_signature or [_input_specs(model)]))
+    _require_stock_ops(endpoint.get_concrete_function().graph.as_graph_def())
+    archive.write_out(os.fspath(path), verbose=False)
 
 
 def _input_specs(model: keras.Model) -> Any:

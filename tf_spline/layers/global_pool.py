@@ -9,6 +9,7 @@ import tensorflow as tf
 from tf_spline.layers.graph_layer import GraphLayer, Shape
 from tf_spline.ops import arguments
 from tf_spline.ops.batch import graph_of_nodes
+from tf_spline.ops.graph import cluster_max
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -41,13 +42,12 @@ class GlobalGraphPool(GraphLayer):
         x, node_counts = inputs
         x = tf.cast(x, self.full_dtype)
         node_graphs, num_graphs = graph_of_nodes(node_counts, x), tf.size(node_counts)
-        sizes = tf.cast(node_counts, x.dtype)[:, None]
         if self.reduction == "max":
-            pooled = tf.where(sizes > 0, tf.math.unsorted_segment_max(x, node_graphs, num_graphs), 0.0)
+            pooled = cluster_max(x, node_graphs, num_graphs)  # TensorFlow's own would pass over a NaN.
         else:
             pooled = tf.math.unsorted_segment_sum(x, node_graphs, num_graphs)
         if self.reduction == "mean":
-            pooled /= tf.maximum(sizes, 1.0)
+            pooled /= tf.maximum(tf.cast(node_counts, x.dtype)[:, None], 1.0)
         return tf.cast(pooled, self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tf_spline.ops import guards
 from tf_spline.ops.arguments import as_indices
+from tf_spline.ops.shapes import Size
 
 
 def graph_of_nodes(node_counts: tf.Tensor, per_node: tf.Tensor | None = None) -> tf.Tensor:
@@ -11,20 +12,16 @@ def graph_of_nodes(node_counts: tf.Tensor, per_node: tf.Tensor | None = None) ->
     counts = tf.cast(as_indices("`node_counts`", node_counts), tf.int64)
     total = tf.reduce_sum(counts)
     rows = total if per_node is None else tf.shape(per_node, tf.int64)[0]
-    is_valid = (
-        tf.reduce_all((counts >= 0) & (counts < tf.int32.max)) & (total == rows) & (total < tf.int32.max)
-    )
-    counts = guards.require(
-        is_valid,
-        lambda: ["`node_counts` must be non-negative and add up to the ", rows, " nodes. Received: ", counts],
-        counts,
-    )
+    in_range = tf.reduce_all((counts >= 0) & (counts < tf.int32.max)) & (total < tf.int32.max)
+    is_valid = in_range & (total == rows)
+    message = "`node_counts` must be non-negative and add up to the {rows} nodes. Received: {counts}"
+    counts = guards.require(is_valid, counts, message, lambda: {"rows": rows, "counts": counts})
     # Where the error is dropped, a wild count must still not become a size.
     nodes = tf.where(is_valid, total, 1) if per_node is None else rows
     return graph_numbers(tf.cast(counts, tf.int32), tf.cast(nodes, tf.int32))
 
 
-def graph_numbers(node_counts: tf.Tensor, nodes: guards.Size) -> tf.Tensor:
+def graph_numbers(node_counts: tf.Tensor, nodes: Size) -> tf.Tensor:
     """`graph_of_nodes` for counts that are known to be right: how many graphs have ended at each node."""
     ends = tf.math.unsorted_segment_sum(tf.ones_like(node_counts), tf.cumsum(node_counts), nodes + 1)
     return tf.cumsum(ends[:-1])
@@ -35,4 +32,4 @@ def checked_edges(edges: tf.Tensor, node_graphs: tf.Tensor) -> tf.Tensor:
     edges = guards.require_shape("edges", as_indices("`edges`", edges), [None, 2], "source and target")
     edges = guards.require_ids("Node ids", "edges", edges, tf.size(node_graphs))
     stays = tf.equal(*tf.split(tf.gather(node_graphs, edges), 2, axis=1))
-    return guards.require_each(stays, ["An edge must stay within one graph of `node_counts`"], "edges", edges)
+    return guards.require_each(stays, "edges", edges, "An edge must stay within one graph of `node_counts`")

@@ -32,9 +32,7 @@ def second_order(op: tf.Operation, tangent: Callable[..., tf.Tensor], *inputs: i
     """The gradients of a gradient op, whose last input is `out_grad`. `tangent` takes the listed inputs."""
     # A tensor that is passed twice must get each of its gradients once.
     values = {index: tf.identity(op.inputs[index]) for index in inputs}
-    watched = {
-        i: values[i] for i, wanted in zip(inputs, needed_gradients(op, *inputs), strict=True) if wanted
-    }
+    watched = {index: value for index, value in values.items() if needed_gradients(op, index)[0]}
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(watched)
         slope = tangent(*values.values())

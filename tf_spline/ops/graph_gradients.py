@@ -42,6 +42,7 @@ def _max_gradient(op: tf.Operation, gradient: tf.Tensor, _: None) -> Gradients:
 @tf.RegisterGradient("TfSplineClusterMaxGrad")
 def _max_second_order(op: tf.Operation, direction: tf.Tensor) -> Gradients:
     out_grad, cluster, winners = op.inputs
+    direction = tf.ensure_shape(direction, op.outputs[0].shape)  # It may come sparse, or of unknown rank.
     chosen = segments.at_winners(segments.rows_first(direction), cluster, segments.rows_first(winners))
     return [segments.laid_out_like(out_grad, chosen), None, None]
 

@@ -7,14 +7,12 @@ results into NaN.
 import functools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_spline.ops import mode
-
-Size: TypeAlias = int | tf.Tensor
-Message: TypeAlias = Sequence[str | Size]
+from tf_spline.ops.shapes import Size
 
 
 class _Scope(NamedTuple):
@@ -25,63 +23,58 @@ class _Scope(NamedTuple):
 _scope: ContextVar[_Scope | None] = ContextVar("the checks under nan_if_invalid", default=None)
 
 
-def sizes(tensor: tf.Tensor) -> list[Size]:
-    """A tensor's shape: plain numbers where they are known, and otherwise int32 scalars."""
-    return [tf.shape(tensor)[axis] if size is None else size for axis, size in enumerate(tensor.shape)]
-
-
-def columns(matrix: tf.Tensor) -> list[tf.Tensor]:
-    """As `tf.unstack`, which in LiteRT refuses a matrix without rows."""
-    return [matrix[:, column] for column in range(matrix.shape[1])]
-
-
-def require(condition: tf.Tensor, describe: Callable[[], Message], value: tf.Tensor) -> tf.Tensor:
-    """Returns `value` once `condition` is seen to hold, else fails with the message that `describe` makes.
+def require(
+    condition: tf.Tensor, value: tf.Tensor, message: str, fields: Callable[[], dict[str, Size]]
+) -> tf.Tensor:
+    """Returns `value` once `condition` is seen to hold, else fails with `message` and its `{fields}`.
 
     Ops that use the result wait for the check, which matters on a GPU: there, gathers and segment sums
-    skip bad ids in silence. The message is only computed on failure.
+    skip bad ids in silence. `fields` lists them in the message's order, and is called only if need be.
     """
+
+    def fail() -> tf.Tensor:
+        values = fields()
+        text = tf.strings.format(message.format_map(dict.fromkeys(values, "{}")), list(values.values()))
+        with tf.control_dependencies([_assertion(condition, text)]):
+            return tf.identity(condition)
+
     if scope := _current_scope():
         scope.conditions.append(condition)
     if mode.in_xla():
         return value
-
-    def fail() -> tf.Tensor:
-        parts = [part if isinstance(part, str) else tf.strings.format("{}", [part]) for part in describe()]
-        with tf.control_dependencies([tf.debugging.Assert(condition, [tf.strings.join(parts)])]):
-            return tf.identity(condition)
-
-    def check() -> tf.Tensor:
-        return tf.cond(condition, lambda: condition, fail)
-
     if mode.is_portable() and not tf.executing_eagerly():
-        # XLA, which has no string ops, may yet be given the exported graph. It counts as neither device.
-        checked = tf.__internal__.execute_fn_for_device({"CPU": check, "GPU": check}, lambda: condition)
+        # Once this graph is loaded, XLA would refuse its string ops, and tf.vectorized_map its branches.
+        labelled = (part for name, field in fields().items() for part in (f"{name} =", field))
+        check = _assertion(condition, message, *labelled)
     else:
-        checked = check()
-    with tf.control_dependencies([checked]):
+        check = tf.cond(condition, lambda: condition, fail)
+    with tf.control_dependencies([check]):
         return tf.identity(value)
 
 
-def require_each(is_good: tf.Tensor, rule: Message, name: str, values: tf.Tensor) -> tf.Tensor:
+def require_each(is_good: tf.Tensor, name: str, values: tf.Tensor, rule: str, **fields: Size) -> tf.Tensor:
     """As `require`, with a condition per row or entry of `values`. The message quotes the first bad row."""
 
-    def describe() -> Message:
-        row = tf.where(~is_good)[0, 0]
-        return [*rule, f". Received {name}[", row, "] = ", tf.gather(values, row), "."]
+    def with_first_row() -> dict[str, Size]:
+        # A further row, which counts as bad, leaves one to find when all is well.
+        further_row = [(0, 1), (0, 0)][: values.shape.rank]
+        good_rows = tf.reduce_all(is_good, 1) if is_good.shape.rank == 2 else is_good
+        row = tf.argmin(tf.pad(tf.cast(good_rows, tf.int32), [(0, 1)]))
+        return fields | {"row": row, "value": tf.gather(tf.pad(values, further_row), row)}
 
-    return require(tf.reduce_all(is_good), describe, values)
+    message = f"{rule}. Received {name}[{{row}}] = {{value}}."
+    return require(tf.reduce_all(is_good), values, message, with_first_row)
 
 
-def require_ids(what: str, name: str, ids: tf.Tensor, limits: Size | Sequence[Size]) -> tf.Tensor:
-    """Returns `ids` as int32, having checked them against a limit, or against one for each column."""
-    limits = tf.cast(limits, ids.dtype)
-    rule = [f"{what} must be in [0, ", limits, ")"]
-    return tf.cast(require_each((ids >= 0) & (ids < limits), rule, name, ids), tf.int32)
+def require_ids(what: str, name: str, ids: tf.Tensor, count: Size | Sequence[Size]) -> tf.Tensor:
+    """Returns `ids` as int32, having checked them against a count, or against one for each column."""
+    count = tf.cast(count, ids.dtype)
+    ids = require_each((ids >= 0) & (ids < count), name, ids, what + " must be in [0, {count})", count=count)
+    return tf.cast(ids, tf.int32)
 
 
 def require_shape(name: str, tensor: tf.Tensor, shape: Sequence[Size | None], meaning: str) -> tf.Tensor:
-    """Returns `tensor`, having checked its shape, in which None stands for any size."""
+    """Returns `tensor`, having checked its shape as early as possible. None stands for any size."""
     known = tf.TensorShape([size if isinstance(size, int) else None for size in shape])
     if not known.is_compatible_with(tensor.shape):
         raise ValueError(f"{name} must have shape {known.as_list()} ({meaning}), got {tensor.shape}")
@@ -89,9 +82,9 @@ def require_shape(name: str, tensor: tf.Tensor, shape: Sequence[Size | None], me
         tensor = tf.ensure_shape(tensor, known)
     for axis, size in enumerate(shape):
         if tf.is_tensor(size):
-            actual = tf.shape(tensor)[axis]
-            message = [f"{name} must have ", size, f" entries along axis {axis} ({meaning}), got ", actual]
-            tensor = require(tf.equal(actual, size), message.copy, tensor)
+            fields = {"size": size, "actual": tf.shape(tensor)[axis]}
+            message = f"{name} must have {{size}} entries along axis {axis} ({meaning}), got {{actual}}"
+            tensor = require(tf.equal(*fields.values()), tensor, message, fields.copy)
     return tensor
 
 
@@ -119,6 +112,10 @@ def nan_if_invalid(function: Callable[..., Any]) -> Callable[..., Any]:
         return tf.nest.map_structure(lambda result: _spoil_unless(is_valid, result), results)
 
     return guarded
+
+
+def _assertion(condition: tf.Tensor, *printed: str | Size) -> tf.Operation:
+    return tf.raw_ops.Assert(condition=condition, data=printed, summarize=8)
 
 
 def _current_scope() -> _Scope | None:

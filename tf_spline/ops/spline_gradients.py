@@ -4,14 +4,14 @@ import tensorflow as tf
 
 from tf_spline.ops import derivatives
 from tf_spline.ops.derivatives import Gradients
-from tf_spline.ops.guards import sizes
 from tf_spline.ops.library import native
 from tf_spline.ops.portable import segments
 from tf_spline.ops.portable.spline_basis import taps
+from tf_spline.ops.shapes import sizes
 from tf_spline.ops.spline_grid import Grid
 
-# The inputs of the convolution, and the further ones of its gradient ops.
-_X, _WEIGHT, _EDGES, _PSEUDO, _NUM_TARGETS, _PLAN, _WINNERS, _OUT_GRAD = range(8)
+# The inputs of the convolution, and the next one of its gradient ops.
+_X, _WEIGHT, _EDGES, _PSEUDO, _NUM_TARGETS, _PLAN, _WINNERS = range(7)
 
 tf.no_gradient("TfSplinePlan")
 
@@ -97,9 +97,8 @@ def _conv_with_basis(
     edges, signals, channels = sizes(at_sources)
     if x.shape.rank == 3:
         basis, index = (tf.gather(each, tf.range(edges * signals) // signals) for each in (basis, index))
-    products = native.tf_spline_weighting(
-        tf.reshape(at_sources, (edges * signals, channels)), weight, basis, index
-    )
+    rows = tf.reshape(at_sources, (edges * signals, channels))
+    products = native.tf_spline_weighting(rows, weight, basis, index)
     messages = tf.reshape(products, (edges, signals, sizes(weight)[2]))
     aggregation, count = op.get_attr("aggregation"), op.inputs[_NUM_TARGETS]
     if aggregation == b"max":

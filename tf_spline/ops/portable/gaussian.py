@@ -4,7 +4,7 @@ A line filter is a product with a band matrix, which every runtime does well; XL
 far slower on a CPU. A long axis is cut into overlapping windows, so that the cost stays linear in its length.
 """
 
-import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,8 +15,8 @@ import tensorflow as tf
 from tf_spline.ops import arguments, guards
 from tf_spline.ops.derivatives import tangent_of
 from tf_spline.ops.gaussian_bank import MAX_RADIUS, derivative_orders
-from tf_spline.ops.guards import Size, sizes
 from tf_spline.ops.portable.gaussian_taps import discrete_taps, sampled_taps
+from tf_spline.ops.shapes import Size, sizes
 
 _LONGEST_WHOLE_AXIS = 128
 _LEAST_TILE = 16  # voxels
@@ -36,9 +36,8 @@ class _Axis(NamedTuple):
         coarse = (size + growth - 1) // stride + 1
         if padding != "same":
             return _Axis(size, coarse, stride, -growth // 2)
-        return _Axis(
-            size, coarse, stride, radius - tf.maximum((coarse - 1) * stride + 2 * radius + 1 - size, 0) // 2
-        )
+        padded = tf.maximum((coarse - 1) * stride + 2 * radius + 1 - size, 0)
+        return _Axis(size, coarse, stride, radius - padded // 2)
 
 
 @guards.nan_if_invalid
@@ -67,27 +66,20 @@ def apply_bank(
     images, *lengths, channels = sizes(x)
     axes = [_Axis.of(*each, padding) for each in zip(lengths, strides, radii.max(0).tolist(), strict=True)]
     pixels = [images, *(axis.coarse for axis in axes)]
-    make = (
-        functools.partial(discrete_taps, bound=sigma_bound) if discretization == "discrete" else sampled_taps
-    )
 
-    def responses(scale: int) -> list[tf.Tensor]:
-        """Each is `[pixels, channels]`."""
-        partial: dict[tuple[int, ...], tf.Tensor] = {(): x}  # by the orders along the axes done so far
-        for a in reversed(range(rank)):  # The last axis makes the narrowest products, and now the fewest.
-            line = functools.partial(make, radius=int(radii[scale, a]), order=order)
-            at = sigma[scale, a]
-            taps = tangent_of(line, at, tf.ones_like(at)) if a == slope_axis else line(at)
-            apply = _line_filters(tf.cast(taps, x.dtype), axes[a])
-            shape = (math.prod([images, *lengths[:a]]), lengths[a], math.prod([*pixels[a + 2 :], channels]))
-            partial = {
-                (n, *done): filtered
-                for done, image in partial.items()
-                for n, filtered in enumerate(apply(tf.reshape(image, shape), order + 1 - sum(done)))
-            }
-        return [tf.reshape(partial[each], (math.prod(pixels), channels)) for s, each in terms if s == scale]
+    def taps(scale: int, axis: int) -> tf.Tensor:
+        def at(value: tf.Tensor) -> tf.Tensor:
+            if discretization == "discrete":
+                return discrete_taps(value, int(radii[scale, axis]), order, sigma_bound)
+            return sampled_taps(value, int(radii[scale, axis]), order)
 
-    by_scale = [responses(scale) for scale in sorted({scale for scale, _ in terms})]
+        value = sigma[scale, axis]
+        return tangent_of(at, value, tf.ones_like(value)) if axis == slope_axis else at(value)
+
+    by_scale = []
+    for scale, its_terms in itertools.groupby(terms, key=lambda term: term[0]):
+        responses = _responses(x, [taps(scale, axis) for axis in range(rank)], axes, order)
+        by_scale.append([tf.reshape(responses[n], (math.prod(pixels), channels)) for _, n in its_terms])
     if kernel is None:
         out = tf.reshape(tf.concat(tf.nest.flatten(by_scale), 1), (*pixels, len(terms) * channels))
         return tf.cast(out, dtype)
@@ -102,11 +94,29 @@ def apply_bank(
 
 
 def _require_support(x: tf.Tensor, support: list[int]) -> tf.Tensor:
-    lengths = sizes(x)[1:-1]
-    text = f'padding "valid" leaves an empty output: the filters\' support is {support}, but x has sizes '
+    message = f'padding "valid" leaves an empty output: the support is {support}, but x has sizes {{sizes}}'
     if any(size is not None and size < least for size, least in zip(x.shape[1:-1], support, strict=True)):
-        raise ValueError(f"{text}{x.shape[1:-1]}")
-    return guards.require(tf.reduce_all(tf.stack(lengths) >= support), lambda: [text, tf.stack(lengths)], x)
+        raise ValueError(message.format(sizes=x.shape[1:-1]))
+    lengths = tf.shape(x)[1:-1]
+    return guards.require(tf.reduce_all(lengths >= support), x, message, lambda: {"sizes": lengths})
+
+
+def _responses(
+    x: tf.Tensor, taps: Sequence[tf.Tensor], axes: Sequence[_Axis], order: int
+) -> dict[tuple[int, ...], tf.Tensor]:
+    """One scale's responses, by their orders. Each still needs reshaping to the output's sizes."""
+    images, *_, channels = sizes(x)
+    partial: dict[tuple[int, ...], tf.Tensor] = {(): x}  # by the orders along the axes done so far
+    for a in reversed(range(len(axes))):  # The last axis has the slowest products, so it gets the fewest.
+        apply = _line_filters(tf.cast(taps[a], x.dtype), axes[a])
+        before = math.prod([images, *(axis.fine for axis in axes[:a])])
+        shape = before, axes[a].fine, math.prod([*(axis.coarse for axis in axes[a + 1 :]), channels])
+        partial = {
+            (n, *done): filtered
+            for done, image in partial.items()
+            for n, filtered in enumerate(apply(tf.reshape(image, shape), order + 1 - sum(done)))
+        }
+    return partial
 
 
 def _line_filters(taps: tf.Tensor, axis: _Axis) -> Callable[[tf.Tensor, int], list[tf.Tensor]]:

@@ -4,8 +4,8 @@ ones exactly: every sum that decides a cluster is taken in the precision and ord
 import tensorflow as tf
 
 from tf_spline.ops import batch, guards, mode
-from tf_spline.ops.guards import sizes
 from tf_spline.ops.portable import segments
+from tf_spline.ops.shapes import columns, sizes
 
 _ABOVE_ANY_WEIGHT = 2.0**200
 
@@ -46,8 +46,8 @@ def coarsen(
     leaders = guards.require_shape("leaders", leaders, sizes(positions)[:1], "one per node")
     leaders = guards.require_ids("Leaders", "leaders", leaders, tf.size(leaders))
     fits = (tf.gather(leaders, leaders) == leaders) & (tf.gather(node_graphs, leaders) == node_graphs)
-    rule = ["A node's leader must be a node of the same graph that leads itself"]
-    leaders = guards.require_each(fits, rule, "leaders", leaders)
+    rule = "A node's leader must be a node of the same graph that leads itself"
+    leaders = guards.require_each(fits, "leaders", leaders, rule)
     sources, targets, counts, cluster = _merge(sources, targets, tf.cast(node_counts, tf.int32), leaders)
     return tf.stack([sources, targets], axis=1), _means(positions, cluster, counts), counts, cluster
 
@@ -87,9 +87,9 @@ def _checked(positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor) -> 
     """Returns the positions, the edges' sources and targets, and each node's graph."""
     positions = guards.require_shape("positions", positions, [None, None], "nodes, axes")
     is_finite = tf.abs(positions) <= positions.dtype.max
-    positions = guards.require_each(is_finite, ["`positions` must be finite"], "positions", positions)
+    positions = guards.require_each(is_finite, "positions", positions, "`positions` must be finite")
     node_graphs = batch.graph_of_nodes(node_counts, positions)
-    return positions, *guards.columns(batch.checked_edges(edges, node_graphs)), node_graphs
+    return positions, *columns(batch.checked_edges(edges, node_graphs)), node_graphs
 
 
 def _merge(sources: tf.Tensor, targets: tf.Tensor, node_counts: tf.Tensor, leaders: tf.Tensor) -> tuple:
@@ -97,9 +97,8 @@ def _merge(sources: tf.Tensor, targets: tf.Tensor, node_counts: tf.Tensor, leade
     nodes = tf.size(leaders)
     leads = tf.cast(leaders == tf.range(nodes), tf.int32)
     cluster = tf.gather(tf.cumsum(leads, exclusive=True), leaders)
-    counts = tf.math.unsorted_segment_sum(
-        leads, batch.graph_numbers(node_counts, nodes), tf.size(node_counts)
-    )
+    node_graphs = batch.graph_numbers(node_counts, nodes)
+    counts = tf.math.unsorted_segment_sum(leads, node_graphs, tf.size(node_counts))
     keys = tf.sort(_distinct_edges(tf.gather(cluster, sources), tf.gather(cluster, targets)))
     return *_ends(keys), counts, cluster
 
@@ -115,9 +114,8 @@ def _ends(keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _means(positions: tf.Tensor, cluster: tf.Tensor, coarse_counts: tf.Tensor) -> tf.Tensor:
-    means = tf.math.unsorted_segment_mean(
-        tf.cast(positions, tf.float64), cluster, tf.reduce_sum(coarse_counts)
-    )
+    count = tf.reduce_sum(coarse_counts)
+    means = tf.math.unsorted_segment_mean(tf.cast(positions, tf.float64), cluster, count)
     return tf.cast(means, positions.dtype)
 
 
@@ -135,13 +133,12 @@ def _ranks(node_counts: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
 
 
 def _match(positions: tf.Tensor, sources: tf.Tensor, targets: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
-    """Each node's leader: the smaller of its pair. The parallel steps are those of matching_gpu.cu."""
+    """Each node's leader: the smaller of its pair. cc/graph/matching_gpu.cu explains the steps."""
     count = tf.size(ranks)
     everyone = tf.range(count)
     others, nodes = _ends(_distinct_edges(tf.concat([sources, targets], 0), tf.concat([targets, sources], 0)))
-    offsets = tf.cast(
-        tf.cast(tf.gather(positions, nodes) - tf.gather(positions, others), tf.float32), tf.float64
-    )
+    offsets = tf.cast(tf.gather(positions, nodes) - tf.gather(positions, others), tf.float32)
+    offsets = tf.cast(offsets, tf.float64)  # in which their squares are exact
     lengths = tf.sqrt(tf.cumsum(offsets * offsets, axis=1)[:, -1])  # Unlike a sum, this adds in order.
     shares = 1 / segments.counts(nodes, count, tf.float64)
     weights = lengths * (tf.gather(shares, nodes) + tf.gather(shares, others))
@@ -150,6 +147,7 @@ def _match(positions: tf.Tensor, sources: tf.Tensor, targets: tf.Tensor, ranks: 
     liking = tf.where(lead > 0, lead * _ABOVE_ANY_WEIGHT, tf.minimum(weights, _ABOVE_ANY_WEIGHT / 2))
 
     def step(nodes: tf.Tensor, others: tf.Tensor, liking: tf.Tensor, leaders: tf.Tensor) -> tuple:
+        """Pairs the nodes that propose to each other, and drops their edges."""
         is_best = liking == tf.gather(tf.math.unsorted_segment_max(liking, nodes, count), nodes)
         proposals = tf.math.unsorted_segment_min(tf.where(is_best, others, count), nodes, count)
         proposals = tf.where(proposals < count, proposals, everyone)

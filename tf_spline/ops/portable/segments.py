@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tf_spline.ops.guards import Size, sizes
+from tf_spline.ops.shapes import Size, sizes
 
 
 def rows_first(x: tf.Tensor) -> tf.Tensor:
@@ -28,6 +28,7 @@ def sums_to_means(sums: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
 def maximum(values: tf.Tensor, ids: tf.Tensor, count: Size) -> tf.Tensor:
     """Unlike TensorFlow's, this lets a NaN win, gives 0 for no rows, and lets only the first of a tie win."""
     keys, limits = tf.stop_gradient(values), values.dtype
+    # A NaN counts as infinite, and an infinity as the largest finite number.
     keys = tf.where(tf.equal(keys, keys), tf.clip_by_value(keys, limits.min, limits.max), float("inf"))
     is_largest = tf.equal(keys, tf.gather(tf.math.unsorted_segment_max(keys, ids, count), ids))
     winners = tf.math.unsorted_segment_min(tf.where(is_largest, _row_numbers(keys), tf.int32.max), ids, count)

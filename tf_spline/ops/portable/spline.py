@@ -10,9 +10,9 @@ import math
 import tensorflow as tf
 
 from tf_spline.ops import guards
-from tf_spline.ops.guards import Size, sizes
 from tf_spline.ops.portable import segments
 from tf_spline.ops.portable.spline_basis import spline_basis
+from tf_spline.ops.shapes import Size, columns, sizes
 from tf_spline.ops.spline_grid import Grid
 
 _USUAL_DEGREE = 8  # edges per node. The form is chosen before any graph is seen.
@@ -45,35 +45,44 @@ def spline_conv(
     aggregation: str,
     num_targets: tf.Tensor,
 ) -> tf.Tensor:
-    features, count = segments.rows_first(tf.cast(x, weight.dtype)), tf.cast(num_targets, tf.int32)
+    features, count = segments.rows_first(tf.cast(x, weight.dtype)), _narrowed(num_targets)
     nodes, _, channels = sizes(features)
     meaning = "product of kernel_size, channels of x, output channels"
     weight = guards.require_shape("weight", weight, [grid.weights, channels, None], meaning)
     edges = guards.require_shape("edges", edges, [None, 2], "transpose an edge index of shape [2, E]")
     pseudo = guards.require_shape("pseudo", pseudo, [sizes(edges)[0], None], "a row per edge")
     edges = guards.require_ids("Sources and targets", "edges", edges, [nodes, count])
-    sources, targets = guards.columns(edges)
+    sources, targets = columns(edges)
     basis, index = spline_basis(pseudo, grid)
 
     inputs, outputs = (size or 1 for size in weight.shape[1:])
     sums_first = aggregation != "max" and inputs <= outputs
-    if grid.weights * (inputs if sums_first else outputs) > _USUAL_DEGREE * grid.taps * inputs:
+    table_per_node = grid.weights * (inputs if sums_first else outputs)
+    reduce = segments.maximum if aggregation == "max" else tf.math.unsorted_segment_sum
+    if table_per_node > _USUAL_DEGREE * grid.taps * inputs:
         messages = _messages_in_blocks(features, weight, sources, basis, index, math.prod(grid.cells))
-        out = _reduce(messages, targets, count, aggregation)
+        out = reduce(messages, targets, count)
     elif sums_first:
         out = _sum_then_multiply(_spread(features, sources, basis), weight, targets, index, count)
     else:
-        out = _reduce(
-            _messages_from_table(features, weight, sources, basis, index), targets, count, aggregation
-        )
+        out = reduce(_messages_from_table(features, weight, sources, basis, index), targets, count)
     if aggregation == "mean":
         out = segments.sums_to_means(out, targets)
     return tf.cast(segments.laid_out_like(x, out), x.dtype)
 
 
-def _reduce(messages: tf.Tensor, targets: tf.Tensor, count: Size, aggregation: str) -> tf.Tensor:
-    reduce = segments.maximum if aggregation == "max" else tf.math.unsorted_segment_sum
-    return reduce(messages, targets, count)
+def _narrowed(num_targets: tf.Tensor) -> tf.Tensor:
+    if num_targets.dtype == tf.int32:
+        return num_targets
+    fits = (num_targets >= 0) & (num_targets < tf.int32.max)
+    message = f"num_targets must be from 0 to {tf.int32.max - 1}, got {{value}}"
+    return tf.cast(guards.require(fits, num_targets, message, lambda: {"value": num_targets}), tf.int32)
+
+
+def _table_rows(nodes: tf.Tensor, signals: Size, index: tf.Tensor, weights: Size) -> tf.Tensor:
+    """`[edges, signals, taps]`: the taps' rows in a table `[nodes * signals * weights, channels]`."""
+    firsts = (tf.expand_dims(nodes, 1) * signals + tf.range(signals)) * weights
+    return tf.expand_dims(firsts, 2) + tf.expand_dims(index, 1)
 
 
 def _spread(x: tf.Tensor, sources: tf.Tensor, basis: tf.Tensor) -> tf.Tensor:
@@ -85,10 +94,9 @@ def _sum_then_multiply(
     terms: tf.Tensor, weight: tf.Tensor, targets: tf.Tensor, index: tf.Tensor, count: Size
 ) -> tf.Tensor:
     (edges, signals, taps, channels), (weights, _, filters) = sizes(terms), sizes(weight)
-    rows = tf.reshape(targets, (-1, 1, 1)) * signals + tf.reshape(tf.range(signals), (1, -1, 1))
     slots = tf.math.unsorted_segment_sum(
         tf.reshape(terms, (edges * signals * taps, channels)),
-        tf.reshape(rows * weights + tf.expand_dims(index, 1), [-1]),
+        tf.reshape(_table_rows(targets, signals, index, weights), [-1]),
         count * signals * weights,
     )
     slots = tf.reshape(slots, (count * signals, weights * channels))
@@ -101,10 +109,8 @@ def _messages_from_table(
     (nodes, signals, channels), (weights, _, filters) = sizes(x), sizes(weight)
     matrix = tf.reshape(tf.transpose(weight, (1, 0, 2)), (channels, weights * filters))
     table = tf.reshape(x, (nodes * signals, channels)) @ matrix
-    rows = tf.reshape(sources, (-1, 1, 1)) * signals + tf.reshape(tf.range(signals), (1, -1, 1))
-    products = tf.gather(
-        tf.reshape(table, (nodes * signals * weights, filters)), rows * weights + tf.expand_dims(index, 1)
-    )
+    table = tf.reshape(table, (nodes * signals * weights, filters))
+    products = tf.gather(table, _table_rows(sources, signals, index, weights))
     return tf.reduce_sum(products * tf.reshape(basis, (-1, 1, basis.shape[1], 1)), axis=2)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_spline.ops import guards
+from tf_spline.ops.shapes import columns
 from tf_spline.ops.spline_grid import Grid
 
 _SLACK = 1e-4  # An open dimension is clamped from this far outside [0, 1].
@@ -14,18 +15,16 @@ _SLACK = 1e-4  # An open dimension is clamped from this far outside [0, 1].
 @guards.nan_if_invalid
 def spline_basis(pseudo: tf.Tensor, grid: Grid) -> tuple[tf.Tensor, tf.Tensor]:
     pseudo = guards.require_shape("pseudo", pseudo, [None, len(grid.kernel_size)], "edges, dimensions")
-    largest = pseudo.dtype.max
-    low, high = np.transpose(
-        [(-_SLACK, 1 + _SLACK) if o else (-largest, largest) for o in grid.is_open_spline]
-    )
-    rule = ["pseudo must be finite, and lie in the range [0, 1] along open dimensions"]
-    return taps(guards.require_each((pseudo >= low) & (pseudo <= high), rule, "pseudo", pseudo), grid)
+    low = np.where(grid.is_open_spline, -_SLACK, pseudo.dtype.min)
+    high = np.where(grid.is_open_spline, 1 + _SLACK, pseudo.dtype.max)
+    rule = "pseudo must be finite, and lie in the range [0, 1] along open dimensions"
+    return taps(guards.require_each((pseudo >= low) & (pseudo <= high), "pseudo", pseudo, rule), grid)
 
 
 def taps(pseudo: tf.Tensor, grid: Grid) -> tuple[tf.Tensor, tf.Tensor]:
     """`spline_basis` of coordinates that are known to be valid."""
     bases, indices = [], []
-    for d, u in enumerate(guards.columns(pseudo)):
+    for d, u in enumerate(columns(pseudo)):
         cell, place = _locate(u, grid.cells[d], grid.is_open_spline[d])
         points = (tf.expand_dims(cell, 1) + np.arange(grid.degree + 1)) % grid.kernel_size[d]
         bases.append(tf.stack(_pieces(place, grid.degree), axis=1))
