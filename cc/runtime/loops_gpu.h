@@ -97,7 +97,7 @@ __global__ void MaximiseKernel(int64_t count, const __grid_constant__ Body body,
   for (int i = 0; i < kCount; ++i) {
     for (int lanes = 16; lanes > 0; lanes /= 2)
       most.Offer(i, __shfl_xor_sync(kWholeWarp, most.value[i], lanes));
-    if (threadIdx.x % 32 == 0 && most.value[i] >= 0) {
+    if (threadIdx.x % 32 == 0 && most.value[i] > result->value[i]) {  // a stale value only costs an atomic
       atomicMax(reinterpret_cast<long long*>(&result->value[i]), static_cast<long long>(most.value[i]));
     }
   }
