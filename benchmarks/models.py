@@ -13,7 +13,7 @@ from benchmarks.stock_layers import with_stock_convolutions
 from benchmarks.timing import Step, Workload
 from keras_models import rfnn, rfnn_3d, splinecnn
 from keras_models.recipes import fitting
-from keras_models.recipes.image_graphs import STEPS_PER_CALL, SUPERPIXEL_RECIPES, SUPERPIXELS
+from keras_models.recipes.image_graphs import SUPERPIXEL_RECIPES, SUPERPIXELS
 from keras_models.recipes.wide_softmax import WideSoftmaxTrainer
 from tf_spline.data import graph_dataset, knn_edges, undirected_edges
 
@@ -92,7 +92,7 @@ WORKLOADS = {
         _correspondence, ("aggregate_first+xla", "transform_first+xla", *_SPLINE_FORMS)
     ),
     # XLA would compile anew for each batch.
-    "fit-superpixels": FitWorkload(_superpixels, _SPLINE_FORMS, STEPS_PER_CALL),
+    "fit-superpixels": FitWorkload(_superpixels, _SPLINE_FORMS, fitting.GRAPH_STEPS_PER_CALL),
     "fit-mnist": FitWorkload(_images(rfnn.rfnn, (25, 28, 28, 1), 50), _GAUSSIAN_FORMS, 50),
     "fit-mri": FitWorkload(_images(lambda: rfnn_3d.rfnn_3d(2), (8, 84, 104, 80, 1), 8), _GAUSSIAN_FORMS),
 }

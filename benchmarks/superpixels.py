@@ -20,7 +20,7 @@ import tensorflow as tf
 import tf_spline
 from keras_models.datasets.mnist import read_mnist
 from keras_models.recipes import fitting
-from keras_models.recipes.image_graphs import STEPS_PER_CALL, SUPERPIXEL_RECIPES, SUPERPIXELS
+from keras_models.recipes.image_graphs import SUPERPIXEL_RECIPES, SUPERPIXELS
 from keras_models.splinecnn import graph_classifier
 from tf_spline.layers import Cartesian, GlobalGraphPool, GraclusPool, SplineConv
 
@@ -75,7 +75,7 @@ def main() -> None:
     graphs = tf_spline.data.superpixel_graphs(*read_mnist(args.data)[0], **SUPERPIXELS, cache=args.cache)
     data = tf_spline.data.graph_dataset(graphs, batch_size=64, shuffle=True, seed=0)
     model = graph_classifier(graphs[0], num_classes=10, **SUPERPIXEL_RECIPES["default"].network)
-    fitting.compile_classifier(model, fitting.adam(0.005), steps_per_execution=STEPS_PER_CALL)
+    fitting.compile_classifier(model, fitting.adam(0.005), steps_per_execution=fitting.GRAPH_STEPS_PER_CALL)
     fitting.fit(model, data.take(5), 1, verbose=0)
 
     times = {"whole epoch": seconds(lambda: fitting.fit(model, data, 1, verbose=0))}

@@ -13,12 +13,12 @@ constexpr int64_t kDenseRows = 48;
 template <typename T>
 bool PrefersMultiplyFirst(const Slots<Device, T>& slots, const Pass<T>& pass) {
   const Costs<T> costs(slots, pass);
-  const double products = double(pass.in.signals) * pass.in.rows * pass.weights.count;
-  const double cost = products * (costs.depth + 4) *
-                          CeilDiv(pass.weights.count * pass.out.channels, kLanes<T>) / pass.weights.count /
-                          2 +
-                      costs.taps * (3 + 1.5 * costs.out_vectors);
-  return !pass.weight_grad && products * pass.out.channels <= 4.0 * (pass.in.Size() + pass.out.Size()) &&
+  const double inputs = pass.in.signals * pass.in.rows;
+  const int64_t width = pass.weights.count * pass.out.channels;
+  const double reading = inputs * width * sizeof(T) < (1 << 20) ? 1.5 : 15;  // a vector, in cache or not
+  const double cost = inputs * (costs.depth + 4) * CeilDiv(width, kLanes<T>) / 2 +
+                      costs.taps * (3 + reading * costs.out_vectors);
+  return !pass.weight_grad && inputs * width <= 4.0 * (pass.in.Size() + pass.out.Size()) &&
          cost < costs.Streaming();
 }
 
@@ -79,9 +79,8 @@ bool PrefersFullRows(const Slots<Device, T>& slots, const Pass<T>& pass) {
   const int64_t depth = pass.weights.count * SlotWidth<T>(pass.in.channels);
   const double filling =
       costs.taps * (2 + (costs.depth <= kMostScalars ? costs.depth : 1.5 * costs.in_vectors));
-  return depth <= kMostDepth &&
-         filling + (costs.rows + 8) * depth * (0.2 + costs.products * costs.out_vectors / 2) <
-             costs.Streaming();
+  const double products = (costs.rows + 8) * depth * (0.2 + 0.6 * costs.products * costs.out_vectors);
+  return depth <= kMostDepth && filling + products < costs.Streaming();
 }
 
 // kScalars is 0 for slots of vectors.

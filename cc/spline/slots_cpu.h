@@ -28,7 +28,7 @@ struct Slots<Cpu<kIsa>, T> {
   // Near enough, on meshes and point clouds, to choose an algorithm by.
   double LikelySlots() const {
     const double all = double(taps.rows) * taps.weights, count = TapCount();
-    return taps.row ? 0.75 * all * count / (all + count) : count;
+    return taps.row ? -all * std::expm1(-0.45 * count / all) : count;
   }
 };
 

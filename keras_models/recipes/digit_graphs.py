@@ -23,7 +23,7 @@ def train(
     data = tf_spline.data.graph_dataset(train_graphs, recipe["batch_size"], shuffle=True, seed=seed)
     model = graph_classifier(train_graphs[0], 10, filters=(32, 64, 64), pool_rounds=0, local=False, dropout=0)
     rate = keras.optimizers.schedules.CosineDecay(recipe["learning_rate"], recipe["epochs"] * len(data))
-    fitting.compile_classifier(model, fitting.adam(rate))
+    fitting.compile_classifier(model, fitting.adam(rate), steps_per_execution=fitting.GRAPH_STEPS_PER_CALL)
     history = fitting.fit(model, data, recipe["epochs"])
     scores = fitting.score(model, tf_spline.data.graph_dataset(test_graphs, batch_size=250), "test")
     return model, scores | {"recipe": recipe, "history": history}

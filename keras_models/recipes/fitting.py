@@ -7,6 +7,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+# With 1, Python compares each batch's shapes with up to 1,024 earlier ones, which takes longer than the step.
+GRAPH_STEPS_PER_CALL = 16
+
 
 def compile_classifier(model: keras.Model, optimizer: keras.Optimizer, **options: Any) -> None:
     """Compiles a model that returns logits, for integer labels with or without masks."""

@@ -17,8 +17,6 @@ from keras_models.splinecnn import graph_classifier, grid_classifier
 # A run records these, so that `predict` makes the graphs that its model knows.
 SUPERPIXELS: dict[str, Any] = {"segments": 75, "neighbors": 12, "compactness": 0.5}
 GRID: dict[str, Any] = {"radius": 2}
-# With 1, Python compares each batch's shapes with up to 1,024 earlier ones, which takes longer than the step.
-STEPS_PER_CALL = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,7 +100,9 @@ def _fit(
         )
     else:
         schedule = schedules.PiecewiseConstantDecay([steps // 2], [rate, rate / 10])
-    fitting.compile_classifier(model, fitting.adam(schedule), steps_per_execution=STEPS_PER_CALL)
+    fitting.compile_classifier(
+        model, fitting.adam(schedule), steps_per_execution=fitting.GRAPH_STEPS_PER_CALL
+    )
     history = fitting.fit(model, data, recipe.epochs)
     scores = fitting.score(model, test, "test")
     print(f"Test accuracy: {scores['test_accuracy']:.2%}")
