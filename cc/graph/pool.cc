@@ -1,12 +1,9 @@
 #include "cc/graph/pool.h"
 
-#include "cc/runtime/target.h"
+#include "cc/runtime/group_maxima.h"
 
 namespace tf_spline::graph {
 inline namespace TFS_TARGET {
-
-// How many threads share a row of channels: a warp, or one whose loop is vectorised.
-constexpr int kLanes = std::is_same_v<Device, Gpu> ? 32 : 1;
 
 void CheckRange(const Device& device, Clusters clusters) {
   const int64_t node = FindFirst(
@@ -48,42 +45,16 @@ template <typename Device, typename T>
 void Pool<Device, T>::Maximum(const Device& device, Clusters clusters, Width width, const T* x, T* out,
                               int32_t* winners) {
   const Rows members = Members(device, clusters);
-  const int64_t* const begin = members.begin.get();
-  const int32_t* const nodes = members.values.get();
-  const int64_t channels = width.channels;
-  ForEach(
-      device, channels ? width.signals * clusters.count : 0, kLanes, TFS_LAMBDA(int64_t row, int64_t lane) {
-        const int64_t first = begin[row % clusters.count], last = begin[row % clusters.count + 1];
-        const T* const signal = x + row / clusters.count * clusters.nodes * channels;
-        T* const most = out + row * channels;
-        int32_t* const winner = winners + row * channels;
-        for (int64_t c = lane; c < channels; c += kLanes) most[c] = 0, winner[c] = kNone;
-        for (int64_t i = first; i < last; ++i) {
-          const int32_t node = nodes[i];
-          for (int64_t c = lane; c < channels; c += kLanes) {
-            const T value = signal[node * channels + c], best = most[c];
-            const int32_t holder = winner[c];
-            const bool wins = (holder == kNone) | (value > best) | (value != value);
-            most[c] = wins ? value : best, winner[c] = wins ? node : holder;
-          }
-        }
-      });
+  const Groups<int64_t> groups{members.begin.get(), members.values.get(), clusters.count, clusters.nodes};
+  GroupMaxima(device, groups, width.signals, width.channels, x, out, winners);
 }
 
 template <typename Device, typename T>
 void Pool<Device, T>::MaximumGradient(const Device& device, Clusters clusters, Width width,
                                       const int32_t* winners, const T* out_grad, T* x_grad) {
   CheckRange(device, clusters);
-  const int64_t channels = width.channels;
-  ForEach(
-      device, channels ? width.signals * clusters.nodes : 0, kLanes, TFS_LAMBDA(int64_t row, int64_t lane) {
-        const int32_t node = row % clusters.nodes;
-        const int64_t from = (row / clusters.nodes * clusters.count + clusters.of_node[node]) * channels;
-        for (int64_t c = lane; c < channels; c += kLanes) {
-          const T gradient = out_grad[from + c];
-          x_grad[row * channels + c] = winners[from + c] == node ? gradient : 0;
-        }
-      });
+  GroupMaximaGradient(device, clusters.of_node, clusters.count, clusters.nodes, width.signals, width.channels,
+                      winners, out_grad, x_grad);
 }
 
 template struct Pool<Device, float>;

@@ -33,9 +33,9 @@ void ForRanges(const Device& device, int64_t count, int64_t grain, Body body) {
 }
 
 template <typename Body>
-void ForEach(const Device& device, int64_t rows, int64_t columns, Body body) {
+void ForEach(const Device& device, int64_t rows, int64_t columns, Body body, int64_t cost = 1) {
   if (columns == 0) return;
-  ForRanges(device, rows, CeilDiv(kLoopGrain, columns), [&](int64_t begin, int64_t end, int) {
+  ForRanges(device, rows, CeilDiv(kLoopGrain, columns * cost), [&](int64_t begin, int64_t end, int) {
     const Body local = body;  // stores cannot alias a local copy's captures, so the loop can be vectorised
     const int64_t width = columns;
     for (int64_t row = begin; row < end; ++row) {

@@ -57,7 +57,7 @@ void ForEach(const Gpu& device, int64_t count, Body body) {
 }
 
 template <typename Body>
-void ForEach(const Gpu& device, int64_t rows, int64_t columns, Body body) {
+void ForEach(const Gpu& device, int64_t rows, int64_t columns, Body body, int64_t /* cost */ = 1) {
   const int64_t count = rows * columns;
   Launch(device, CeilDiv(count, kLoopThreads), kLoopThreads, ForEachCellKernel<Body>, count, columns, body);
 }

@@ -2,7 +2,7 @@
 // edges themselves, and the gradient flows back through the winning edges alone.
 #include "cc/spline/conv.h"
 
-#include "cc/runtime/target.h"
+#include "cc/runtime/group_maxima.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
@@ -12,10 +12,8 @@ template <typename T>
 const Grouping& Grouped(const Device& device, const Plan<T>& plan, Part end, int64_t rows) {
   return *plan.Once(end, Aggregation::kSum, rows, [&] {
     const bool by_source = end == Part::kBySource;
-    auto group = Sorter<Device, T>::Group;
-    if constexpr (kOnGpu) {
-      if (by_source ? plan.sources_ascend : plan.targets_ascend) group = Sorter<Device, T>::GroupAscending;
-    }
+    const bool ascend = by_source ? plan.sources_ascend : plan.targets_ascend;
+    const auto group = ascend ? Sorter<Device, T>::GroupAscending : Sorter<Device, T>::Group;
     const int32_t* const ids = (by_source ? plan.source : plan.target).get();
     return std::make_shared<Grouping>(group(device, ids, plan.pseudo.edges, rows));
   });
@@ -60,9 +58,8 @@ std::shared_ptr<const Slots<Device, Full<T>>> SlotsFor(const Device& device, con
                        &plan.pseudo,
                        nullptr,
                        nullptr};
-    if (kOnGpu && taps.row)
-      taps.by_row = &Grouped(device, plan, backward ? Part::kBySource : Part::kByTarget, rows);
-    return Sorter<Device, Full<T>>::Sort(device, taps, part == Part::kForwardWithIds);
+    if (taps.row) taps.by_row = &Grouped(device, plan, backward ? Part::kBySource : Part::kByTarget, rows);
+    return Sorter<Device, Full<T>>::Sort(device, taps);
   });
 }
 
@@ -71,26 +68,6 @@ template <typename T>
 bool HasWork(const Device& device, const ConvInputs<T>& conv, int64_t targets) {
   CheckNodeCounts(device, conv.plan, conv.x.rows, targets);
   return conv.plan.pseudo.edges > 0 && conv.x.signals > 0 && conv.weights.Size() > 0;
-}
-
-// A NaN wins, so that it shows in the result.
-template <typename T>
-void TakeMaxima(const Device& device, const Grouping& by_target, Features<T> messages, Features<T> out,
-                int32_t* winners) {
-  const int32_t *const order = by_target.order.get(), *const begin = by_target.begin.get();
-  ForEach(
-      device, out.signals * out.rows, out.channels, TFS_LAMBDA(int64_t row, int64_t c) {
-        const int64_t signal = row / out.rows, target = row % out.rows;
-        Full<T> best = 0;
-        int32_t winner = -1;
-        for (int64_t i = begin[target]; i < begin[target + 1]; ++i) {
-          const int32_t e = kOnGpu && !order ? i : order[i];
-          const Full<T> message = messages.Row(signal, e)[c];
-          const bool wins = (winner < 0) | (message > best) | (message != message);
-          best = wins ? message : best, winner = wins ? e : winner;
-        }
-        out.data[row * out.channels + c] = best, winners[row * out.channels + c] = winner;
-      });
 }
 
 // The gradient of the engine's rows: the output's own, or for max that of each edge's message.
@@ -106,15 +83,9 @@ RowGradient<T> GradientOfRows(const Device& device, const ConvInputs<T>& conv, F
   if (conv.aggregation != Aggregation::kMax) return {out_grad, nullptr};
   const int64_t edges = conv.plan.pseudo.edges, channels = out_grad.channels;
   const Array<T> storage = device.Allocate<T>(out_grad.signals, edges, channels);
-  const int32_t* const target = conv.plan.target.get();
-  T* const to = storage.get();
-  ForEach(
-      device, out_grad.signals * edges, channels, TFS_LAMBDA(int64_t row, int64_t c) {
-        const int64_t e = row % edges, at = (row / edges * out_grad.rows + target[e]) * channels + c;
-        const T grad = out_grad.data[at];
-        to[row * channels + c] = winners[at] == e ? grad : T{};
-      });
-  return {{to, out_grad.signals, edges, channels}, storage};
+  GroupMaximaGradient(device, conv.plan.target.get(), out_grad.rows, edges, out_grad.signals, channels,
+                      winners, out_grad.data, storage.get());
+  return {{storage.get(), out_grad.signals, edges, channels}, storage};
 }
 
 }  // namespace TFS_TARGET
@@ -132,7 +103,9 @@ void Conv<Device, T>::Forward(const Device& device, const ConvInputs<T>& conv, F
   const Array<T> storage = device.template Allocate<T>(out.signals, conv.plan.pseudo.edges, out.channels);
   const Features<T> messages{storage.get(), out.signals, conv.plan.pseudo.edges, out.channels};
   Multiplier<Device, T>::Run(device, *slots, {conv.x, conv.weights, messages});
-  TakeMaxima(device, Grouped(device, conv.plan, Part::kByTarget, out.rows), messages, out, winners);
+  const Grouping& by_target = Grouped(device, conv.plan, Part::kByTarget, out.rows);
+  const Groups<int32_t> groups{by_target.begin.get(), by_target.order.get(), out.rows, messages.rows};
+  GroupMaxima(device, groups, out.signals, out.channels, messages.data, out.data, winners);
 }
 
 template <typename Device, typename T>
@@ -146,13 +119,17 @@ void Conv<Device, T>::Backward(const Device& device, const ConvInputs<T>& conv, 
   }
   const RowGradient<T> rows = GradientOfRows(device, conv, out_grad, winners);
   const Features<const T> grad = rows.features;
-  // The weight gradient alone can gather either side. That of x needs no second sort, but costs a CPU more if
-  // it is much wider.
-  if (!grads.x && (kOnGpu || x.channels <= 2 * grad.channels)) {
+  // The weight gradient can gather either side. That of x needs no second sort, but costs a CPU more if it is
+  // much wider. If it is far narrower, a pass of its own costs less than sharing the input gradient's.
+  const bool gathers_x = grads.x ? !kOnGpu && conv.weights.count * x.channels <= 2 * grad.channels
+                                 : kOnGpu || x.channels <= 2 * grad.channels;
+  if (grads.weight && gathers_x) {
     const Features<T> skipped{nullptr, grad.signals, grad.rows, grad.channels};
-    return Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kForward, out_grad.rows),
-                                      {x, conv.weights, skipped, grads.weight, grad.data});
+    Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kForward, out_grad.rows),
+                               {x, conv.weights, skipped, grads.weight, grad.data});
+    grads.weight = nullptr;
   }
+  if (!grads.x && !grads.weight) return;
   const Features<T> x_grad{grads.x, x.signals, x.rows, x.channels};
   Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kBackward, out_grad.rows),
                              {grad, conv.weights.Transposed(), x_grad, grads.weight, x.data});
@@ -167,8 +144,7 @@ void Conv<Device, T>::PseudoGradient(const Device& device, const ConvInputs<T>& 
   if (!HasWork(device, conv, out_grad.rows)) return Zero(device, pseudo_grad, pseudo.edges * dimensions);
   const RowGradient<T> rows = GradientOfRows(device, conv, out_grad, winners);
   const auto basis_grad = device.template Allocate<Full<T>>(pseudo.edges, pseudo.grid.taps);
-  const Part part = kOnGpu ? Part::kForward : Part::kForwardWithIds;  // the GPU always keeps the ids
-  Multiplier<Device, T>::BasisGradient(device, *SlotsFor(device, conv, part, out_grad.rows), conv.x,
+  Multiplier<Device, T>::BasisGradient(device, *SlotsFor(device, conv, Part::kForward, out_grad.rows), conv.x,
                                        conv.weights, rows.features, basis_grad.get());
   Basis<Device, Full<T>>::Gradient(device, pseudo, basis_grad.get(), pseudo_grad);
   if (const Full<T>* const scale = EdgeScale(device, conv, out_grad.rows)) {

@@ -25,7 +25,7 @@ std::shared_ptr<const Plan<T>> MakePlan(const Device& device, const Index* edges
         most.Offer(kSource, from), most.Offer(kTarget, to);
         if (Min(from, to) < 0 || Max(from, to) >= kMaxInt32) most.Offer(kBadEdge, count - e);
         most.Offer(kBadPseudo, !pseudo.IsAllowed(e));
-        if (!kOnGpu || e == 0) return;
+        if (e == 0) return;
         most.Offer(kSourceFalls, from < edges[2 * e - 2]), most.Offer(kTargetFalls, to < edges[2 * e - 1]);
       });
   if (most.value[kBadEdge] >= 0) {

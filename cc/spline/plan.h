@@ -13,7 +13,7 @@
 namespace tf_spline::spline {
 
 // What to sort, or derive, from a plan's edges.
-enum class Part { kByTarget, kBySource, kMeanScale, kForward, kForwardWithIds, kBackward };
+enum class Part { kByTarget, kBySource, kMeanScale, kForward, kBackward };
 
 enum class Aggregation { kSum, kMean, kMax };
 
@@ -24,7 +24,7 @@ class Plan {
   Pseudo<T> pseudo;
   Array<int32_t> source, target;
   int64_t largest_source, largest_target;  // -1 without edges
-  bool sources_ascend, targets_ascend;     // looked for only on a GPU
+  bool sources_ascend, targets_ascend;
 
   // Returns what make() returned for the first call with these arguments.
   template <typename Make>

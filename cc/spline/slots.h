@@ -27,10 +27,10 @@ struct Taps {
   const Pseudo<T>* pseudo;
   const T* basis;
   const int32_t* weight_index;
-  const Grouping* by_row = nullptr;  // the GPU needs it with `row`
+  const Grouping* by_row = nullptr;  // needed with `row`
 };
 
-// The taps sorted into slots, in a layout that is the device's own.
+// The edges made ready for a pass, in a layout that is the device's own.
 template <typename Device, typename T>
 struct Slots;
 
@@ -60,11 +60,9 @@ struct Pass {
 template <typename Device, typename T>
 struct Sorter {
   static Grouping Group(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
-  // For rows that need no sorting, on the GPU. The order is null, which stands for 0, 1, 2, ...
+  // For rows that need no sorting. The order is null, which stands for 0, 1, 2, ...
   static Grouping GroupAscending(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
-  // With `keep_ids`, each tap remembers its place in [edges, per_edge], as BasisGradient needs.
-  static std::shared_ptr<const Slots<Device, T>> Sort(const Device& device, const Taps<T>& taps,
-                                                      bool keep_ids);
+  static std::shared_ptr<const Slots<Device, T>> Sort(const Device& device, const Taps<T>& taps);
 };
 
 template <typename Device, typename T>

@@ -5,19 +5,23 @@
 #include "cc/spline/slots_cpu.h"
 
 namespace tf_spline::spline {
-namespace {
 
-// Most graphs come sorted by one end.
-void GroupSorted(const Device& device, const int32_t* row, int64_t edges, int64_t rows, int32_t* order,
-                 int32_t* begin) {
-  ForEach(device, edges, [=](int64_t e) { order[e] = e; });
+template <typename Device, typename T>
+Grouping Sorter<Device, T>::GroupAscending(const Device& device, const int32_t* row, int64_t edges,
+                                           int64_t rows) {
+  const Grouping grouping{nullptr, device.template Allocate<int32_t>(rows + 1)};
+  int32_t* const begin = grouping.begin.get();
   std::fill_n(begin, rows + 1, 0);
   for (int64_t e = 0; e < edges; ++e) begin[(row ? row[e] : e) + 1] = e + 1;
   std::inclusive_scan(begin, begin + rows + 1, begin, Max<int32_t>);
+  return grouping;
 }
 
-void GroupByCounting(const Device& device, const int32_t* row, int64_t edges, int64_t rows, int32_t* order,
-                     int32_t* begin) {
+template <typename Device, typename T>
+Grouping Sorter<Device, T>::Group(const Device& device, const int32_t* row, int64_t edges, int64_t rows) {
+  const Grouping grouping{device.template Allocate<int32_t>(edges),
+                          device.template Allocate<int32_t>(rows + 1)};
+  int32_t *const order = grouping.order.get(), *const begin = grouping.begin.get();
   // Each stretch has a counter per row, so it must be long enough to repay them.
   const int64_t stretches = std::clamp<int64_t>(edges / Max(2 * rows, kLoopGrain), 1, device.workers);
   const int64_t length = CeilDiv(edges, stretches);
@@ -37,23 +41,12 @@ void GroupByCounting(const Device& device, const int32_t* row, int64_t edges, in
     int32_t* const next = counters[first / length];
     for (int64_t e = first; e < last; ++e) order[next[row[e]]++] = e;
   });
-}
-
-}  // namespace
-
-template <typename Device, typename T>
-Grouping Sorter<Device, T>::Group(const Device& device, const int32_t* row, int64_t edges, int64_t rows) {
-  const Grouping grouping{device.template Allocate<int32_t>(edges),
-                          device.template Allocate<int32_t>(rows + 1)};
-  const auto group = !row || std::is_sorted(row, row + edges) ? GroupSorted : GroupByCounting;
-  group(device, row, edges, rows, grouping.order.get(), grouping.begin.get());
   return grouping;
 }
 
 template <typename Device, typename T>
-std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& device, const Taps<T>& taps,
-                                                                bool) {
-  const Grouping by_row = Group(device, taps.row, taps.edges, taps.rows);
+std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& device, const Taps<T>& taps) {
+  const Grouping by_row = taps.row ? *taps.by_row : GroupAscending(device, nullptr, taps.edges, taps.rows);
   const int64_t dimensions = taps.pseudo ? taps.pseudo->grid.dimensions : 0;
   const int64_t padded = RoundUp(taps.edges + kLookAheadEdges, kBlockEdges);
   const auto slots = std::make_shared<Slots<Device, T>>(
@@ -66,7 +59,8 @@ std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& de
   ForRanges(device, padded, kLoopGrain, [=](int64_t first, int64_t last, int) {
     for (int64_t block = first; block < last; block += kBlockEdges) {
       int32_t ids[kBlockEdges];
-      for (int i = 0; i < kBlockEdges; ++i) ids[i] = order[Min(block + i, taps.edges - 1)];
+      for (int i = 0; i < kBlockEdges; ++i) ids[i] = Min(block + i, taps.edges - 1);
+      for (int i = 0; order && i < kBlockEdges; ++i) ids[i] = order[ids[i]];
       for (int i = 0; i < kBlockEdges; ++i) {
         const int32_t e = ids[i];
         edges[block + i] = {e, taps.row ? taps.row[e] : e, taps.input ? taps.input[e] : e,

@@ -105,8 +105,7 @@ Grouping Sorter<Device, T>::GroupAscending(const Device& device, const int32_t* 
 }
 
 template <typename Device, typename T>
-std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& device, const Taps<T>& taps,
-                                                                bool) {
+std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& device, const Taps<T>& taps) {
   const Pseudo<T> pseudo =
       taps.pseudo ? *taps.pseudo : Pseudo<T>{nullptr, 0, Grid::OfSingleTaps(taps.weights)};
   const Grid& grid = pseudo.grid;

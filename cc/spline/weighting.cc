@@ -12,13 +12,13 @@ bool HasWork(const WeightingInputs<T>& weighting) {
 }
 
 template <typename T>
-std::shared_ptr<const Slots<Device, Full<T>>> Sort(const Device& device, const WeightingInputs<T>& weighting,
-                                                   bool keep_ids) {
+std::shared_ptr<const Slots<Device, Full<T>>> Sort(const Device& device,
+                                                   const WeightingInputs<T>& weighting) {
   Taps<Full<T>> taps{};
   taps.edges = taps.rows = weighting.x.rows, taps.per_edge = weighting.per_edge;
   taps.weights = weighting.weights.count, taps.basis = weighting.basis,
   taps.weight_index = weighting.weight_index.get();
-  return Sorter<Device, Full<T>>::Sort(device, taps, keep_ids);
+  return Sorter<Device, Full<T>>::Sort(device, taps);
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ template <typename Device, typename T>
 void Weighting<Device, T>::Forward(const Device& device, const WeightingInputs<T>& weighting,
                                    Features<T> out) {
   if (!HasWork(weighting)) return Zero(device, out.data, out.Size());
-  Multiplier<Device, T>::Run(device, *Sort(device, weighting, false), {weighting.x, weighting.weights, out});
+  Multiplier<Device, T>::Run(device, *Sort(device, weighting), {weighting.x, weighting.weights, out});
 }
 
 template <typename Device, typename T>
@@ -40,7 +40,7 @@ void Weighting<Device, T>::Backward(const Device& device, const WeightingInputs<
     if (basis_grad) Zero(device, basis_grad, x.rows * weighting.per_edge);
     return;
   }
-  const auto slots = Sort(device, weighting, basis_grad != nullptr);
+  const auto slots = Sort(device, weighting);
   if (grads.x || grads.weight) {
     const Features<T> x_grad{grads.x, x.signals, x.rows, x.channels};
     Multiplier<Device, T>::Run(device, *slots,
