@@ -1,13 +1,16 @@
-"""Builders of networks on volumes, such as brain scans: a structured one, and its plain control.
+"""Builders of networks on preprocessed brain scans: a structured one, and its plain control.
 
 Each returns an uncompiled Functional model from `[B, X, Y, Z, C]` to `[B, num_outputs]`, logits or numbers.
+The input's background is 0, and its white matter near 1.
 The models hold only layers of Keras and `tf_spline`, so their files load wherever `tf_spline` is imported.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import keras
+import numpy as np
 from keras import layers
 
 from tf_spline.layers import GaussianBasis3D, StructuredConv3D
@@ -15,9 +18,9 @@ from tf_spline.layers import GaussianBasis3D, StructuredConv3D
 Convolution = Callable[..., keras.Layer]  # It gets `filters`, `strides`, `activation` and `name` by keyword.
 
 _BRAIN = (84, 104, 80, 1)  # A preprocessed scan at 2 mm.
-_FIRST_STRIDE = 3  # The first layer sees every voxel, and takes most of the time even so.
-_LAST_SIDE = 5
-_MOMENTUM = 0.9  # With Keras's 0.99, the statistics for inference would lag a short training.
+_LEVELS = 5  # From fluid, near 0.2, to white matter.
+_MAPS = "tissue_maps"
+_LAST_SIDE = 7
 
 
 def rfnn_3d(num_outputs: int, input_shape: Sequence[int] = _BRAIN) -> keras.Model:
@@ -25,7 +28,7 @@ def rfnn_3d(num_outputs: int, input_shape: Sequence[int] = _BRAIN) -> keras.Mode
 
     >>> model = rfnn_3d(2)
     >>> model.input_shape, model.output_shape, model.count_params()
-    ((None, 84, 104, 80, 1), (None, 2), 36850)
+    ((None, 84, 104, 80, 1), (None, 2), 18060)
     """
     convolution = partial(StructuredConv3D, sigma=1, order=2, truncate=3)
     return volume_network(convolution, num_outputs, input_shape, name="rfnn_3d")
@@ -35,7 +38,7 @@ def cnn_3d(num_outputs: int, input_shape: Sequence[int] = _BRAIN) -> keras.Model
     """`volume_network` with ordinary 3x3x3 convolutions.
 
     >>> cnn_3d(2).count_params()
-    98050
+    36828
     """
     convolution = partial(layers.Conv3D, kernel_size=3, padding="same", kernel_initializer="he_normal")
     return volume_network(convolution, num_outputs, input_shape, name="cnn_3d")
@@ -44,9 +47,9 @@ def cnn_3d(num_outputs: int, input_shape: Sequence[int] = _BRAIN) -> keras.Model
 def volume_network(
     convolution: Convolution, num_outputs: int, input_shape: Sequence[int] = _BRAIN, name: str | None = None
 ) -> keras.Model:
-    """A strided convolution, then stages that halve the grid and convolve, until it is five voxels long.
+    """Fixed tissue maps, then convolutions that halve the grid until it is short, then a dense layer on it.
 
-    So the last stage sees the whole volume, whatever its voxel size.
+    The dense layer has weights for each place, which suits scans that are registered.
 
     Args:
         convolution: makes each convolution, with "same" padding.
@@ -56,15 +59,46 @@ def volume_network(
     if len(input_shape) != 4 or None in input_shape:
         raise ValueError(f"input_shape must be (X, Y, Z, C), all known. Received: {input_shape}")
     volumes = keras.Input(tuple(input_shape), name="volumes")
-    x = convolution(filters=16, strides=_FIRST_STRIDE, activation="relu", name="conv1")(volumes)
+    x = convolution(filters=16, strides=2, activation="relu", name="conv1")(_tissue_maps(volumes))
     number, is_last = 1, False
     while not is_last:
-        # On a CPU, this blur costs a fraction of stock 3-D pooling or of a strided Conv3D.
+        # On a CPU, this blur costs a fraction of stock 3-D pooling, or of a strided Conv3D's input gradient.
         x = GaussianBasis3D(sigma=0.8, order=0, strides=2, truncate=2)(x)
-        x = layers.BatchNormalization(momentum=_MOMENTUM)(x)
+        # With Keras's momentum of 0.99, the statistics for inference would lag a short training.
+        x = layers.BatchNormalization(momentum=0.9)(x)
         number, is_last = number + 1, max(x.shape[1:4]) <= _LAST_SIDE
-        x = convolution(filters=64 if is_last else 32, strides=1, activation="relu", name=f"conv{number}")(x)
-    # Means over a whole brain differ little between people, so training would start slowly without this.
-    x = layers.BatchNormalization(momentum=_MOMENTUM, epsilon=1e-5)(layers.GlobalAveragePooling3D()(x))
-    x = layers.Dropout(0.3)(x)
+        x = convolution(filters=16 if is_last else 32, strides=1, activation="relu", name=f"conv{number}")(x)
+    x = layers.Dropout(0.5)(layers.Flatten()(x))
     return keras.Model(volumes, layers.Dense(num_outputs, kernel_initializer="zeros")(x), name=name)
+
+
+def fixed_and_trained(network: keras.Model) -> tuple[keras.Model, keras.Model]:
+    """Cuts a `volume_network` in two at its tissue maps, which a training need compute only once a scan.
+
+    >>> [part.output_shape for part in fixed_and_trained(rfnn_3d(2))]
+    [(None, 42, 52, 40, 5), (None, 2)]
+    """
+    maps = network.get_layer(_MAPS).output
+    return keras.Model(network.input, maps, name=_MAPS), keras.Model(maps, network.output)
+
+
+def _tissue_maps(volumes: keras.KerasTensor) -> keras.KerasTensor:
+    """On a grid half as fine, the share of the voxels nearby at each of `_LEVELS` brightnesses up to 1.
+
+    A filter that came first would blend fluid with white matter into what looks like cortex. A voxel counts
+    for level k by the triangle max(0, 1 - |_LEVELS * value - k|), which is a second difference of ramps.
+    Whatever is brighter than 1 counts for the last.
+    """
+    each_channel, ramps = np.eye(volumes.shape[-1]), np.arange(_LEVELS + 1)
+    slopes = np.kron(each_channel, np.full((1, len(ramps)), _LEVELS))
+    x = _fixed_dense(volumes, [slopes, np.tile(-ramps, len(each_channel))], activation="relu")
+    x = GaussianBasis3D(sigma=1, order=0, strides=2, truncate=2)(x)
+    differences = np.kron(each_channel, np.diff(np.diff(np.eye(len(ramps))), append=0))
+    return _fixed_dense(x, [differences], use_bias=False, name=_MAPS)
+
+
+def _fixed_dense(x: keras.KerasTensor, weights: list[np.ndarray], **options: Any) -> keras.KerasTensor:
+    layer = layers.Dense(weights[0].shape[1], trainable=False, **options)
+    out = layer(x)
+    layer.set_weights(weights)
+    return out

@@ -14,7 +14,9 @@ from keras_models.recipes.mri import outputs
 from keras_models.runs import load_run
 from tf_spline.io import read_volume
 
-_SALIENCY_SIGMA = 1.5  # In voxels: half the first layer's stride, whose grid would show otherwise.
+_SALIENCY_SIGMA = (
+    2  # In voxels. The gradient changes sign from tissue to tissue, and the strides leave a grid.
+)
 
 
 class ScanPredictor:
@@ -31,7 +33,9 @@ class ScanPredictor:
 
     def __call__(self, scan: Result) -> tuple[str | float, float | None]:
         """Returns the most likely class and its probability, or a number and `None`."""
-        values = outputs(self.model, _read(scan, scan.volume).array, is_classifier=bool(self.classes))
+        values = outputs(
+            self.model, _read(scan, scan.volume).array[..., None], is_classifier=bool(self.classes)
+        )
         return (self.classes[values.argmax()], values.max()) if self.classes else (values[0], None)
 
     def saliency(self, scan: Result) -> tuple[Volume, Volume]:

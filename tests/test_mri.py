@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 from commands import predict, read_run, run
 from nibabel.affines import from_matvec
+from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 from sklearn.linear_model import RidgeCV
 
@@ -17,24 +18,24 @@ import tf_spline
 from keras_models import preprocessing, scan_prediction
 from keras_models.cohort.splits import plan_splits, stratified_folds
 from keras_models.cohort.table import read_cohort
-from keras_models.datasets.volumes import epoch_batches, stored_volumes, training_batches
+from keras_models.datasets.volumes import epoch_batches, stored_scans, training_batches
 from keras_models.recipes import mri, voxel_ridge
-from keras_models.rfnn_3d import cnn_3d, rfnn_3d
+from keras_models.rfnn_3d import cnn_3d, fixed_and_trained, rfnn_3d
 
 SETTINGS = preprocessing.Settings("rigid", voxel_size=8)
 SHIFT = np.array([16.0, -8.0, 24.0])  # From MNI space to the scanner's.
-LESION = (5, 13, 10)
+LESION = (6, 13, 10)
 
 
 def write_cohort(folder):
     """A quarter of 24 people are ill, with a bright cube. A block brightens with age. Four have two scans."""
     rng, rows = np.random.default_rng(0), [["participant_id", "age", "dx", "set", "path"]]
     for number, person in enumerate([*range(24), 0, 1, 2, 3]):
-        volume = np.pad(rng.normal(0.7, 0.03, np.subtract(SETTINGS.shape, 4)), 2)
+        volume = np.pad(rng.normal(0.4, 0.03, np.subtract(SETTINGS.shape, 4)), 2)
         age = 20 + 2.5 * (person * 7 % 24)
-        volume[9:17, 6:18, 6:14] += age / 30
+        volume[11:19, 2:24, 2:18] += age / 200
         if person % 4 == 0:
-            volume[tuple(slice(at - 2, at + 3) for at in LESION)] = 5
+            volume[tuple(slice(at - 4, at + 5) for at in LESION)] = 1
         affine = from_matvec(np.eye(3), SHIFT) @ SETTINGS.affine
         nibabel.save(nibabel.Nifti1Image(np.float32(volume), affine), folder / f"{number}.nii")
         side = "test" if person >= 16 else "train"
@@ -91,7 +92,7 @@ def diagnosis(table):
 @pytest.fixture
 def store(table):
     scans = [record.scan for record in read_cohort(table, "age").records]
-    with stored_volumes(scans, SETTINGS.shape, table.parent) as store:
+    with stored_scans(scans, SETTINGS.shape, table.parent) as store:
         yield store
 
 
@@ -108,7 +109,8 @@ def test_folds_learn_a_rare_class_and_report_each_scans_own_fold(diagnosis):
 
     volumes = np.float32([tf_spline.io.read_volume(scan)[0] for scan in rows["scan"]])[..., None]
     model = keras.saving.load_model(diagnosis / "model.keras")
-    logits = np.array([model.get_layer(f"fold{number}")(volumes) for number in (1, 2)])
+    maps = model.get_layer("tissue_maps")(volumes)
+    logits = np.array([model.get_layer(f"fold{number}")(maps) for number in (1, 2)])
     own = softmax(logits[np.int64(rows["fold"]) - 1, np.arange(28)], axis=1)
     np.testing.assert_allclose(np.float64(rows["probability_AD"]), own[:, 1], atol=1e-4)
     served = tf.saved_model.load(str(diagnosis / "saved_model"))
@@ -170,7 +172,7 @@ def test_test_people_have_no_say_in_either_model(table, tmp_path):
     others[split.test[-1]] = others[split.test[-1]]._replace(scan=tmp_path / "odd.nii")
     results = []
     for each in (cohort, dataclasses.replace(cohort, records=others)):
-        with stored_volumes([record.scan for record in each.records], SETTINGS.shape, tmp_path) as store:
+        with stored_scans([record.scan for record in each.records], SETTINGS.shape, tmp_path) as store:
             results.append(mri.train(each, store, [split], mri.Recipe(epochs=2)))
     for name in ("network", "linear"):
         np.testing.assert_allclose(*(getattr(result, name)[:-1] for result in results), rtol=1e-5)
@@ -201,22 +203,31 @@ def test_batches_are_balanced_by_class_and_by_person(table, rng):
     np.testing.assert_allclose(shares, np.where(cohort.strata, 1 / 12, 1 / 36), rtol=0.1)
 
 
-def test_augmentation_shifts_and_brightens_but_never_mirrors(store):
+def test_augmentation_shifts_and_rescales_but_never_mirrors(store):
     volumes, _ = next(iter(training_batches(store, np.array([0]), np.zeros(1), np.ones(1), 8, seed=0)))
     shifts = set()
-    for volume in volumes.numpy()[..., 0]:
+    for volume in volumes.numpy():
         shift = np.argwhere(volume)[0] - np.argwhere(store[0])[0]
         gain = volume.max() / store[0].max()
-        np.testing.assert_allclose(volume, gain * np.roll(store[0], shift, (0, 1, 2)), rtol=1e-5)
+        np.testing.assert_allclose(volume, gain * np.roll(store[0], shift[:3], (0, 1, 2)), rtol=1e-5)
         shifts.add((*shift, gain))
     assert len(shifts) == 8
 
 
 @pytest.mark.parametrize("builder", [rfnn_3d, cnn_3d])
-def test_the_last_stage_sees_the_whole_volume_at_any_voxel_size(builder):
-    for shape, stages in (((21, 26, 20), 2), ((84, 104, 80), 4), ((182, 218, 182), 5)):
+def test_finer_voxels_get_more_stages(builder):
+    for shape, stages in (((21, 26, 20), 2), ((84, 104, 80), 3), ((182, 218, 182), 4)):
         model = builder(3, (*shape, 1))
         assert model.output_shape == (None, 3)
-        assert max(model.get_layer(f"conv{stages}").output.shape[1:4]) == 5
+        assert max(model.get_layer(f"conv{stages}").output.shape[1:4]) <= 7
     with pytest.raises(ValueError, match="all known"):
         builder(3, (None, None, None, 1))
+
+
+def test_tissue_maps_are_blurred_triangles_of_the_brightness(rng):
+    volume = rng.uniform(-0.2, 1.5, (9, 11, 7, 2))
+    triangles = np.maximum(1 - np.abs(5 * volume[..., None].clip(max=1) - np.arange(1, 6)), 0).reshape(9, 11, 7, 10)
+    expected = gaussian_filter(triangles, 1, radius=2, mode="constant", axes=(0, 1, 2))[::2, ::2, ::2]
+    fixed, _ = fixed_and_trained(rfnn_3d(1, volume.shape))
+    assert not fixed.trainable_weights
+    np.testing.assert_allclose(fixed(volume[None])[0], expected, atol=1e-3)

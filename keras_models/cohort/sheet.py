@@ -7,6 +7,7 @@ import re
 import unicodedata
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -143,12 +144,16 @@ def _check_cells(text: str, separator: str, rows: list[Row], width: int) -> None
 
 
 def _worksheets(path: Path) -> dict[str, list[Row]]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Of styles and extensions, which do not matter here.
-            book = openpyxl.load_workbook(path, data_only=True)
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
-        raise ValueError(f"It is not a complete .xlsx file: {error}") from None
-    return {sheet.title: _rows(enumerate((map(_shown, row) for row in sheet.rows), 1)) for sheet in book}
+    sheets = {}
+    # The warnings are of styles and extensions, which do not matter here.
+    with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        try:
+            for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True):
+                sheet.reset_dimensions()  # One far cell would otherwise pad every row out to it.
+                sheets[sheet.title] = _rows(enumerate((map(_shown, row) for row in sheet.rows), start=1))
+        except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
+            raise ValueError(f"It is not a complete .xlsx file: {error}") from None
+    return sheets
 
 
 def _shown(cell: Any) -> str:

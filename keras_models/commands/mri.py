@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
     with new_run(args.out, task="mri", seed=args.seed) as folder:
         from keras_models.cohort.splits import plan_splits
         from keras_models.cohort.table import read_cohort
-        from keras_models.datasets.volumes import stored_volumes
+        from keras_models.datasets.volumes import stored_scans
         from keras_models.recipes import mri, mri_report
 
         settings, cache, folds = read_settings(args), args.cache.expanduser(), args.folds or _DEFAULT_FOLDS
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
         cohort, volumes = _preprocessed(cohort, cache, settings, args.skip_failed)
 
         recipe = mri.Recipe(args.model, args.epochs or mri.Recipe.epochs)
-        with stored_volumes(volumes, settings.shape, cache) as store:
+        with stored_scans(volumes, settings.shape, cache) as store:
             result = mri.train(cohort, store, plan_splits(cohort, folds, args.seed), recipe, args.seed)
         metrics = mri_report.metrics(cohort, result, args.seed)
         print(mri_report.summary(metrics), flush=True)

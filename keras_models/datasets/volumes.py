@@ -1,41 +1,48 @@
 """Preprocessed scans, kept on disk and streamed in augmented batches."""
 
-import contextlib
 import hashlib
 import math
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
-import tf_spline
+from tf_spline.io import read_volume
 
-_GAIN_DEVIATION = 0.05
-_MOST_SHIFT = 2  # In voxels along each axis. It makes the strides sample other voxels each time.
+_GAIN_DEVIATION = 0.03
+_MOST_SHIFT = 1  # In voxels along each axis.
 
 
 class VolumeStore:
-    """Volumes of one shape, unpacked into a file. Unzipping one would take longer than training on it."""
+    """Volumes of one shape, unpacked into a file. Unzipping one would take longer than training on it.
 
-    def __init__(self, file: IO[bytes], shape: Sequence[int]) -> None:
-        self._file, self.shape = file, tuple(shape)
-        self.voxels = math.prod(shape)
+    The file lies in `folder` and has no name, so it goes when the `with` block or the process ends.
+    """
+
+    def __init__(self, volumes: Iterable[np.ndarray], shape: Sequence[int], folder: Path) -> None:
+        self.shape, self.voxels, self.folder = tuple(shape), math.prod(shape), folder
         self.digests: list[bytes] = []  # Equal for equal volumes.
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        for volume in volumes:
+            if volume.shape != self.shape:
+                raise ValueError(f"Expected a volume of shape {self.shape}. Received: {volume.shape}")
+            content = volume.astype(np.float32, copy=False).tobytes()
+            self._file.write(content)
+            self.digests.append(hashlib.sha256(content).digest())
+        self._file.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
 
     def __len__(self) -> int:
         return len(self.digests)
-
-    def append(self, volume: np.ndarray) -> None:
-        if volume.shape != self.shape:
-            raise ValueError(f"Expected a volume of shape {self.shape}. Received: {volume.shape}")
-        content = volume.astype(np.float32, copy=False).tobytes()
-        self._file.write(content)
-        self._file.flush()
-        self.digests.append(hashlib.sha256(content).digest())
 
     def __getitem__(self, row: int) -> np.ndarray:
         return self.part(row, 0, self.voxels).reshape(self.shape)
@@ -46,20 +53,15 @@ class VolumeStore:
         return np.frombuffer(os.pread(self._file.fileno(), size, offset), np.float32)
 
 
-@contextlib.contextmanager
-def stored_volumes(files: Iterable[Path], shape: Sequence[int], folder: Path) -> Iterator[VolumeStore]:
-    """Unpacks `files` into a nameless file in `folder`, which goes when the block or the process ends."""
-    with tempfile.TemporaryFile(dir=folder) as file:
-        store = VolumeStore(file, shape)
-        for path in files:
-            store.append(tf_spline.io.read_volume(path)[0])
-        yield store
+def stored_scans(files: Iterable[Path], shape: Sequence[int], folder: Path) -> VolumeStore:
+    """Scans on a grid of this shape, each with a channel axis."""
+    return VolumeStore((read_volume(file)[0][..., None] for file in files), (*shape, 1), folder)
 
 
 def training_batches(
     store: VolumeStore, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, size: int, seed: int
 ) -> tf.data.Dataset:
-    """Endless batches of shifted and brightened volumes. `targets` and `weights` go with `rows`.
+    """Endless batches of shifted and rescaled volumes. `targets` and `weights` go with `rows`.
 
     Nothing is mirrored, since a label may tell left from right.
     """
@@ -68,12 +70,12 @@ def training_batches(
         rng = np.random.default_rng(seed)
         while True:
             for batch in epoch_batches(targets, weights, size, rng):
-                volumes = np.zeros((size, *store.shape, 1), np.float32)
+                volumes = np.zeros((size, *store.shape), np.float32)
                 for row, volume in zip(rows[batch], volumes, strict=True):
-                    _augment(store[row], volume[..., 0], rng)
+                    _augment(store[row], volume, rng)
                 yield volumes, targets[batch]
 
-    signature = tf.TensorSpec((size, *store.shape, 1)), tf.TensorSpec((size,))
+    signature = tf.TensorSpec((size, *store.shape)), tf.TensorSpec((size,))
     return tf.data.Dataset.from_generator(batches, output_signature=signature).prefetch(1)
 
 
@@ -97,7 +99,8 @@ def _augment(volume: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> N
     shifts = rng.integers(-_MOST_SHIFT, _MOST_SHIFT + 1, 3)
     source, target = (
         tuple(
-            slice(max(step, 0), size + min(step, 0)) for step, size in zip(steps, volume.shape, strict=True)
+            slice(max(step, 0), size + min(step, 0))
+            for step, size in zip(steps, volume.shape[:3], strict=True)
         )
         for steps in (shifts, -shifts)
     )

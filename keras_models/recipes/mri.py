@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import keras
@@ -14,7 +15,7 @@ from keras_models.cohort.cohort import Cohort, Record
 from keras_models.cohort.splits import Split
 from keras_models.datasets.volumes import VolumeStore, training_batches
 from keras_models.recipes import fitting, voxel_ridge
-from keras_models.rfnn_3d import cnn_3d, rfnn_3d
+from keras_models.rfnn_3d import cnn_3d, fixed_and_trained, rfnn_3d
 
 _BUILDERS: dict[str, Callable[..., keras.Model]] = {"structured": rfnn_3d, "cnn": cnn_3d}
 _SETTLING_BATCHES = 20
@@ -25,7 +26,7 @@ class Recipe:
     model: str = "structured"
     epochs: int = 30
     batch_size: int = 8
-    learning_rate: float = 0.005
+    learning_rate: float = 0.002
     weight_decay: float = 0.01
 
 
@@ -46,20 +47,25 @@ def train(
     """Trains a network and the linear control for each split. The model is the mean of the networks."""
     _check_distinct(cohort, store)
     gram = voxel_ridge.gram_matrix(store)
+    build = partial(_BUILDERS[recipe.model], len(cohort.classes) if cohort.classes else 1, store.shape)
+    fixed, _ = fixed_and_trained(build())
+    all_maps = (fixed.predict_on_batch(store[row][None])[0] for row in range(len(store)))
     members, histories, network, linear = [], [], [], []
-    for number, split in enumerate(splits, start=1):
-        people = [len(cohort.take(rows).strata) for rows in split]
-        print(f"Fold {number}/{len(splits)}: {people[0]:,} people train, {people[1]:,} test.", flush=True)
-        linear.append(voxel_ridge.ridge_outputs(gram, cohort, split, seed))
-        member, history = _fit(cohort, store, split.train, recipe, seed + number, name=f"fold{number}")
-        network += [outputs(member, store[row], is_classifier=bool(cohort.classes)) for row in split.test]
-        members.append(member)
-        histories.append(history)
+    with VolumeStore(all_maps, fixed.output_shape[1:], store.folder) as maps:
+        for number, split in enumerate(splits, start=1):
+            people = [len(cohort.take(rows).strata) for rows in split]
+            print(f"Fold {number}/{len(splits)}: {people[0]:,} people train, {people[1]:,} test.", flush=True)
+            linear.append(voxel_ridge.ridge_outputs(gram, cohort, split, seed))
+            keras.utils.set_random_seed(seed + number)
+            _, trained = fixed_and_trained(build())
+            output, history = _fit(trained, cohort, maps, split.train, recipe, seed + number)
+            members.append(keras.Model(trained.input, output, name=f"fold{number}"))
+            network += [outputs(members[-1], maps[row], bool(cohort.classes)) for row in split.test]
+            histories.append(history)
 
-    volumes = keras.Input((*store.shape, 1), name="volumes")
-    model = keras.Model(
-        volumes, keras.layers.Average()([member(volumes) for member in members]), name="folds"
-    )
+    volumes = keras.Input(store.shape, name="volumes")
+    shared = fixed(volumes)
+    model = keras.Model(volumes, keras.layers.Average()([each(shared) for each in members]), name="folds")
     history = {name: np.mean([each[name] for each in histories], axis=0).tolist() for name in histories[0]}
     rows = np.concatenate([split.test for split in splits])
     folds = np.repeat(np.arange(len(splits)) + 1, [len(split.test) for split in splits])
@@ -70,20 +76,18 @@ def train(
 
 def outputs(model: keras.Model, volume: np.ndarray, is_classifier: bool) -> np.ndarray:
     """One volume's class probabilities, or its number."""
-    values = model(volume[None, ..., None], training=False).numpy()[0].astype(np.float64)
+    values = model(volume[None], training=False).numpy()[0].astype(np.float64)
     if not np.isfinite(values).all():
         raise ValueError("The model's output is not finite.")
     return softmax(values) if is_classifier else values
 
 
 def _fit(
-    cohort: Cohort, store: VolumeStore, rows: np.ndarray, recipe: Recipe, seed: int, name: str
-) -> tuple[keras.Model, dict[str, list[float]]]:
-    """Returns a model of logits, or of numbers in the label's own unit, that has seen only `rows`."""
-    keras.utils.set_random_seed(seed)
+    model: keras.Model, cohort: Cohort, store: VolumeStore, rows: np.ndarray, recipe: Recipe, seed: int
+) -> tuple[keras.KerasTensor, dict[str, list[float]]]:
+    """Trains on `rows` alone. Returns the model's logits, or its number in the label's unit, and history."""
     train = cohort.take(rows)
     targets, weights = train.targets, train.balanced_weights
-    model = _BUILDERS[recipe.model](len(cohort.classes) if cohort.classes else 1, (*store.shape, 1))
     steps = math.ceil(len(rows) / recipe.batch_size)
     optimizer = _optimizer(recipe, steps * recipe.epochs)
     if cohort.classes:
@@ -99,7 +103,7 @@ def _fit(
     progress = [fitting.SparseProgress(recipe.epochs)]
     history = fitting.fit(model, batches, recipe.epochs, steps_per_epoch=steps, verbose=0, callbacks=progress)
     _settle_statistics(model, batches.take(_SETTLING_BATCHES))
-    return keras.Model(model.input, output, name=name), history
+    return output, history
 
 
 def _settle_statistics(model: keras.Model, batches: tf.data.Dataset) -> None:
