@@ -66,7 +66,8 @@ def compare(name: str, rates: Work, options: argparse.Namespace) -> report.Resul
         print(f"{name}, {form}: {elapsed / workload.steps:.2f} ms", file=sys.stderr)
         return elapsed / workload.steps, memory
 
-    result, fastest = report.Result(name, *measure("ours")), math.inf
+    result = report.Result(name, *measure("ours"))
+    fastest: float = math.inf
     if work := workload.work():
         result.floor = 1e3 * work.seconds_at(rates)
     for form in () if options.ours_only else workload.stock:
@@ -97,7 +98,7 @@ def main() -> None:
 
     # A process per workload, because a form that ran out of memory does not give it all back.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.compare"])
+    context.set_forkserver_preload(["benchmarks.gaussian", "benchmarks.models", "benchmarks.spline"])
     results: dict[str, list[report.Result]] = {}
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         rates, device = pool.submit(hardware_rates).result(), "GPU" if on_gpu() else "CPU"

@@ -43,8 +43,8 @@ class GaussianWorkload(Workload):
         products, filterings = (3, 2) if self.backward else (1, 1)
         lines = {(sigma, orders[:axes]) for sigma, orders in self.basis.terms for axes in (1, 2, 3)}
         taps = sum(math.ceil(3 * sigma) + 1 for sigma, _ in lines)
-        per_output = products * len(self.basis.terms) * self.shape[-1]
-        per_output += filterings * taps * min(self.shape[-1] / self.filters, 1)
+        filtering = filterings * taps * min(self.shape[-1] / self.filters, 1)
+        per_output = products * len(self.basis.terms) * self.shape[-1] + filtering
         values = sum(leaf.size for leaf in self.leaves) * products + self._outputs() * filterings
         return Work(2 * per_output * self._outputs(), 4 * values)
 

@@ -45,9 +45,8 @@ def banded(layer: GaussianBasis) -> Convolution:
     def along(x: tf.Tensor, axis: int, line: np.ndarray, stride: int, margins: tuple[int, int]) -> tf.Tensor:
         size = x.shape[axis]
         rows = size + sum(margins) - len(line) + 1
-        band = sum(tap * np.eye(rows, size, j - margins[0], "float32") for j, tap in enumerate(line))[
-            ::stride
-        ]
+        diagonals = [tap * np.eye(rows, size, j - margins[0], "float32") for j, tap in enumerate(line)]
+        band = np.sum(diagonals, axis=0)[::stride]
         if (after := math.prod(x.shape[axis + 1 :])) == 1:
             return _like(x, axis, tf.reshape(x, (-1, size)) @ band.T)
         return _like(x, axis, tf.matmul(band, tf.reshape(x, (-1, size, after))))

@@ -120,16 +120,17 @@ void Conv<Device, T>::Backward(const Device& device, const ConvInputs<T>& conv, 
   const RowGradient<T> rows = GradientOfRows(device, conv, out_grad, winners);
   const Features<const T> grad = rows.features;
   // The weight gradient can gather either side. That of x needs no second sort, but costs a CPU more if it is
-  // much wider. If it is far narrower, a pass of its own costs less than sharing the input gradient's.
-  const bool gathers_x = grads.x ? !kOnGpu && conv.weights.count * x.channels <= 2 * grad.channels
-                                 : kOnGpu || x.channels <= 2 * grad.channels;
-  if (grads.weight && gathers_x) {
-    const Features<T> skipped{nullptr, grad.signals, grad.rows, grad.channels};
-    Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kForward, out_grad.rows),
-                               {x, conv.weights, skipped, grads.weight, grad.data});
-    grads.weight = nullptr;
+  // much wider.
+  const Pass<T> from_x{
+      x, conv.weights, {nullptr, grad.signals, grad.rows, grad.channels}, grads.weight, grad.data};
+  const auto forward = [&] { return SlotsFor(device, conv, Part::kForward, out_grad.rows); };
+  if (!grads.x && (kOnGpu || x.channels <= 2 * grad.channels))
+    return Multiplier<Device, T>::Run(device, *forward(), from_x);
+  if constexpr (!kOnGpu) {
+    if (grads.x && grads.weight &&
+        Multiplier<Device, T>::TryBothGradients(device, *forward(), from_x, grads.x))
+      return;
   }
-  if (!grads.x && !grads.weight) return;
   const Features<T> x_grad{grads.x, x.signals, x.rows, x.channels};
   Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kBackward, out_grad.rows),
                              {grad, conv.weights.Transposed(), x_grad, grads.weight, x.data});

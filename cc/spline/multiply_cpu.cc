@@ -1,5 +1,6 @@
 // Chooses among the three ways to run a pass, and finds the gradient of the basis.
-#include "cc/spline/dense_cpu.h"
+#include "cc/spline/full_rows_cpu.h"
+#include "cc/spline/multiply_first_cpu.h"
 #include "cc/spline/stream_cpu.h"
 
 namespace tf_spline::spline {
@@ -9,6 +10,14 @@ void Multiplier<Device, T>::Run(const Device& device, const Slots<Device, T>& sl
   if (PrefersFullRows(slots, pass)) return MultiplyFullRows(device, slots, pass);
   if (PrefersMultiplyFirst(slots, pass)) return MultiplyFirst(device, slots, pass);
   MultiplyStreaming(device, slots, pass);
+}
+
+template <typename Device, typename T>
+bool Multiplier<Device, T>::TryBothGradients(const Device& device, const Slots<Device, T>& slots,
+                                             const Pass<T>& pass, T* in_grad) {
+  if (pass.in.channels > kMostScalars || !PrefersFullRows(slots, pass)) return false;
+  MultiplyFullRows(device, slots, pass, in_grad);
+  return true;
 }
 
 // Here the buckets hold taps. Each slot's own row goes back through its weight once, and each tap then takes

@@ -68,6 +68,10 @@ struct Sorter {
 template <typename Device, typename T>
 struct Multiplier {
   static void Run(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass);
+  // Runs a pass for its weight gradient, and finds that for `in` too, if `in` is narrow enough for this to
+  // pay.
+  static bool TryBothGradients(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass,
+                               T* in_grad);
   // The gradient of sum(out * own) for scale * basis, as [edges, per_edge].
   static void BasisGradient(const Device& device, const Slots<Device, T>& slots, Features<const T> in,
                             Weights<T> weights, Features<const T> own, T* basis_grad);

@@ -13,7 +13,7 @@
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
-constexpr int64_t kChunkSlots = 72, kBlockColumns = 128;
+constexpr int64_t kStripRows = 48, kChunkSlots = 72, kBlockColumns = 128;
 
 // Rough costs, in cycles, by which passes choose their algorithm and their tasks.
 template <typename T>
@@ -96,7 +96,6 @@ class Stream {
 
   // Rows are counted through all signals.
   void Run(int64_t row, int64_t end) {
-    constexpr int64_t kStripRows = 32;
     constexpr int kMostVectors = 8;
     const int64_t rows = pass_.out.rows, vectors = CeilDiv(pass_.in.channels, kLanes<T>);
     const int64_t first_column = first_block_ * layout_.width;

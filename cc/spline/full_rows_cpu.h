@@ -1,0 +1,139 @@
+// A short cut for when all the weights' rows together are few: a row has room for all its slots, used or not,
+// and meets all the weights in one product.
+#pragma once
+
+#include "cc/spline/stream_cpu.h"
+
+namespace tf_spline::spline {
+inline namespace TFS_TARGET {
+
+// A slot takes whole vectors, unless it is so narrow that its values are summed one by one.
+constexpr int kMostScalars = 4;
+
+template <typename T>
+int64_t SlotWidth(int64_t channels) {
+  return channels <= kMostScalars ? channels : WholeVectors<T>(channels);
+}
+
+template <typename T>
+bool PrefersFullRows(const Slots<Device, T>& slots, const Pass<T>& pass) {
+  constexpr int64_t kMostDepth = 1024;
+  const Costs<T> costs(slots, pass);
+  const int64_t depth = pass.weights.count * SlotWidth<T>(pass.in.channels);
+  const double filling =
+      costs.taps * (2 + (costs.depth <= kMostScalars ? costs.depth : 1.5 * costs.in_vectors));
+  const double products = (costs.rows + 8) * depth * (0.2 + 0.6 * costs.products * costs.out_vectors);
+  return depth <= kMostDepth && filling + products < costs.Streaming();
+}
+
+// kScalars is 0 for slots of vectors.
+template <int kScalars, typename T>
+__attribute__((noinline)) void FillRows(TapReader<T>& reader, int64_t per_edge, Features<const T> in,
+                                        int64_t first_row, int64_t rows, Rows<T> table) {
+  const int64_t channels = kScalars ? kScalars : in.channels, width = SlotWidth<T>(channels);
+  const int64_t taps = per_edge * kBlockEdges;
+  std::fill_n(table.data, rows * table.stride, 0);
+  reader.ForEachEdge(
+      first_row, first_row + rows, [=](const Edge<T>& edge, const T* basis, const int32_t* index) {
+        const T* const from = in.data + edge.input * channels;
+        T* const row = table(edge.row - first_row);
+        __builtin_prefetch(in.data + (&edge)[kLookAheadEdges].input * channels);
+        if constexpr (kScalars > 0) {
+          T input[kScalars];
+          for (int c = 0; c < kScalars; ++c) input[c] = edge.scale * from[c];
+          for (int64_t s = 0; s < taps; s += kBlockEdges) {
+            T* const to = row + index[s] * width;
+            const T factor = basis[s];
+            for (int c = 0; c < kScalars; ++c) to[c] += factor * input[c];
+          }
+        } else {
+          for (int64_t c = 0; c < channels; c += kLanes<T>) {
+            const Vector<T> input = edge.scale * LoadFirst(from + c, Min<int64_t>(kLanes<T>, channels - c));
+            for (int64_t s = 0; s < taps; s += kBlockEdges) {
+              T* const to = row + index[s] * width + c;
+              Store(to, Load(to) + basis[s] * input);
+            }
+          }
+        }
+      });
+}
+
+// The adjoint of FillRows, for slots of scalars.
+template <int kScalars, typename T>
+__attribute__((noinline)) void SpreadRows(TapReader<T>& reader, int64_t per_edge, Rows<T> table,
+                                          int64_t first_row, int64_t rows, T* in_grad) {
+  const int64_t taps = per_edge * kBlockEdges;
+  reader.ForEachEdge(first_row, first_row + rows,
+                     [=](const Edge<T>& edge, const T* basis, const int32_t* index) {
+                       const T* const row = table(edge.row - first_row);
+                       T sum[kScalars] = {};
+                       for (int64_t s = 0; s < taps; s += kBlockEdges) {
+                         for (int c = 0; c < kScalars; ++c) sum[c] += basis[s] * row[index[s] * kScalars + c];
+                       }
+                       for (int c = 0; c < kScalars; ++c)
+                         in_grad[int64_t{edge.input} * kScalars + c] += edge.scale * sum[c];
+                     });
+}
+
+// With slots of scalars, `in_grad` may come with the weight gradient. Each thread then sums its own.
+template <typename T>
+void MultiplyFullRows(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass,
+                      T* in_grad = nullptr) {
+  const Weights<T> weights = pass.weights;
+  const int64_t channels = pass.in.channels, width = SlotWidth<T>(channels), depth = weights.count * width;
+  const int64_t columns = pass.out.channels, strips = CeilDiv(pass.out.rows, kStripRows);
+  const Scratch<T> tables(device, kStripRows * RowStride<T>(depth));
+  const Scratch<T> copies(device, pass.weight_grad ? kStripRows * RowStride<T>(columns) : 0);
+  std::vector<TapReader<T>> readers(device.workers, TapReader<T>(slots));
+  const PackedMatrix<T> stacked =
+      PackRows<T>(device, pass.out.data ? depth : 0, columns, [&](int64_t p, T* row) {
+        const int64_t k = p / width, c = p % width;
+        for (int64_t j = 0; j < columns; ++j) row[j] = c < channels ? weights.At(k, c, j) : 0;
+      });
+
+  const PackedMatrix<T> turned = PackRows<T>(device, in_grad ? columns : 0, depth, [&](int64_t j, T* row) {
+    for (int64_t p = 0; p < depth; ++p) row[p] = weights.At(p / width, p % width, j);
+  });
+
+  // The sums are the weight gradient, stacked like the weights, and then `in_grad`.
+  const int64_t stacked_size = depth * columns, size = stacked_size + (in_grad ? pass.in.Size() : 0);
+  const auto run_strip = [&](int64_t task, int worker, T* sums) {
+    const int64_t signal = task / strips, first = task % strips * kStripRows;
+    const int64_t rows = Min(kStripRows, pass.out.rows - first),
+                  at = (signal * pass.out.rows + first) * columns;
+    const Rows<T> table{tables[worker], RowStride<T>(depth)}, own{copies[worker], RowStride<T>(columns)};
+    WithConstant<kMostScalars + 1>(channels, [&](auto known) {
+      FillRows<known() % (kMostScalars + 1), T>(readers[worker], slots.taps.per_edge,
+                                                {pass.in.Row(signal, 0), 1, pass.in.rows, channels}, first,
+                                                rows, table);
+    });
+    const Matrix<T> left{table.data, table.stride};
+    // A few rows at a time, so that a wide result is written as a few sequential streams.
+    for (int64_t i = 0, step = columns > 256 ? 6 : rows; pass.out.data && i < rows; i += step) {
+      Multiply<Result::kSet>({Min(step, rows - i), depth, columns}, left.From(i, 0), stacked.panels,
+                             Rows<T>{pass.out.data + at + i * columns, columns});
+    }
+    if (!sums) return;
+    for (int64_t i = 0; i < rows; ++i) CopyPadded(pass.own + at + i * columns, columns, own(i));
+    Multiply<Result::kAdd>({depth, rows, columns}, left.Transposed(), Panels<T>{own.data, own.stride},
+                           Rows<T>{sums, columns});
+    if (!in_grad) return;
+    Multiply<Result::kSet>({rows, columns, depth}, Matrix<T>{own.data, own.stride}, turned.panels, table);
+    WithConstant<kMostScalars>(channels, [&](auto known) {
+      SpreadRows<known()>(readers[worker], slots.taps.per_edge, table, first, rows,
+                          sums + stacked_size + signal * pass.in.rows * channels);
+    });
+  };
+  const Array<T> sums = pass.weight_grad ? device.Allocate<T>(size) : nullptr;
+  SumOverTasks(device, pass.in.signals * strips, sums.get(), size, run_strip);
+  if (in_grad) std::copy(&sums[stacked_size], &sums[size], in_grad);
+  for (int64_t k = 0; pass.weight_grad && k < weights.count; ++k) {
+    for (int64_t c = 0; c < channels; ++c) {
+      const T* const row = &sums[(k * width + c) * columns];
+      for (int64_t j = 0; j < columns; ++j) pass.weight_grad[weights.Index(k, c, j)] = row[j];
+    }
+  }
+}
+
+}  // namespace TFS_TARGET
+}  // namespace tf_spline::spline
