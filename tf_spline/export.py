@@ -26,7 +26,8 @@ def export_portable(
 
     >>> model = keras.Sequential([keras.Input((None, None, 3)), tf_spline.layers.StructuredConv2D(8, 1.5, 2)])
     >>> tf_spline.export_portable(model, "portable")
-    >>> tf.saved_model.load("portable").serve(tf.ones((1, 20, 30, 3))).shape
+    >>> loaded = tf.saved_model.load("portable")
+    >>> loaded.serve(tf.ones((1, 20, 30, 3))).shape
     TensorShape([1, 20, 30, 8])
 
     Args:
