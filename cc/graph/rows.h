@@ -19,14 +19,6 @@ struct Rows {
   int64_t size;  // of `values`
 };
 
-// How many of `count` ascending values are below `bound`.
-template <typename T>
-TFS_INLINE int64_t CountBelow(const T* ascending, int64_t count, T bound) {
-  int64_t low = 0;
-  for (; count > 1; count -= count / 2) low += ascending[low + count / 2 - 1] < bound ? count / 2 : 0;
-  return low + (count == 1 && ascending[low] < bound);
-}
-
 template <typename Device>
 struct Tables {
   // Lists each row's distinct values in ascending order. Pairs whose row is kNone are left out; all other

@@ -23,6 +23,14 @@ constexpr int64_t kMaxInt32 = 2147483647;
 TFS_INLINE constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 TFS_INLINE constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 
+// How many of `count` ascending values are below `bound`.
+template <typename T>
+TFS_INLINE int64_t CountBelow(const T* ascending, int64_t count, T bound) {
+  int64_t low = 0;
+  for (; count > 1; count -= count / 2) low += ascending[low + count / 2 - 1] < bound ? count / 2 : 0;
+  return low + (count == 1 && ascending[low] < bound);
+}
+
 // Uninitialised device memory, aligned to 64 bytes. On a GPU it may be released while queued kernels still
 // use it, because the host hands it out again only to work on the same stream.
 template <typename T>

@@ -1,5 +1,4 @@
 // Two stable radix sorts of the edges: by row, unless they come that way, and then by tile and cell.
-#include "cc/graph/rows.h"
 #include "cc/runtime/cub_gpu.h"
 #include "cc/runtime/operand_gpu.h"
 #include "cc/spline/slots_gpu.h"
@@ -14,8 +13,7 @@ template <typename Key>
 Array<int32_t> Beginnings(const Gpu& device, const Key* keys, int64_t count, int64_t key_limit) {
   const Array<int32_t> begin = device.Allocate<int32_t>(key_limit + 1);
   int32_t* const to = begin.get();
-  ForEach(
-      device, key_limit + 1, TFS_LAMBDA(int64_t key) { to[key] = graph::CountBelow(keys, count, Key(key)); });
+  ForEach(device, key_limit + 1, TFS_LAMBDA(int64_t key) { to[key] = CountBelow(keys, count, Key(key)); });
   return begin;
 }
 
