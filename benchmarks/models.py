@@ -38,8 +38,12 @@ class FitWorkload(Workload):
         keras.utils.set_random_seed(0)
         model = self.build()
         model = model if form == "ours" else with_stock_convolutions(model, form)
-        # What the last layer gets, before any training.
-        features = keras.Model(model.input, model.layers[-1].input)(self.sample)
+        last, rng = (
+            model.layers[-1],
+            np.random.default_rng(0),
+        )  # It may start at 0, which would hide the rest.
+        last.set_weights([rng.normal(0, 0.01, weight.shape) for weight in last.weights])
+        untrained = model(self.sample)[:100]
         if model.name == "correspondence":
             model = WideSoftmaxTrainer(model)
             model.compile(fitting.adam(1e-3))
@@ -48,7 +52,7 @@ class FitWorkload(Workload):
 
         def epoch() -> list[tf.Tensor]:
             fitting.fit(model, self.data, 1, verbose=0)
-            return [features]
+            return [untrained]
 
         return epoch
 
@@ -78,6 +82,10 @@ def _images(build: Callable[[], keras.Model], shape: tuple[int, ...], steps: int
     return make
 
 
+def _after_tissue_maps() -> keras.Model:
+    return rfnn_3d.fixed_and_trained(rfnn_3d.rfnn_3d(2))[1]
+
+
 def _million(rng: np.random.Generator) -> Task:
     positions = rng.random((1_000_000, 3))
     labels = (positions[:, 0] > 0.5).astype(int)
@@ -86,14 +94,14 @@ def _million(rng: np.random.Generator) -> Task:
 
 
 _SPLINE_FORMS = ("aggregate_first", "sparse", "transform_first")
-_GAUSSIAN_FORMS = ("banded+xla", "banded", "folded", "depthwise")
+_GAUSSIAN_FORMS = ("banded+xla", "banded", "depthwise")
 WORKLOADS = {
     "fit-correspondence": FitWorkload(
         _correspondence, ("aggregate_first+xla", "transform_first+xla", *_SPLINE_FORMS)
     ),
     # XLA would compile anew for each batch.
     "fit-superpixels": FitWorkload(_superpixels, _SPLINE_FORMS, fitting.GRAPH_STEPS_PER_CALL),
-    "fit-mnist": FitWorkload(_images(rfnn.rfnn, (25, 28, 28, 1), 50), _GAUSSIAN_FORMS, 50),
-    "fit-mri": FitWorkload(_images(lambda: rfnn_3d.rfnn_3d(2), (8, 84, 104, 80, 1), 8), _GAUSSIAN_FORMS),
+    "fit-mnist": FitWorkload(_images(rfnn.rfnn, (25, 28, 28, 1), 50), (*_GAUSSIAN_FORMS, "folded"), 50),
+    "fit-mri": FitWorkload(_images(_after_tissue_maps, (8, 42, 52, 40, 5), 8), _GAUSSIAN_FORMS),
 }
 LARGE = {"fit-million": FitWorkload(_million, ())}

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 from tf_spline.ops import arguments
-from tf_spline.ops.batch import graph_of_nodes as graph_of_nodes
 
 _SHAPES = {"x": "[N, C]", "positions": "[N, P]", "edges": "[E, 2]", "node_counts": "[G]", "cluster": "[N]"}
 

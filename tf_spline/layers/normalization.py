@@ -7,7 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_spline.layers.graph_layer import GraphLayer, Shape, graph_of_nodes
+from tf_spline.layers.graph_layer import GraphLayer, Shape
+from tf_spline.ops.batch import graph_of_nodes
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
