@@ -31,6 +31,10 @@ class ScanPredictor:
     def preprocess(self, scans: Sequence[Path], out: Path) -> list[Result]:
         return preprocess_scans(scans, out, self.settings)
 
+    def is_unfamiliar(self, scan: Result) -> bool:
+        """Whether it is a whole head and the run saw only stripped brains, or the reverse."""
+        return self.metrics["stripped_scans"] == (0 if scan.stripped else self.metrics["scans"])
+
     def __call__(self, scan: Result) -> tuple[str | float, float | None]:
         """Returns the most likely class and its probability, or a number and `None`."""
         values = outputs(

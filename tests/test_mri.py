@@ -56,7 +56,8 @@ def shift_only(scans, out, settings):
         array, files = nibabel.load(scan).get_fdata(), [out / f"{number}{end}.nii" for end in ("", "mask")]
         for file, values in zip(files, (array, np.float32(array > 0)), strict=True):
             nibabel.save(nibabel.Nifti1Image(values, settings.affine), file)
-        results.append(preprocessing.Result(scan, *files, scan, transform=from_matvec(np.eye(3), SHIFT)))
+        transform, stripped = from_matvec(np.eye(3), SHIFT), scan.stem == "stripped"
+        results.append(preprocessing.Result(scan, *files, scan, transform=transform, stripped=stripped))
     return results
 
 
@@ -140,6 +141,13 @@ def test_a_bad_scan_stops_no_other_prediction(diagnosis, table, tmp_path, capsys
     assert run("predict", diagnosis, tmp_path / "empty.nii", table.parent / "4.nii") == 1
     out, err = capsys.readouterr()
     assert "4.nii,AD," in out and "empty.nii" not in out and "1 of 2 scans" in err and "empty.nii" in err
+
+
+def test_a_scan_stripped_unlike_the_runs_is_singled_out(diagnosis, table, tmp_path, capsys):
+    (tmp_path / "stripped.nii").symlink_to(table.parent / "4.nii")
+    predict(diagnosis, tmp_path / "stripped.nii", table.parent / "4.nii")
+    [line] = capsys.readouterr().err.splitlines()
+    assert "stripped.nii is a stripped brain, unlike" in line
 
 
 def test_regression_on_a_fixed_split_past_a_failed_scan(tmp_path, capsys):
@@ -226,7 +234,9 @@ def test_finer_voxels_get_more_stages(builder):
 
 def test_tissue_maps_are_blurred_triangles_of_the_brightness(rng):
     volume = rng.uniform(-0.2, 1.5, (9, 11, 7, 2))
-    triangles = np.maximum(1 - np.abs(5 * volume[..., None].clip(max=1) - np.arange(1, 6)), 0).reshape(9, 11, 7, 10)
+    triangles = np.maximum(1 - np.abs(5 * volume[..., None].clip(max=1) - np.arange(1, 6)), 0).reshape(
+        9, 11, 7, 10
+    )
     expected = gaussian_filter(triangles, 1, radius=2, mode="constant", axes=(0, 1, 2))[::2, ::2, ::2]
     fixed, _ = fixed_and_trained(rfnn_3d(1, volume.shape))
     assert not fixed.trainable_weights

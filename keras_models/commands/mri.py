@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -69,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
         cohort = read_cohort(args.table, args.label, **{name: vars(args)[name] for name in _TABLE_OPTIONS})
         print(cohort.summary(), flush=True)
         plan_splits(cohort, folds, args.seed)  # A bad split must not first show after hours of preprocessing.
-        cohort, volumes = _preprocessed(cohort, cache, settings, args.skip_failed)
+        cohort, volumes, stripped = _preprocessed(cohort, cache, settings, args.skip_failed)
 
         recipe = mri.Recipe(args.model, args.epochs or mri.Recipe.epochs)
         with stored_scans(volumes, settings.shape, cache) as store:
@@ -77,14 +78,15 @@ def run(args: argparse.Namespace) -> None:
         metrics = mri_report.metrics(cohort, result, args.seed)
         print(mri_report.summary(metrics), flush=True)
         metrics |= {"recipe": dataclasses.asdict(recipe), "preprocessing": dataclasses.asdict(settings)}
+        metrics["stripped_scans"] = stripped
         tables = [("predictions.csv", mri_report.predictions(result))]
         folder.save(result.model, metrics, mri_report.figures(result), tables)
 
 
 def _preprocessed(
     cohort: "Cohort", cache: Path, settings: "Settings", skip_failed: bool
-) -> tuple["Cohort", list[Path]]:
-    """Returns the cohort that remains, and each of its records' volume."""
+) -> tuple["Cohort", list[Path], int]:
+    """Returns the cohort that remains, each of its records' volume, and how many came without a skull."""
     from keras_models.preprocessing import preprocess_scans
 
     print(f"Preprocessing into {cache}, which gets a picture of each scan to check.", flush=True)
@@ -97,7 +99,14 @@ def _preprocessed(
             raise ValueError(f"{len(failed):,} of {len(results):,} scans failed. {errors}.{advice}")
         cohort = cohort.without("a scan that failed preprocessing", set(failed))
         print(cohort.summary(), flush=True)
-    return cohort, volumes
+    stripped = sum(bool(result.stripped) for result in results)
+    if 0 < stripped < len(volumes):
+        print(
+            f"Warning: {stripped:,} of {len(volumes):,} scans came stripped, and keep their own masks. "
+            "If that goes with the label, the models will learn the masks.",
+            file=sys.stderr,
+        )
+    return cohort, volumes, stripped
 
 
 def _names(text: str) -> list[str]:

@@ -54,16 +54,21 @@ def _scan_rows(args: argparse.Namespace) -> Rows:
         scans = predictor.preprocess(args.files, Path(scratch))
         yield ["file", "prediction", *["probability"] * bool(predictor.classes), *["saliency"] * bool(maps)]
         for scan in (each for each in scans if not each.error):
+            if predictor.is_unfamiliar(scan):
+                print(
+                    f"Warning: {scan.scan} is a {'stripped brain' if scan.stripped else 'whole head'}, "
+                    "unlike every scan of the run. Its mask differs, so its prediction may be far off.",
+                    file=sys.stderr,
+                )
             label, probability = predictor(scan)
-            cells: list[object] = (
-                [label, f"{probability:.4f}"] if predictor.classes else [float(f"{label:.6g}")]
-            )
+            cells = [label, f"{probability:.4f}"] if predictor.classes else [float(f"{label:.6g}")]
+            row: list[object] = [str(scan.scan), *cells]
             if maps:
                 (in_mni, on_scan), (mni_file, scan_file) = predictor.saliency(scan), maps[scan.scan]
                 in_mni.save(mni_file, "mni")
                 on_scan.save(scan_file, "scanner")
-                cells.append(str(scan_file))
-            yield [str(scan.scan), *cells]
+                row.append(str(scan_file))
+            yield row
     if errors := [scan.error.rstrip(".") for scan in scans if scan.error]:
         raise ValueError(f"{len(errors):,} of {len(scans):,} scans have no prediction. {'; '.join(errors)}.")
 
