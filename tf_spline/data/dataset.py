@@ -83,7 +83,10 @@ def graph_dataset(
         order = tf.data.Dataset.range(len(graphs))
         if shuffle:
             order = order.shuffle(len(graphs), seed=seed, reshuffle_each_iteration=True)
-        return order.batch(batch_size).map(store.batch).prefetch(2)
+        # There is nothing to tune, and the tuning thread can hold up the end of each epoch by a second.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        return order.batch(batch_size).map(store.batch).prefetch(2).with_options(options)
 
 
 class _Field:
@@ -121,9 +124,10 @@ class _GraphStore:
         rows = {"edges": edges, "pseudo": edges, "label": tf.size(chosen)}
         batch = {name: field.join(chosen, rows.get(name, nodes)) for name, field in self.fields.items()}
         batch["node_counts"] = node_counts
-        # The shift rises by a graph's node count after its last edge. One int64 holds it for both ends.
-        rises = tf.bitcast(tf.stack([node_counts, node_counts], axis=1), tf.int64)
-        shifts = tf.cumsum(tf.scatter_nd(tf.cumsum(edge_counts)[:, None], rises, [edges + 1]))[:-1]
+        # Each edge gains its graph's first node, as one int64 for both ends.
+        firsts = tf.cumsum(node_counts, exclusive=True)
+        firsts = tf.bitcast(tf.stack([firsts, firsts], axis=1), tf.int64)
+        shifts = tf.ragged.range(firsts, firsts + edge_counts).values - tf.ragged.range(edge_counts).values
         batch["edges"] += tf.bitcast(shifts, tf.int32)
 
         # Keras weighs a batch's loss by the length of its first input, so that input must have one
