@@ -34,7 +34,8 @@ def test_each_graph_gets_its_own_reference_result(form, kind, options, rng):
     layer = kind.from_config(kind(**options).get_config())
     all_ties = grid_graph((4, 5, 3), x=rng.normal(size=(60, 4)))
     graphs = [*awkward_graphs(), all_ties]
-    for chosen in (graphs, graphs[:1], graphs[-3:]):
+    not_small = grid_graph((7, 5, 4), x=rng.normal(size=(140, 4)))
+    for chosen in ([*graphs, not_small], graphs, graphs[:1], graphs[-3:]):
         expected = pool_each(chosen, CLUSTERS[kind], **options)
         assert_same(apply(layer, one_batch(chosen)), expected)
     if form == "native":
@@ -42,7 +43,7 @@ def test_each_graph_gets_its_own_reference_result(form, kind, options, rng):
         assert_same(next(iter(in_pipeline)), expected)
 
 
-@pytest.mark.parametrize("largest", [100, 1500], ids=["grouped-in-bits", "grouped-by-counting"])
+@pytest.mark.parametrize("largest", [128, 129, 1500], ids=["small", "grouped-in-bits", "grouped-by-counting"])
 def test_a_batch_that_is_shared_among_threads_with_a_seed_and_wide_ids(form, rng, largest):
     graphs = [random_graph(rng, nodes, 9 * nodes) for nodes in [largest, *rng.integers(0, 90, 30)]]
     batch = one_batch(graphs)

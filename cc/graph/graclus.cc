@@ -36,6 +36,12 @@ Array<int32_t> Leaders(const Device& device, const Batch& batch, Positions<T> po
 template <typename Device, typename T>
 Coarse<T> Graclus(const Device& device, const Batch& batch, Positions<T> positions, int64_t rounds,
                   uint32_t seed) {
+  if constexpr (!kOnGpu) {
+    const int64_t* const first_node = batch.first_node.get();
+    const auto is_large = [=](int64_t g) { return first_node[g + 1] - first_node[g] > kSmallGraphNodes; };
+    if (FindFirst(device, batch.graphs, is_large) < 0)
+      return GraclusOfSmallGraphs(device, batch, positions, rounds, seed);
+  }
   Coarse<T> level{batch, nullptr, nullptr};
   // Once no edge is left, further rounds change nothing.
   for (int64_t round = 0; round < rounds && (round == 0 || level.batch.edge_count > 0); ++round) {

@@ -9,6 +9,25 @@
 
 namespace tf_spline::graph {
 
+// A hash of a node's number within its graph. Each step can be undone, so no two ranks are equal.
+TFS_INLINE uint32_t RankOf(uint32_t number, uint32_t seed) {
+  uint32_t hash = number + seed;
+  hash = (hash ^ hash >> 16) * 0x45d9f3bu;
+  hash = (hash ^ hash >> 16) * 0x45d9f3bu;
+  return hash ^ hash >> 16;
+}
+
+// Starts as a node itself, and is offered its neighbours in order, so the smaller number wins a tie.
+struct Heaviest {
+  int32_t node;
+  double weight = -1;
+
+  TFS_INLINE void Offer(int32_t neighbour, double its_weight) {
+    const bool wins = its_weight > weight;
+    node = wins ? neighbour : node, weight = wins ? its_weight : weight;
+  }
+};
+
 template <typename T>
 struct Matching {
   Positions<T> positions;
@@ -21,13 +40,7 @@ struct Matching {
   uint32_t seed;
   int32_t* leaders;  // kNone while a node is free; then the smaller of its pair, or itself
 
-  // A hash of the node's number within its graph. Each step can be undone, so no two ranks are equal.
-  TFS_INLINE uint32_t Rank(int32_t node) const {
-    uint32_t hash = uint32_t(node - first_node[graph_of[node]]) + seed;
-    hash = (hash ^ hash >> 16) * 0x45d9f3bu;
-    hash = (hash ^ hash >> 16) * 0x45d9f3bu;
-    return hash ^ hash >> 16;
-  }
+  TFS_INLINE uint32_t Rank(int32_t node) const { return RankOf(node - first_node[graph_of[node]], seed); }
 
   // The normalised cut of the edge's length. The square of a float is exact as a double, so it makes no
   // difference whether a compiler fuses the multiplication and the addition.
@@ -40,16 +53,12 @@ struct Matching {
     return std::sqrt(squared) * (1.0 / (begin[a + 1] - begin[a]) + 1.0 / (begin[b + 1] - begin[b]));
   }
 
-  // The smaller number wins a tie. A node without a free neighbour gets itself.
   TFS_INLINE int32_t HeaviestFreeNeighbour(int32_t node) const {
-    int32_t best = node;
-    double heaviest = -1;
+    Heaviest best{node};
     for (int64_t i = begin[node]; i < begin[node + 1]; ++i) {
-      if (leaders[neighbours[i]] != kNone) continue;
-      const double weight = Weight(node, neighbours[i]);
-      if (weight > heaviest) heaviest = weight, best = neighbours[i];
+      if (leaders[neighbours[i]] == kNone) best.Offer(neighbours[i], Weight(node, neighbours[i]));
     }
-    return best;
+    return best.node;
   }
 };
 

@@ -48,7 +48,8 @@ void ScaleOffsets(const Device& device, const Batch& batch, Positions<T> positio
         out.groups[e] = scope == Scope::kGraph ? graph_of[edges[e].row] : edges[e].row;
       });
   ForEach(
-      device, CeilDiv(count, kRun), TFS_LAMBDA(int64_t run) {
+      device, CeilDiv(count, kRun),
+      TFS_LAMBDA(int64_t run) {
         const Positions<T> at{positions.values, positions.nodes, kAxes ? kAxes : positions.axes};
         T extent = 0;
         for (int64_t e = run * kRun, last = Min(e + kRun, count) - 1; e <= last; ++e) {
@@ -61,7 +62,8 @@ void ScaleOffsets(const Device& device, const Batch& batch, Positions<T> positio
             extent = 0;
           }
         }
-      });
+      },
+      kRun);
   ForEach(
       device, count, TFS_LAMBDA(int64_t e) {
         const int64_t axes = kAxes ? kAxes : positions.axes;

@@ -32,10 +32,16 @@ void ForRanges(const Device& device, int64_t count, int64_t grain, Body body) {
   });
 }
 
+// The grain for `count` calls that each handle `cost` values. A short loop stays on one thread: waking
+// another, and moving the data to its cache, takes as long as the loop.
+inline int64_t Grain(int64_t count, int64_t cost) {
+  return count <= 8 * kLoopGrain / cost ? count + 1 : CeilDiv(kLoopGrain, cost);
+}
+
 template <typename Body>
 void ForEach(const Device& device, int64_t rows, int64_t columns, Body body, int64_t cost = 1) {
   if (columns == 0) return;
-  ForRanges(device, rows, CeilDiv(kLoopGrain, columns * cost), [&](int64_t begin, int64_t end, int) {
+  ForRanges(device, rows, Grain(rows, columns * cost), [&](int64_t begin, int64_t end, int) {
     const Body local = body;  // stores cannot alias a local copy's captures, so the loop can be vectorised
     const int64_t width = columns;
     for (int64_t row = begin; row < end; ++row) {
@@ -45,8 +51,8 @@ void ForEach(const Device& device, int64_t rows, int64_t columns, Body body, int
 }
 
 template <typename Body>
-void ForEach(const Device& device, int64_t count, Body body) {
-  ForRanges(device, count, kLoopGrain, [&](int64_t begin, int64_t end, int) {
+void ForEach(const Device& device, int64_t count, Body body, int64_t cost = 1) {
+  ForRanges(device, count, Grain(count, cost), [&](int64_t begin, int64_t end, int) {
     const Body local = body;
     for (int64_t i = begin; i < end; ++i) local(i);
   });
@@ -55,7 +61,7 @@ void ForEach(const Device& device, int64_t count, Body body) {
 template <int kCount, typename Body>
 Maxima<kCount> Maximise(const Device& device, int64_t count, Body body) {
   std::vector<Maxima<kCount>> of_worker(device.workers);
-  ForRanges(device, count, kLoopGrain, [&](int64_t begin, int64_t end, int worker) {
+  ForRanges(device, count, Grain(count, 1), [&](int64_t begin, int64_t end, int worker) {
     const Body local = body;
     Maxima<kCount> most = of_worker[worker];
     for (int64_t i = begin; i < end; ++i) local(i, most);

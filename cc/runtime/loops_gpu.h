@@ -52,7 +52,7 @@ __global__ void ForEachCellKernel(int64_t count, int64_t columns, const __grid_c
 }
 
 template <typename Body>
-void ForEach(const Gpu& device, int64_t count, Body body) {
+void ForEach(const Gpu& device, int64_t count, Body body, int64_t /* cost */ = 1) {
   Launch(device, CeilDiv(count, kLoopThreads), kLoopThreads, ForEachKernel<Body>, count, body);
 }
 

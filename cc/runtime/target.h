@@ -1,6 +1,6 @@
 // For files that are compiled once per target. Defines `Device`, and these loops on it:
 //
-//   ForEach(device, count, TFS_LAMBDA(int64_t i) {...});
+//   ForEach(device, count, TFS_LAMBDA(int64_t i) {...}[, values per call]);
 //   ForEach(device, rows, columns, TFS_LAMBDA(int64_t row, int64_t column) {...}[, values per call]);
 //   Maxima<n> most = Maximise<n>(device, count, TFS_LAMBDA(int64_t i, Maxima<n>& most) {...});
 //   T value = Fetch(device, pointer);

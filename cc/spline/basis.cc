@@ -15,16 +15,19 @@ void ExpandEach(const Device& device, Pseudo<T> pseudo, T* basis, int32_t* weigh
         });
   } else {
     ForEach(
-        device, pseudo.edges, TFS_LAMBDA(int64_t e) {
+        device, pseudo.edges,
+        TFS_LAMBDA(int64_t e) {
           ExpandTaps<kDegree, 1>(pseudo.grid, pseudo.Of(e), basis + e * taps, weight_index + e * taps);
-        });
+        },
+        4 * taps);
   }
 }
 
 template <int kDegree, typename T>
 void DifferentiateEach(const Device& device, Pseudo<T> pseudo, const T* basis_grad, T* pseudo_grad) {
   ForEach(
-      device, pseudo.edges, TFS_LAMBDA(int64_t e) {
+      device, pseudo.edges,
+      TFS_LAMBDA(int64_t e) {
         const Grid& grid = pseudo.grid;
         T value[kMaxDimensions][kDegree + 1], slope[kMaxDimensions][kDegree + 1], sum[kMaxDimensions];
         for (int d = 0; d < grid.dimensions; ++d) {
@@ -50,7 +53,8 @@ void DifferentiateEach(const Device& device, Pseudo<T> pseudo, const T* basis_gr
         }
         for (int d = 0; d < grid.dimensions; ++d)
           pseudo_grad[e * grid.dimensions + d] = sum[d] * grid.Cells(d);
-      });
+      },
+      8 * pseudo.grid.taps);
 }
 
 }  // namespace TFS_TARGET

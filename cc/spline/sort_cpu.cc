@@ -23,7 +23,7 @@ Grouping Sorter<Device, T>::Group(const Device& device, const int32_t* row, int6
                           device.template Allocate<int32_t>(rows + 1)};
   int32_t *const order = grouping.order.get(), *const begin = grouping.begin.get();
   // Each stretch has a counter per row, so it must be long enough to repay them.
-  const int64_t stretches = std::clamp<int64_t>(edges / Max(2 * rows, kLoopGrain), 1, device.workers);
+  const int64_t stretches = std::clamp<int64_t>(edges / Max(2 * rows, 4 * kLoopGrain), 1, device.workers);
   const int64_t length = CeilDiv(edges, stretches);
   const Scratch<int32_t> counters(device, rows, stretches);
   ForRanges(device, edges, length, [&](int64_t first, int64_t last, int) {
@@ -56,7 +56,7 @@ std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& de
   const T* const from = taps.pseudo ? taps.pseudo->values : nullptr;
   Edge<T>* const edges = slots->edges.get();
   T* const pseudo = slots->pseudo.get();
-  ForRanges(device, padded, kLoopGrain, [=](int64_t first, int64_t last, int) {
+  ForRanges(device, padded, RoundUp(Grain(padded, 1), kBlockEdges), [=](int64_t first, int64_t last, int) {
     for (int64_t block = first; block < last; block += kBlockEdges) {
       int32_t ids[kBlockEdges];
       for (int i = 0; i < kBlockEdges; ++i) ids[i] = Min(block + i, taps.edges - 1);
