@@ -38,8 +38,8 @@ _LONG_ENOUGH = 3e3  # milliseconds: a peer's first run stands for all if it take
 
 def compare(name: str, rates: Work, options: argparse.Namespace) -> report.Result:
     if not on_gpu():  # Some stock forms exhaust the memory. Have them fail, and not the machine.
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        resource.setrlimit(resource.RLIMIT_DATA, (memory * 3 // 4,) * 2)
+        installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        resource.setrlimit(resource.RLIMIT_DATA, (installed * 3 // 4,) * 2)
     tf.get_logger().setLevel("ERROR")
     workload, expected = WORKLOADS[name], []
     workload.prepare(np.random.default_rng(0))
@@ -67,7 +67,7 @@ def compare(name: str, rates: Work, options: argparse.Namespace) -> report.Resul
         return elapsed / workload.steps, memory
 
     result = report.Result(name, *measure("ours"))
-    fastest: float = math.inf
+    fastest = math.inf
     if work := workload.work():
         result.floor = 1e3 * work.seconds_at(rates)
     for form in () if options.ours_only else workload.stock:
