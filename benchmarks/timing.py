@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import statistics
 import time
 import timeit
@@ -97,6 +98,8 @@ def milliseconds(step: Callable[[], Any], seconds: float, to_beat: float = math.
 def peak_megabytes(work: Callable[[], float]) -> tuple[float, float]:
     """The most that TensorFlow's allocator held during `work`, beyond what it held before; and the result."""
     device, memory = "GPU:0" if on_gpu() else "CPU:0", tf.config.experimental
+    if not on_gpu() and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1":  # Only oneDNN's allocator counts.
+        return math.nan, work()
     memory.reset_memory_stats(device)
     before = memory.get_memory_info(device)["current"]
     result = work()

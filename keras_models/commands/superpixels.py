@@ -1,23 +1,15 @@
 """Classify MNIST's digits with SplineCNN, on graphs of about 75 superpixels."""
 
 import argparse
-import os
-from pathlib import Path
 
-from keras_models.commands.options import add_digit_options, add_recipe_option, read_digits
+from keras_models.commands.options import add_cache_option, add_digit_options, add_recipe_option, read_digits
 from keras_models.runs import new_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_digit_options(parser, default_epochs="30")
     add_recipe_option(parser, "sums messages, and lets the rate decay smoothly")
-    parser.add_argument(
-        "--cache",
-        type=Path,
-        default=Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tf-spline",
-        metavar="DIR",
-        help="where the graphs are kept for later runs (default: %(default)s)",
-    )
+    add_cache_option(parser, "the graphs")
 
 
 def run(args: argparse.Namespace) -> None:
