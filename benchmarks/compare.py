@@ -7,7 +7,6 @@ import argparse
 import math
 import multiprocessing
 import os
-import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -16,6 +15,10 @@ from pathlib import Path
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # PyTorch needs some of the GPU too
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # where it is off by default, stock is twice as slow
+# Some stock forms exhaust the memory. Have them fail, and not the machine.
+os.environ.setdefault(
+    "TF_MKL_ALLOC_MAX_BYTES", str(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * 3 // 4)
+)
 
 import numpy as np
 import tensorflow as tf
@@ -37,9 +40,6 @@ _LONG_ENOUGH = 3e3  # milliseconds: a peer's first run stands for all if it take
 
 
 def compare(name: str, rates: Work, options: argparse.Namespace) -> report.Result:
-    if not on_gpu():  # Some stock forms exhaust the memory. Have them fail, and not the machine.
-        installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        resource.setrlimit(resource.RLIMIT_DATA, (installed * 3 // 4,) * 2)
     tf.get_logger().setLevel("ERROR")
     workload, expected = WORKLOADS[name], []
     workload.prepare(np.random.default_rng(0))
