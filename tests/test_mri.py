@@ -18,7 +18,7 @@ import tf_spline
 from keras_models import preprocessing, scan_prediction
 from keras_models.cohort.splits import plan_splits, stratified_folds
 from keras_models.cohort.table import read_cohort
-from keras_models.datasets.volumes import epoch_batches, stored_scans, training_batches
+from keras_models.datasets.volumes import VolumeStore, epoch_batches, stored_scans, training_batches
 from keras_models.recipes import mri, voxel_ridge
 from keras_models.rfnn_3d import cnn_3d, fixed_and_trained, rfnn_3d
 
@@ -150,6 +150,15 @@ def test_a_scan_stripped_unlike_the_runs_is_singled_out(diagnosis, table, tmp_pa
     assert "stripped.nii is a stripped brain, unlike" in line
 
 
+def test_a_mirrored_fold_gives_mirror_images_one_answer(table, store, rng):
+    cohort = read_cohort(table, "age")
+    result = mri.train(cohort, store, plan_splits(cohort, 2, 0)[:1], mri.Recipe(epochs=1, mirror=True))
+    fold = result.model.get_layer("fold1")
+    maps = rng.random((2, *fold.input_shape[1:]), "float32")
+    assert fold(maps)[0] != fold(maps)[1]
+    np.testing.assert_allclose(fold(maps), fold(maps[:, ::-1]), rtol=1e-6)
+
+
 def test_regression_on_a_fixed_split_past_a_failed_scan(tmp_path, capsys):
     table, options = write_cohort(tmp_path), ("--label", "age", "--split", "set")
     (tmp_path / "7.nii").write_bytes(b"")
@@ -220,6 +229,15 @@ def test_augmentation_shifts_and_rescales_but_never_mirrors(store):
         np.testing.assert_allclose(volume, gain * np.roll(store[0], shift[:3], (0, 1, 2)), rtol=1e-5)
         shifts.add((*shift, gain))
     assert len(shifts) == 8
+
+
+def test_mirroring_swaps_left_and_right_in_some_volumes(tmp_path):
+    volume = np.zeros((12, 5, 5, 1), np.float32)
+    volume[2, 2, 2] = 1
+    with VolumeStore([volume], volume.shape, tmp_path) as store:
+        batches = training_batches(store, np.array([0]), np.zeros(1), np.ones(1), 16, seed=0, mirror=True)
+        places = np.argwhere(next(iter(batches))[0])[:, 1]
+    assert set(places // 6) == {0, 1} and np.isin(places, [1, 2, 3, 8, 9, 10]).all()
 
 
 @pytest.mark.parametrize("builder", [rfnn_3d, cnn_3d])

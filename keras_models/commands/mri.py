@@ -50,6 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model", choices=("structured", "cnn"), default="structured", help="cnn is the plain control"
     )
+    parser.add_argument(
+        "--mirror", action="store_true", help="also learn from mirror images, if the label has no side"
+    )
     add_settings_options(parser, registration_default="rigid")
     add_cache_option(parser, "preprocessed scans and their pictures")
     parser.add_argument(
@@ -72,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
         plan_splits(cohort, folds, args.seed)  # A bad split must not first show after hours of preprocessing.
         cohort, volumes, stripped = _preprocessed(cohort, cache, settings, args.skip_failed)
 
-        recipe = mri.Recipe(args.model, args.epochs or mri.Recipe.epochs)
+        recipe = mri.Recipe(args.model, args.epochs or mri.Recipe.epochs, mirror=args.mirror)
         with stored_scans(volumes, settings.shape, cache) as store:
             result = mri.train(cohort, store, plan_splits(cohort, folds, args.seed), recipe, args.seed)
         metrics = mri_report.metrics(cohort, result, args.seed)

@@ -59,11 +59,17 @@ def stored_scans(files: Iterable[Path], shape: Sequence[int], folder: Path) -> V
 
 
 def training_batches(
-    store: VolumeStore, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, size: int, seed: int
+    store: VolumeStore,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    size: int,
+    seed: int,
+    mirror: bool = False,
 ) -> tf.data.Dataset:
     """Endless batches of shifted and rescaled volumes. `targets` and `weights` go with `rows`.
 
-    Nothing is mirrored, since a label may tell left from right.
+    With `mirror`, half of them have left and right swapped.
     """
 
     def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -72,7 +78,7 @@ def training_batches(
             for batch in epoch_batches(targets, weights, size, rng):
                 volumes = np.zeros((size, *store.shape), np.float32)
                 for row, volume in zip(rows[batch], volumes, strict=True):
-                    _augment(store[row], volume, rng)
+                    _augment(store[row][:: -1 if mirror and rng.random() < 0.5 else 1], volume, rng)
                 yield volumes, targets[batch]
 
     signature = tf.TensorSpec((size, *store.shape)), tf.TensorSpec((size,))

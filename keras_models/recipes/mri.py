@@ -28,6 +28,8 @@ class Recipe:
     batch_size: int = 8
     learning_rate: float = 0.002
     weight_decay: float = 0.01
+    label_smoothing: float = 0.2
+    mirror: bool = False  # Not by default, since a label may tell left from right.
 
 
 class Validation(NamedTuple):
@@ -59,7 +61,8 @@ def train(
             keras.utils.set_random_seed(seed + number)
             _, trained = fixed_and_trained(build())
             output, history = _fit(trained, cohort, maps, split.train, recipe, seed + number)
-            members.append(keras.Model(trained.input, output, name=f"fold{number}"))
+            member = keras.Model(trained.input, output, name=f"fold{number}")
+            members.append(_mean_with_mirror_image(member) if recipe.mirror else member)
             network += [outputs(members[-1], maps[row], bool(cohort.classes)) for row in split.test]
             histories.append(history)
 
@@ -91,7 +94,9 @@ def _fit(
     steps = math.ceil(len(rows) / recipe.batch_size)
     optimizer = _optimizer(recipe, steps * recipe.epochs)
     if cohort.classes:
-        fitting.compile_classifier(model, optimizer)
+        model.compile(
+            optimizer, lambda labels, logits: _cross_entropy(labels, logits, recipe), metrics=["accuracy"]
+        )
         output = model.output
     else:
         mean = float(np.average(targets, weights=weights))
@@ -99,11 +104,22 @@ def _fit(
         targets = (targets - mean) / deviation
         model.compile(optimizer, loss="huber")
         output = keras.layers.Rescaling(deviation, offset=mean)(model.output)
-    batches = training_batches(store, rows, targets, weights, recipe.batch_size, seed)
+    batches = training_batches(store, rows, targets, weights, recipe.batch_size, seed, recipe.mirror)
     progress = [fitting.SparseProgress(recipe.epochs)]
     history = fitting.fit(model, batches, recipe.epochs, steps_per_epoch=steps, verbose=0, callbacks=progress)
     _settle_statistics(model, batches.take(_SETTLING_BATCHES))
     return output, history
+
+
+def _cross_entropy(labels: tf.Tensor, logits: tf.Tensor, recipe: Recipe) -> tf.Tensor:
+    one_hot = tf.one_hot(tf.cast(tf.reshape(labels, [-1]), tf.int32), logits.shape[1])
+    return keras.losses.categorical_crossentropy(one_hot, logits, True, recipe.label_smoothing)
+
+
+def _mean_with_mirror_image(network: keras.Model) -> keras.Model:
+    maps = keras.Input(network.input_shape[1:])
+    both = [network(maps), network(keras.ops.flip(maps, axis=1))]
+    return keras.Model(maps, keras.layers.Average()(both), name=network.name)
 
 
 def _settle_statistics(model: keras.Model, batches: tf.data.Dataset) -> None:
