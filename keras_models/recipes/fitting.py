@@ -26,6 +26,13 @@ def adam(learning_rate: Any) -> keras.optimizers.Adam:
     return keras.optimizers.Adam(learning_rate, epsilon=1e-8)
 
 
+def rise_and_cosine(peak: float, steps: int, rising_steps: int) -> keras.optimizers.schedules.CosineDecay:
+    """A rate that rises from 0 to `peak`, and then falls along a cosine to 0 at the last of `steps`."""
+    return keras.optimizers.schedules.CosineDecay(
+        0.0, steps - rising_steps, warmup_target=peak, warmup_steps=rising_steps
+    )
+
+
 def fit(model: keras.Model, data: tf.data.Dataset, epochs: int, **options: Any) -> dict[str, list[float]]:
     """Runs `model.fit`, stops with an error if the loss ceases to be finite, and returns the history."""
     options.setdefault("verbose", progress_mode())

@@ -93,13 +93,11 @@ def _fit(
     model: keras.Model, data: tf.data.Dataset, test: tf.data.Dataset, recipe: Recipe, epochs: int | None
 ) -> dict[str, Any]:
     recipe = dataclasses.replace(recipe, epochs=epochs or recipe.epochs)
-    schedules, rate, steps = keras.optimizers.schedules, recipe.learning_rate, recipe.epochs * len(data)
+    rate, steps = recipe.learning_rate, recipe.epochs * len(data)
     if recipe.cosine_decay:
-        schedule = schedules.CosineDecay(
-            0.0, steps - steps // 20, warmup_target=rate, warmup_steps=steps // 20
-        )
+        schedule = fitting.rise_and_cosine(rate, steps, steps // 20)
     else:
-        schedule = schedules.PiecewiseConstantDecay([steps // 2], [rate, rate / 10])
+        schedule = keras.optimizers.schedules.PiecewiseConstantDecay([steps // 2], [rate, rate / 10])
     fitting.compile_classifier(
         model, fitting.adam(schedule), steps_per_execution=fitting.GRAPH_STEPS_PER_CALL
     )

@@ -132,10 +132,7 @@ def _settle_statistics(model: keras.Model, batches: tf.data.Dataset) -> None:
 
 
 def _optimizer(recipe: Recipe, steps: int) -> keras.Optimizer:
-    warmup = steps // 10
-    rate = keras.optimizers.schedules.CosineDecay(
-        0.0, steps - warmup, warmup_target=recipe.learning_rate, warmup_steps=warmup
-    )
+    rate = fitting.rise_and_cosine(recipe.learning_rate, steps, steps // 10)
     return keras.optimizers.AdamW(rate, recipe.weight_decay)
 
 
