@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks import stock_gaussian
-from benchmarks.timing import Form, Step, Work, Workload, on_gpu
+from benchmarks.timing import Form, Step, Work, Workload, name_and_xla, on_gpu
 from tf_spline import layers, ops
 
 
@@ -52,8 +52,9 @@ class GaussianWorkload(Workload):
         def ours(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
             return ops.structured_conv(x, kernel, self.sigma, self.order, strides=self.strides, truncate=3)
 
-        forward = ours if form == "ours" else getattr(stock_gaussian, form.split("+")[0])(self.basis)
-        return Form(forward, self.leaves).step(form.endswith("+xla"), self.backward)
+        name, xla = name_and_xla(form)
+        forward = ours if form == "ours" else getattr(stock_gaussian, name)(self.basis)
+        return Form(forward, self.leaves).step(xla, self.backward)
 
     def _outputs(self) -> int:
         return math.prod(self.basis.compute_output_shape(self.shape)[:-1]) * self.filters

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from benchmarks import graphs, stock_spline
 from benchmarks.graphs import many
-from benchmarks.timing import Form, Step, Work, Workload, on_gpu
+from benchmarks.timing import Form, Step, Work, Workload, name_and_xla, on_gpu
 from tf_spline import ops
 
 
@@ -59,8 +59,9 @@ class SplineWorkload(Workload):
     def step(self, form: str) -> Step:
         if form == "torch-spline-conv":
             return self._torch_step()
-        chosen = self._ours() if form == "ours" else self._stock(getattr(stock_spline, form.split("+")[0]))
-        return chosen.step(form.endswith("+xla"), self.backward)
+        name, xla = name_and_xla(form)
+        chosen = self._ours() if form == "ours" else self._stock(getattr(stock_spline, name))
+        return chosen.step(xla, self.backward)
 
     def _basis(self, pseudo: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return ops.spline_basis(pseudo, self.kernel_size, self.is_open, self.degree)

@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from benchmarks import stock_gaussian, stock_spline
+from benchmarks.timing import name_and_xla
 from tf_spline import ops
 from tf_spline.layers import SplineConv
 from tf_spline.layers.gaussian_basis import GaussianBasis
@@ -51,7 +52,7 @@ class _StockGaussian(keras.layers.Wrapper):
 
 def with_stock_convolutions(model: keras.Model, form: str) -> keras.Model:
     """`model` on the same weights, but for the last layer's. Its spline convolutions must sum."""
-    options = form.removesuffix("+xla"), form.endswith("+xla")
+    options = name_and_xla(form)
 
     def replace(layer: keras.Layer) -> keras.Layer:
         if layer is model.layers[-1]:  # A copy, since a layer in two models has no one `input`.

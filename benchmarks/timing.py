@@ -60,6 +60,11 @@ class Workload:
         return None
 
 
+def name_and_xla(form: str) -> tuple[str, bool]:
+    """A form such as "banded+xla" is the function `banded`, compiled by XLA."""
+    return form.removesuffix("+xla"), form.endswith("+xla")
+
+
 @dataclass
 class Form:
     """`forward(*leaves, *given)`. What is `given` goes in as arguments, so that no work is folded away."""
