@@ -8,15 +8,14 @@ import numpy as np
 import tensorflow as tf
 from nibabel.affines import voxel_sizes
 
-from keras_models.preprocessing import Result, Settings, preprocess_scans
+from keras_models.preprocessing import METHOD_VERSION, Result, Settings, preprocess_scans
 from keras_models.preprocessing.volumes import Volume
 from keras_models.recipes.mri import outputs
 from keras_models.runs import load_run
 from tf_spline.io import read_volume
 
-_SALIENCY_SIGMA = (
-    2  # In voxels. The gradient changes sign from tissue to tissue, and the strides leave a grid.
-)
+# In voxels. The gradient changes sign from tissue to tissue, and the strides leave a grid.
+_SALIENCY_SIGMA = 2
 
 
 class ScanPredictor:
@@ -24,16 +23,14 @@ class ScanPredictor:
 
     def __init__(self, path: Path, orientation: str | None = None) -> None:
         self.model, self.metrics = load_run(path, tasks=["mri"])
+        if self.metrics.get("preprocessing_version") != METHOD_VERSION:
+            raise ValueError(f"{path} was trained on scans preprocessed by a method that this release lacks.")
         self.classes: list[str] | None = self.metrics["classes"]
         settings = Settings(**self.metrics["preprocessing"])
         self.settings = dataclasses.replace(settings, orientation=orientation or settings.orientation)
 
     def preprocess(self, scans: Sequence[Path], out: Path) -> list[Result]:
         return preprocess_scans(scans, out, self.settings)
-
-    def is_unfamiliar(self, scan: Result) -> bool:
-        """Whether it is a whole head and the run saw only stripped brains, or the reverse."""
-        return self.metrics["stripped_scans"] == (0 if scan.stripped else self.metrics["scans"])
 
     def __call__(self, scan: Result) -> tuple[str | float, float | None]:
         """Returns the most likely class and its probability, or a number and `None`."""

@@ -56,8 +56,7 @@ def shift_only(scans, out, settings):
         array, files = nibabel.load(scan).get_fdata(), [out / f"{number}{end}.nii" for end in ("", "mask")]
         for file, values in zip(files, (array, np.float32(array > 0)), strict=True):
             nibabel.save(nibabel.Nifti1Image(values, settings.affine), file)
-        transform, stripped = from_matvec(np.eye(3), SHIFT), scan.stem == "stripped"
-        results.append(preprocessing.Result(scan, *files, scan, transform=transform, stripped=stripped))
+        results.append(preprocessing.Result(scan, *files, scan, transform=from_matvec(np.eye(3), SHIFT)))
     return results
 
 
@@ -143,11 +142,10 @@ def test_a_bad_scan_stops_no_other_prediction(diagnosis, table, tmp_path, capsys
     assert "4.nii,AD," in out and "empty.nii" not in out and "1 of 2 scans" in err and "empty.nii" in err
 
 
-def test_a_scan_stripped_unlike_the_runs_is_singled_out(diagnosis, table, tmp_path, capsys):
-    (tmp_path / "stripped.nii").symlink_to(table.parent / "4.nii")
-    predict(diagnosis, tmp_path / "stripped.nii", table.parent / "4.nii")
-    [line] = capsys.readouterr().err.splitlines()
-    assert "stripped.nii is a stripped brain, unlike" in line
+def test_a_run_of_another_preprocessing_method_is_refused(diagnosis, table, monkeypatch, capsys):
+    monkeypatch.setattr(scan_prediction, "METHOD_VERSION", 0)
+    assert run("predict", diagnosis, table.parent / "4.nii") == 1
+    assert "by a method that this release lacks" in capsys.readouterr().err
 
 
 def test_a_mirrored_fold_gives_mirror_images_one_answer(table, store, rng):

@@ -41,7 +41,7 @@ def head(tmp_path_factory):
 
 
 def test_the_transform_is_recovered(head):
-    assert head.error is None and not head.stripped
+    assert head.error is None
     errors = apply_affine(head.transform, LANDMARKS) - apply_affine(POSE, LANDMARKS)
     assert np.linalg.norm(errors, axis=1).max() < 1.5
 
@@ -69,7 +69,7 @@ def test_the_bias_field_is_removed(head):
 def test_a_stripped_brain_in_another_pose_and_axis_order_gives_the_same_volume(head, tmp_path):
     upright = resample_to_output(scan(pose((-15, 0, 0)), stripped=True), 2.5)
     brain = preprocess(upright.as_reoriented([[2, 1], [0, -1], [1, 1]]), tmp_path)
-    assert brain.stripped
+    assert dice(voxels(brain.mask), voxels(head.mask)) > 0.97
     assert inner_correlation(brain, head) > 0.95
 
 
@@ -143,3 +143,11 @@ def test_a_real_head_tilted_by_15_degrees(real_heads, tmp_path):
     likeness = inner_correlation(straight, preprocess(resample_to_output(nodding, 2), tmp_path, Settings()))
     print(f"Correlation: {likeness:.3f}")
     assert likeness > 0.97
+
+
+def test_a_real_head_and_its_stripped_brain_give_the_same_volume(real_heads, data_folder, tmp_path):
+    whole, _ = real_heads[0]
+    brain = data_folder / "mri" / "ixi_brains" / whole.scan.name.replace("T1", "T1_brain")
+    (stripped,) = preprocess_scans([brain], tmp_path, Settings())
+    assert dice(voxels(whole.mask), voxels(stripped.mask)) > 0.98
+    assert inner_correlation(whole, stripped) > 0.99

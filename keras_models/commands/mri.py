@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,6 +64,7 @@ def run(args: argparse.Namespace) -> None:
         from keras_models.cohort.splits import plan_splits
         from keras_models.cohort.table import read_cohort
         from keras_models.datasets.volumes import stored_scans
+        from keras_models.preprocessing import METHOD_VERSION
         from keras_models.recipes import mri, mri_report
 
         settings, cache, folds = read_settings(args), args.cache.expanduser(), args.folds or _DEFAULT_FOLDS
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
         cohort = read_cohort(args.table, args.label, **{name: vars(args)[name] for name in _TABLE_OPTIONS})
         print(cohort.summary(), flush=True)
         plan_splits(cohort, folds, args.seed)  # A bad split must not first show after hours of preprocessing.
-        cohort, volumes, stripped = _preprocessed(cohort, cache, settings, args.skip_failed)
+        cohort, volumes = _preprocessed(cohort, cache, settings, args.skip_failed)
 
         recipe = mri.Recipe(args.model, args.epochs or mri.Recipe.epochs, mirror=args.mirror)
         with stored_scans(volumes, settings.shape, cache) as store:
@@ -81,15 +81,15 @@ def run(args: argparse.Namespace) -> None:
         metrics = mri_report.metrics(cohort, result, args.seed)
         print(mri_report.summary(metrics), flush=True)
         metrics |= {"recipe": dataclasses.asdict(recipe), "preprocessing": dataclasses.asdict(settings)}
-        metrics["stripped_scans"] = stripped
+        metrics["preprocessing_version"] = METHOD_VERSION
         tables = [("predictions.csv", mri_report.predictions(result))]
         folder.save(result.model, metrics, mri_report.figures(result), tables)
 
 
 def _preprocessed(
     cohort: "Cohort", cache: Path, settings: "Settings", skip_failed: bool
-) -> tuple["Cohort", list[Path], int]:
-    """Returns the cohort that remains, each of its records' volume, and how many came without a skull."""
+) -> tuple["Cohort", list[Path]]:
+    """Returns the cohort that remains, and each of its records' volume."""
     from keras_models.preprocessing import preprocess_scans
 
     print(f"Preprocessing into {cache}, which gets a picture of each scan to check.", flush=True)
@@ -102,14 +102,7 @@ def _preprocessed(
             raise ValueError(f"{len(failed):,} of {len(results):,} scans failed. {errors}.{advice}")
         cohort = cohort.without("a scan that failed preprocessing", set(failed))
         print(cohort.summary(), flush=True)
-    stripped = sum(bool(result.stripped) for result in results)
-    if 0 < stripped < len(volumes):
-        print(
-            f"Warning: {stripped:,} of {len(volumes):,} scans came stripped, and keep their own masks. "
-            "If that goes with the label, the models will learn the masks.",
-            file=sys.stderr,
-        )
-    return cohort, volumes, stripped
+    return cohort, volumes
 
 
 def _names(text: str) -> list[str]:

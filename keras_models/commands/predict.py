@@ -54,12 +54,6 @@ def _scan_rows(args: argparse.Namespace) -> Rows:
         scans = predictor.preprocess(args.files, Path(scratch))
         yield ["file", "prediction", *["probability"] * bool(predictor.classes), *["saliency"] * bool(maps)]
         for scan in (each for each in scans if not each.error):
-            if predictor.is_unfamiliar(scan):
-                print(
-                    f"Warning: {scan.scan} is a {'stripped brain' if scan.stripped else 'whole head'}, "
-                    "unlike every scan of the run. Its mask differs, so its prediction may be far off.",
-                    file=sys.stderr,
-                )
             label, probability = predictor(scan)
             cells = [label, f"{probability:.4f}"] if predictor.classes else [float(f"{label:.6g}")]
             row: list[object] = [str(scan.scan), *cells]
@@ -75,7 +69,9 @@ def _scan_rows(args: argparse.Namespace) -> Rows:
 
 def _saliency_files(scans: list[Path], folder: Path) -> dict[Path, tuple[Path, Path]]:
     """Names each scan's two maps after it, with a number in front if scans share a name."""
-    names = {scan: Path(scan.name.removesuffix(".gz")).stem for scan in scans}
+    from keras_models.preprocessing import scan_name
+
+    names = {scan: scan_name(scan) for scan in scans}
     if len(set(names.values())) < len(names):
         names = {scan: f"{number}_{name}" for number, (scan, name) in enumerate(names.items(), start=1)}
     files = {

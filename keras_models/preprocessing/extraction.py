@@ -21,11 +21,6 @@ def template_depth(grid: Grid, transform: np.ndarray) -> np.ndarray:
     return depth.holding(depth.array - lowest).on(grid.moved(np.linalg.inv(transform))).array + lowest
 
 
-def is_stripped(tissue: np.ndarray, depth: np.ndarray) -> bool:
-    """Whether there is next to nothing around the brain. In a head, a third or more lies there."""
-    return bool(np.mean(depth[tissue] < -_MISFIT) < 0.05)
-
-
 def brain_mask(image: Volume, depth: np.ndarray) -> np.ndarray:
     """The brain with its ventricles and sulci, in a bias-corrected T1 scan on an upright grid."""
     voxel = image.affine[0, 0]

@@ -1,7 +1,8 @@
 """From one raw scan to a normalised brain in MNI space.
 
-The bias field, the transform and a head's mask are estimated on an upright 2 mm copy, so that they cost the
-same and come out alike however the scan is stored. The scan itself is interpolated once, at the end.
+The brain is found on an upright 2 mm copy. Its bias field and mask are then estimated in MNI space, from the
+brain alone, so that they come out alike however the scan is stored, and whether or not it has a skull. The
+scan itself is interpolated once, at the end.
 """
 
 from typing import NamedTuple
@@ -10,15 +11,20 @@ import numpy as np
 
 from keras_models.preprocessing import quality, registration
 from keras_models.preprocessing.bias import log_bias_field
-from keras_models.preprocessing.extraction import brain_mask, is_stripped, template_depth, white_level
+from keras_models.preprocessing.extraction import brain_mask, template_depth, white_level
 from keras_models.preprocessing.settings import Settings
-from keras_models.preprocessing.volumes import Volume, filled, largest_part
+from keras_models.preprocessing.volumes import Volume, largest_part
+
+# Caches and run folders record this, since a model fits only the method that it was trained on.
+METHOD_VERSION = 2
 
 _WORKING_VOXEL = 2
 _CROP_MARGIN = 10  # Voxels.
 _BRAIN_HEIGHT, _HEAD_HEIGHT = 140, 190  # Millimetres from the top of the head.
-# As shares of the scan's bright end.
-_TISSUE, _FLUID = 0.15, 0.03
+_TISSUE = 0.15  # As a share of the scan's bright end.
+_MNI_MARGIN = 5  # Voxels around the template's grid, into which a brain may reach.
+_SURELY_BRAIN = 2  # Millimetres below the template's surface.
+_DARKEST_TISSUE = 0.25  # In units of white matter's brightness.
 
 
 class Preprocessed(NamedTuple):
@@ -27,7 +33,6 @@ class Preprocessed(NamedTuple):
     scan_mask: Volume  # On the scan's own grid.
     transform: np.ndarray  # From the output's millimetres to the scan's.
     outline: np.ndarray  # The registered template's brain, on the output grid.
-    stripped: bool
     match: float
     failure: str | None
 
@@ -38,34 +43,41 @@ def preprocess(scan: Volume, settings: Settings) -> Preprocessed:
     scan = _from_zero_to_one(scan)
     image, tissue = _cropped_head(scan.averaged_on(scan.grid.upright(_WORKING_VOXEL)))
 
-    bias = log_bias_field(image, tissue.array)
     rough_centre = _top(tissue, _BRAIN_HEIGHT).points().mean(axis=0)
-    transform = registration.register(_corrected(image, bias), rough_centre)
-    depth = template_depth(image.grid, transform)
-    stripped = is_stripped(image.array > _FLUID, depth)
-    if stripped:  # Whoever stripped it has chosen its mask.
-        brain = scan.holding(filled(largest_part(scan.array > _FLUID)))
-    else:
-        # Scalp and neck have swayed both estimates, so both are made again without them.
-        bias = log_bias_field(image, tissue.array & (depth > 0))
-        brain = image.holding(brain_mask(_corrected(image, bias), depth))
-        transform = registration.refine(_corrected(image.holding(image.array * brain.array), bias), transform)
+    transform = registration.register(_corrected(image, log_bias_field(image, tissue.array)), rough_centre)
+    # Scalp and neck, or another tool's mask, have swayed that transform. So it is made again without them.
+    bias, brain = _bias_and_brain(scan, transform)
+    image = _corrected(image, bias)
+    transform = registration.refine(image.holding(image.array * brain.mask_on(image.grid)), transform)
+    bias, brain = _bias_and_brain(scan, transform)
 
     placement = registration.rigid_part(transform) if settings.registration == "rigid" else transform
     grid = settings.grid.moved(placement)
     mask = brain.mask_on(grid)
-    head = _corrected(scan.averaged_on(grid, order=3), bias.on(grid)).array.clip(0)
+    head = _corrected(scan.averaged_on(grid, order=3), bias).array.clip(0)
     scan_mask = scan.holding(brain.mask_on(scan.grid))
-    match = quality.match(_corrected(image, bias), transform)
+    match = quality.match(image, transform)
     return Preprocessed(
         head=Volume(head / white_level(head[mask]), settings.affine),
         mask=Volume(mask, settings.affine),
         scan_mask=scan_mask,
         transform=placement,
         outline=template_depth(grid, transform) > 0,
-        stripped=stripped,
         match=match,
         failure=quality.failure(scan_mask, grid, transform, match),
+    )
+
+
+def _bias_and_brain(scan: Volume, transform: np.ndarray) -> tuple[Volume, Volume]:
+    """The logarithm of the bias field, and the brain's mask, on a grid that lies alike in every brain."""
+    mni = Settings(voxel_size=_WORKING_VOXEL).grid.padded(_MNI_MARGIN)
+    placed = mni.moved(transform)
+    image = Volume(scan.averaged_on(placed, order=3).array, mni.affine)
+    depth = template_depth(placed, transform)
+    inside = depth > _SURELY_BRAIN
+    bias = log_bias_field(image, inside & (image.array > _DARKEST_TISSUE * white_level(image.array[inside])))
+    return Volume(bias.array, placed.affine), Volume(
+        brain_mask(_corrected(image, bias), depth), placed.affine
     )
 
 
@@ -97,4 +109,4 @@ def _top(mask: Volume, height: float) -> Volume:
 
 
 def _corrected(image: Volume, log_bias: Volume) -> Volume:
-    return image.holding(image.array / np.exp(log_bias.array))
+    return image.holding(image.array / np.exp(log_bias.on(image.grid).array))

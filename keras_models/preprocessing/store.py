@@ -17,11 +17,10 @@ import numpy as np
 
 from keras_models.preprocessing.picture import save_picture
 from keras_models.preprocessing.settings import Settings
-from keras_models.preprocessing.steps import Preprocessed
+from keras_models.preprocessing.steps import METHOD_VERSION, Preprocessed
 from keras_models.preprocessing.volumes import Volume
 from tf_spline.io import VOLUME_SUFFIXES
 
-_METHOD_VERSION = 1  # Raise it when a scan's results change, so that cached ones are not mixed with new ones.
 _LONGEST_NAME = 200  # In bytes. With the key and the part, it must fit a file system's 255.
 _BRAIN, _MASK, _SCAN_MASK = "brain.nii.gz", "mask.nii.gz", "scanmask.nii.gz"
 _PICTURE, _FAILED_PICTURE, _RECORD = "qc.png", "FAILED.png", "record.json"
@@ -39,7 +38,6 @@ class Result:
         picture: slices for quality control.
         transform: `[4, 4]`, from the world coordinates of `volume` to those of the scan.
         match: the correlation of its folds with the template's.
-        stripped: whether the scan came without a skull, and so kept its own mask.
         error: a sentence that names the scan, and why it cannot be used.
     """
 
@@ -50,7 +48,6 @@ class Result:
     picture: Path | None = None
     transform: np.ndarray | None = None
     match: float | None = None
-    stripped: bool | None = None
     error: str | None = None
 
 
@@ -60,7 +57,7 @@ class Entry:
     def __init__(self, folder: Path, path: Path, scan: Volume, settings: Settings) -> None:
         self._folder, self._path, self._settings = folder, path, settings
         self._key = _key(scan, settings)
-        self._prefix = f"{_name(path)}_{self._key}_"
+        self._prefix = f"{scan_name(path)}_{self._key}_"
 
     def load(self) -> Result | None:
         """Returns the stored result, if it is all there. That of a renamed scan is copied to the new name."""
@@ -81,7 +78,6 @@ class Entry:
             "voxel_size": self._settings.voxel_size,
             "transform": scan.transform.tolist(),
             "match": round(scan.match, 4),
-            "stripped": scan.stripped,
             "failure": scan.failure,
         }
         with self._staging(record) as staging:
@@ -122,7 +118,6 @@ class Entry:
             picture=self._file(_PICTURE),
             transform=np.array(record["transform"]),
             match=record["match"],
-            stripped=record["stripped"],
         )
 
     def _file(self, part: str) -> Path:
@@ -137,7 +132,7 @@ def _parts(record: dict) -> tuple[str, ...]:
 def _key(scan: Volume, settings: Settings) -> str:
     # The orientation counts only as far as it has shaped the affine.
     facts = [
-        _METHOD_VERSION,
+        METHOD_VERSION,
         settings.registration,
         settings.voxel_size,
         scan.array.shape,
@@ -148,6 +143,11 @@ def _key(scan: Volume, settings: Settings) -> str:
     return digest.hexdigest()[:16]
 
 
-def _name(path: Path) -> str:
-    suffix = next(suffix for suffix in VOLUME_SUFFIXES if path.name.lower().endswith(suffix))
-    return path.name[: -len(suffix)].encode(errors="replace")[:_LONGEST_NAME].decode(errors="ignore")
+def scan_name(path: Path) -> str:
+    """A scan's name without its suffix, short enough to start the names of the files made from it."""
+    suffix = next((suffix for suffix in VOLUME_SUFFIXES if path.name.lower().endswith(suffix)), "")
+    return (
+        path.name[: len(path.name) - len(suffix)]
+        .encode(errors="replace")[:_LONGEST_NAME]
+        .decode(errors="ignore")
+    )

@@ -19,6 +19,11 @@ class Grid(NamedTuple):
         """The same voxels, at the places to which `transform` takes them."""
         return Grid(self.shape, transform @ self.affine)
 
+    def padded(self, margin: int) -> "Grid":
+        """With `margin` more voxels on every side."""
+        shape = tuple(side + 2 * margin for side in self.shape)
+        return Grid(shape, self.affine @ from_matvec(np.eye(3), [-margin] * 3))
+
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and the highest coordinates of the voxels' centres."""
         corners = apply_affine(self.affine, list(itertools.product(*[(0, n - 1) for n in self.shape])))
