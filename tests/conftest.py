@@ -13,6 +13,10 @@ from tf_spline.ops import mode
 tf.config.experimental.enable_tensor_float_32_execution(False)
 for gpu in tf.config.list_physical_devices("GPU"):
     tf.config.experimental.set_memory_growth(gpu, True)  # tests start further processes
+# For the replicas of tests/test_distribute.py. All else runs on the first.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
 
 
 @pytest.fixture
@@ -37,6 +41,12 @@ def tf32():
 @pytest.fixture(autouse=True)
 def _seed_keras():
     keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _new_collective_keys():
+    """Or else a process's second MirroredStrategy would use the first one's keys for other shapes."""
+    tf.distribute.MirroredStrategy._collective_key_base += 1
 
 
 @pytest.fixture(scope="session")

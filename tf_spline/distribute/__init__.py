@@ -1,0 +1,6 @@
+"""Training on several devices and machines, with the result that one device would reach."""
+
+from tf_spline.distribute.training import evaluate, fit
+from tf_spline.distribute.workers import broadcast, same_on_all_workers
+
+__all__ = ["broadcast", "evaluate", "fit", "same_on_all_workers"]

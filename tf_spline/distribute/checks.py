@@ -1,0 +1,89 @@
+"""Refuses what would not train on shards as it does on whole batches."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tf_spline.distribute import shards, workers
+
+_STRATEGIES = tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy
+_WRITERS = keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger, keras.callbacks.TensorBoard
+
+
+def check_data(data: Any, steps: int | None) -> None:
+    if not isinstance(data, tf.data.Dataset):
+        raise TypeError(f"The data must be a tf.data.Dataset of batches. Received a {type(data).__name__}.")
+    spec = data.element_spec
+    if not isinstance(spec, tuple) or len(spec) not in (2, 3):
+        raise ValueError(f"A batch must be (inputs, labels) or (inputs, labels, weights). Received: {spec}")
+    if any(map(tf.nest.is_nested, spec[1:])):
+        raise ValueError(f"Labels for several outputs cannot be distributed. Received: {spec[1:]}")
+    for each in tf.nest.flatten(spec):
+        if not isinstance(each, tf.TensorSpec) or not each.shape.rank:
+            raise ValueError(f"A batch must hold dense tensors of a known rank above 0. Received: {each}")
+    shards.is_graph_batch(spec[0])
+    if steps is None and data.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise ValueError("The data set is endless, so its number of steps must be given.")
+    if steps is not None and steps < 1:
+        raise ValueError(f"The number of steps must be positive. Received: {steps}")
+
+
+def check_and_build(model: keras.Model, data: tf.data.Dataset) -> None:
+    """Also makes the variables that Keras leaves to the first batch, such as the optimizer's."""
+    if not model.compiled or model.loss is None:
+        raise ValueError("Compile the model with a loss, inside `strategy.scope()`.")
+    strategy = model.distribute_strategy
+    with strategy.scope():
+        if tf.distribute.has_strategy() and not isinstance(strategy, _STRATEGIES):
+            raise ValueError(
+                f"{type(strategy).__name__} is not supported. Use MirroredStrategy or "
+                "MultiWorkerMirroredStrategy."
+            )
+        _check_layers(model)
+        _check_scope(model)
+        model._symbolic_build(data_batch=data.element_spec)
+        _check_scope(model)
+    [(path, loss, *_), *others] = model._compile_loss._flat_losses
+    if path or others:
+        raise ValueError("A model with several outputs, or a list or dict of them, cannot be distributed.")
+    if loss.reduction in (None, "none"):
+        raise ValueError(f"The loss {loss.name} has no reduction. Give it a sum or a mean.")
+
+
+def own_callbacks(model: keras.Model, callbacks: Sequence[keras.callbacks.Callback]) -> list:
+    """Returns this worker's callbacks. Only the chief keeps those that write files."""
+    strategy = model.distribute_strategy
+    if not workers.has_several_workers(strategy):
+        return list(callbacks)
+    if any(isinstance(each, keras.callbacks.BackupAndRestore) for each in callbacks):
+        raise ValueError(
+            "BackupAndRestore cannot serve several workers. Use ModelCheckpoint, and pass `initial_epoch`."
+        )
+    return [
+        each for each in callbacks if strategy.extended.should_checkpoint or not isinstance(each, _WRITERS)
+    ]
+
+
+def _check_layers(model: keras.Model) -> None:
+    for name in ("train_step", "test_step", "compute_loss"):
+        if getattr(type(model), name) is not getattr(keras.Model, name):
+            raise ValueError(f"A model with its own `{name}` cannot be distributed.")
+    if model.run_eagerly:
+        raise ValueError("A model compiled with `run_eagerly` cannot be distributed.")
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.Masking) or getattr(layer, "mask_zero", False):
+            raise ValueError(f"The Keras mask of {layer.name} cannot be distributed. Use sample weights.")
+        if getattr(layer, "stateful", False):
+            raise ValueError(f"The stateful layer {layer.name} cannot be distributed.")
+
+
+def _check_scope(model: keras.Model) -> None:
+    optimizer_variables = model.optimizer.variables if model.optimizer else []
+    for variable in (*model.variables, *optimizer_variables, *model.metrics_variables):
+        if not model.distribute_strategy.extended.variable_created_in_scope(variable.value):
+            raise ValueError(
+                f"{variable.path} was made outside the strategy. Make the model, its optimizer and its "
+                "metrics inside `strategy.scope()`, and compile it there."
+            )

@@ -1,0 +1,61 @@
+"""What the workers of a strategy tell each other. Every worker must make the same calls in the same order."""
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+
+def broadcast(strategy: tf.distribute.Strategy, content: bytes) -> bytes:
+    """Returns the chief's `content` on every worker, and so also waits for the chief.
+
+    >>> tf_spline.distribute.broadcast(tf.distribute.get_strategy(), b"chief")
+    b'chief'
+    """
+    if not has_several_workers(strategy):
+        return content
+    size = int(_from_chief(strategy, np.int64(len(content))))
+    # All devices can add int64, and a sum with zeros keeps every bit.
+    words = np.frombuffer(content[:size].ljust(size + 8 - size % 8), np.int64)
+    return _from_chief(strategy, words).tobytes()[:size]
+
+
+def same_on_all_workers(strategy: tf.distribute.Strategy, content: bytes) -> bool:
+    """Whether every worker passed the same `content`. All get the same answer."""
+    digest = hashlib.sha256(content).digest()
+    return not any_worker(strategy)(broadcast(strategy, digest) != digest)
+
+
+def any_worker(strategy: tf.distribute.Strategy) -> Callable[[bool], bool]:
+    """Returns a function that tells whether its argument is true on at least one worker."""
+    if not has_several_workers(strategy):
+        return bool
+    count = tf.function(lambda own: total(strategy, own), autograph=False)  # An eager sum starts threads.
+    return lambda condition: bool(count(tf.constant(int(condition), tf.int64)).numpy())
+
+
+def total(strategy: tf.distribute.Strategy, value: tf.Tensor) -> tf.Tensor:
+    """The sum over all replicas, each of which adds its worker's `value`."""
+    values = strategy.experimental_distribute_values_from_function(lambda _: value)
+    return strategy.reduce("SUM", values, axis=None)
+
+
+def has_several_workers(strategy: tf.distribute.Strategy) -> bool:
+    return len(local_replicas(strategy)) < strategy.num_replicas_in_sync
+
+
+def local_replicas(strategy: tf.distribute.Strategy) -> tuple[int, ...]:
+    """The numbers of this worker's replicas. The chief has replica 0."""
+    numbers: list[int] = []
+    strategy.experimental_distribute_values_from_function(
+        lambda context: numbers.append(context.replica_id_in_sync_group)
+    )
+    return tuple(numbers)
+
+
+def _from_chief(strategy: tf.distribute.Strategy, value: np.ndarray | np.int64) -> np.ndarray:
+    values = strategy.experimental_distribute_values_from_function(
+        lambda context: tf.constant(value * (context.replica_id_in_sync_group == 0))
+    )
+    return strategy.reduce("SUM", values, axis=None).numpy()
