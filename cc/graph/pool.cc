@@ -44,6 +44,8 @@ void Pool<Device, T>::Mean(const Device& device, Clusters clusters, Positions<T>
 template <typename Device, typename T>
 void Pool<Device, T>::Maximum(const Device& device, Clusters clusters, Width width, const T* x, T* out,
                               int32_t* winners) {
+  // Listing the members takes memory for each cluster, which an empty output does not bound.
+  if (width.signals == 0 || width.channels == 0) return CheckRange(device, clusters);
   const Rows members = Members(device, clusters);
   const Groups<int64_t> groups{members.begin.get(), members.values.get(), clusters.count, clusters.nodes};
   GroupMaxima(device, groups, width.signals, width.channels, x, out, winners);

@@ -30,7 +30,9 @@ struct BankOp : TakesHalfWidth {
     Require(order >= 0 && order <= gaussian::kMaxOrder, "order must be from 0 to ", gaussian::kMaxOrder,
             ", got ", order);
     Require(slope_axis >= -1 && slope_axis < rank, "slope_axis must be -1 or an axis, got ", slope_axis);
-    for (const int64_t s : strides) Require(s >= 1 && s <= kMaxInt32, "strides must be positive, got ", s);
+    for (const int64_t s : strides) {
+      Require(s >= 1 && s <= kMaxInt32, "strides must be positive and at most ", kMaxInt32, ", got ", s);
+    }
     for (const int64_t r : radius) {
       Require(r >= 0 && r <= gaussian::kMaxRadius, "radius must be from 0 to ", gaussian::kMaxRadius,
               ", got ", r);

@@ -4,6 +4,10 @@
 #include <algorithm>
 #include <vector>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #define TFS_DEVICE
 #define TFS_LAMBDA [=]
 
@@ -113,8 +117,16 @@ void SumOverTasks(const Device& device, int64_t count, T* sum, int64_t size, Tas
 template <typename T>
 class Scratch {
  public:
-  Scratch(const Device& device, int64_t count, int64_t buffers)
-      : stride_(RoundUp(count, 64)), data_(device.Allocate<T>(buffers, stride_)) {}
+  Scratch(const Device& device, int64_t count, int64_t buffers) : stride_(RoundUp(count, 64)) {
+#ifdef __SANITIZE_ADDRESS__  // which would not see one buffer run over into the next
+    stride_ += 64;
+    data_ = device.Allocate<T>(buffers, stride_);
+    for (int i = 0; i < buffers; ++i)
+      ASAN_POISON_MEMORY_REGION((*this)[i] + count, (stride_ - count) * sizeof(T));
+#else
+    data_ = device.Allocate<T>(buffers, stride_);
+#endif
+  }
   Scratch(const Device& device, int64_t count) : Scratch(device, count, device.workers) {}
   T* operator[](int worker) const { return data_.get() + worker * stride_; }
 
