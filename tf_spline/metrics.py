@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from tf_spline.data.edges import undirected_edges
 from tf_spline.data.graph import check_finite, node_ids, numbers
+from tf_spline.extras import needs_extra
 
 _DISTANCES_AT_ONCE = 4_000_000  # 32 MB
 
@@ -32,7 +33,8 @@ def geodesic_errors(
     Returns:
         Errors shaped like `predicted`. One between parts of the surface that do not touch is infinite.
     """
-    from scipy.sparse import csgraph, csr_array
+    with needs_extra("graphs"):
+        from scipy.sparse import csgraph, csr_array
 
     points = numbers("vertices", vertices).astype(np.float64)
     if points.ndim != 2 or points.shape[1] != 3:

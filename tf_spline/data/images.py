@@ -15,6 +15,7 @@ from tf_spline.data.edges import sorted_edges, undirected_edges
 from tf_spline.data.graph import Graph, check_finite, numbers
 from tf_spline.data.graph_cache import Arrays, read_graphs, write_graphs
 from tf_spline.data.neighbors import knn_edges
+from tf_spline.extras import needs_extra
 from tf_spline.ops.arguments import whole_number
 
 _CACHE_VERSION = 1  # Raise it when the same arguments come to give other graphs.
@@ -120,8 +121,9 @@ def superpixel_graphs(
 def _superpixels(
     pixels: np.ndarray, segments: int, neighbors: int, compactness: float, jobs: int
 ) -> list[Arrays]:
-    import joblib
-    from skimage.segmentation import slic
+    with needs_extra("graphs"):
+        import joblib
+        from skimage.segmentation import slic
 
     # The workers run nothing of ours, so they need not load TensorFlow.
     cut = joblib.delayed(slic)

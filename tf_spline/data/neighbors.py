@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from tf_spline.data.edges import sorted_edges
 from tf_spline.data.graph import Graph, check_finite, numbers
 from tf_spline.data.nearest import nearest, nearest_earlier
+from tf_spline.extras import needs_extra
 from tf_spline.ops.arguments import per_axis, whole_number
 
 Scale = float | Sequence[float]
@@ -109,7 +110,8 @@ class _Points:
 
 
 def _edges(points: _Points, cap: int | None, radius: float, time_axis: int | None) -> np.ndarray:
-    from scipy.spatial import KDTree
+    with needs_extra("graphs"):
+        from scipy.spatial import KDTree
 
     scaled, (count, axes) = points.scaled, points.given.shape
     if time_axis is not None and time_axis not in range(-axes, axes):

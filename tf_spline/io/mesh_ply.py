@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tf_spline.extras import needs_extra
 from tf_spline.io.mesh_text import Polygons, text_lines
 
 _CORNER_LISTS = ("vertex_indices", "vertex_index")
@@ -84,10 +85,8 @@ def _describe(elements: list[_Element]) -> str:
 
 
 def _ply_elements(content: bytes) -> list[Any]:
-    try:
+    with needs_extra("mesh"):
         import plyfile
-    except ImportError:
-        raise ImportError('Reading PLY files needs plyfile: pip install "tf-spline[mesh]"') from None
 
     def read(**options: Any) -> list[Any]:
         with tempfile.NamedTemporaryFile() as file:

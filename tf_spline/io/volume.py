@@ -10,6 +10,7 @@ import numpy as np
 from nibabel.filebasedimages import ImageFileError
 from nibabel.openers import ImageOpener
 
+from tf_spline.extras import needs_extra
 from tf_spline.io.volume_orientation import axis_codes, world_affine
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".img", ".hdr.gz", ".img.gz")
@@ -62,6 +63,8 @@ def read_volume(
             moves = nibabel.io_orientation(affine)
             affine = affine @ nibabel.orientations.inv_ornt_aff(moves, array.shape)
             array = nibabel.apply_orientation(array, moves)
+    except ImportError:
+        raise
     except EOFError:
         raise ValueError(f"Cannot read {path}: the file is truncated") from None
     except (ValueError, OSError) as error:
@@ -75,7 +78,8 @@ def _load(path: Path) -> Any:
     if not path.name.lower().endswith(VOLUME_SUFFIXES):
         raise ValueError(f"a scan's name must end in one of {', '.join(VOLUME_SUFFIXES)}")
     try:
-        image = nibabel.load(path, mmap=False)
+        with needs_extra("mri"):  # SciPy reads the .mat file that SPM writes beside an Analyze pair.
+            image = nibabel.load(path, mmap=False)
     except ImageFileError as error:
         raise ValueError(f"its header is missing, truncated or of another format ({error})") from None
     if not isinstance(image, nibabel.AnalyzeImage | nibabel.MGHImage):  # NIfTI counts as Analyze.

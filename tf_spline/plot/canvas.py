@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
+from tf_spline.extras import needs_extra
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def new_figure(width: float, height: float) -> "Figure":
     """An empty figure of this size in inches."""
-    try:
+    with needs_extra("plot"):
         from matplotlib.figure import Figure
-    except ImportError as error:
-        raise ImportError('Plots need matplotlib: pip install "tf-spline[plot]"') from error
     return Figure(figsize=(width, height), layout="constrained")
 
 

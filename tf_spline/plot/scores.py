@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from tf_spline import metrics
 from tf_spline.data.graph import node_ids
+from tf_spline.extras import needs_extra
 from tf_spline.plot.canvas import new_figure
 
 if TYPE_CHECKING:
@@ -68,9 +69,10 @@ def mesh_errors(vertices: ArrayLike, faces: ArrayLike, errors: ArrayLike, max_er
         errors: `[V]`. Where they are 0, the surface is white.
         max_error: The end of the colour scale. Larger errors get its last colour.
     """
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.collections import PolyCollection
-    from matplotlib.colors import Normalize
+    with needs_extra("plot"):
+        from matplotlib.cm import ScalarMappable
+        from matplotlib.collections import PolyCollection
+        from matplotlib.colors import Normalize
 
     points, values = np.asarray(vertices, float), np.asarray(errors, float)
     if values.ndim != 1 or points.shape != (len(values), 3):
