@@ -18,21 +18,22 @@ if [[ -z ${VIRTUAL_ENV:-}${CONDA_PREFIX:-} ]]; then
   source .venv/bin/activate
 fi
 
-# The stamp says that this environment has what the present pyproject.toml asks for.
+# The stamp says that this environment has what the project asks for, and pins the TensorFlow that is there.
 stamp=$(python -c 'import sys; print(sys.prefix)')/.tf-spline-$extra
-wanted=$(pwd && cksum pyproject.toml setup.py)
-if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
+tensorflow() { python -m pip list --format=freeze 2>/dev/null | grep -iE '^(tensorflow|tf.nightly)' || true; }
+state() { pwd && cksum pyproject.toml setup.py cc/settings.bzl && tensorflow; }
+if [[ ! -f $stamp || $(<"$stamp") != "$(state)" ]]; then
   echo "Installing what is needed into ${stamp%/*}"
   # The build's requirements, but any TensorFlow that is already there stays.
-  tools=$(python -c 'import importlib.util, tomllib
-for tool in tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"]:
-    if not (tool.startswith("tensorflow") and importlib.util.find_spec("tensorflow")):
-        print(tool)')
+  tools=$(python -c 'import runpy, tomllib
+print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])
+native = runpy.run_path("cc/build.py")
+if not native["TensorFlow"].find():
+    print(*native["FIRST_INSTALL"])')
   python -m pip install --quiet $tools
-  python cc/build.py
-  # Without isolation, so that the ops are compiled against the TensorFlow that will run them.
+  python cc/build.py  # here, since pip would hide the progress
   python -m pip install --quiet --no-build-isolation --editable ".[$extra]"
-  echo "$wanted" >"$stamp"
+  state >"$stamp"
 else
   python cc/build.py
 fi

@@ -1,17 +1,26 @@
 """Compiles the ops when the package is built. The rest of its description is in pyproject.toml."""
 
 import runpy
-from importlib import metadata
+import sysconfig
+import tempfile
 from pathlib import Path
 
-from setuptools import Distribution, setup
+from setuptools import setup
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).parent
 native = runpy.run_path(str(ROOT / "cc" / "build.py"))
-tensorflow = native["TensorFlow"].installed()
-# Requiring plain "tensorflow" would install it over a tensorflow-cpu.
-flavour = metadata.packages_distributions()["tensorflow"][0]
+settings, tensorflow = native["SETTINGS"], native["TensorFlow"].find()
+
+# The library uses no Python ABI, so a wheel's tag names only the platform.
+wheel = {"plat_name": sysconfig.get_platform()}
+if tensorflow:
+    # Requiring plain "tensorflow" would install it over a tensorflow-cpu.
+    requirement = f"{tensorflow.distribution}=={tensorflow.version}.*"
+    wheel["build_number"] = f"{tensorflow.version}_{tensorflow.distribution.replace('-', '_')}"
+else:
+    # pip learns this through setup_requires, installs it for the build, and runs this file again.
+    requirement = settings.DEFAULT_TENSORFLOW
 
 
 class BuildWithOps(build_py):
@@ -20,13 +29,11 @@ class BuildWithOps(build_py):
         native["build"](tensorflow, (ROOT if self.editable_mode else Path(self.build_lib)) / "tf_spline")
 
 
-class BinaryDistribution(Distribution):
-    def has_ext_modules(self) -> bool:
-        return True
-
-
-setup(
-    cmdclass={"build_py": BuildWithOps},
-    distclass=BinaryDistribution,
-    install_requires=[f"{flavour}=={tensorflow.version}.*", "keras>=3.16", "numpy", "nibabel"],
-)
+# setuptools packs all that its build folder holds, which would include a library for another TensorFlow.
+with tempfile.TemporaryDirectory() as fresh:
+    setup(
+        cmdclass={"build_py": BuildWithOps},
+        options={"build": {"build_base": fresh}, "bdist_wheel": wheel},
+        setup_requires=[] if tensorflow else native["FIRST_INSTALL"],
+        install_requires=[requirement, "keras>=3.16", settings.NUMPY, "nibabel"],
+    )

@@ -1,79 +1,64 @@
 """Compiles the ops against the installed TensorFlow, with ninja. build.sh and setup.py both come here.
 
-In the kernel folders, a file's name says how often it is compiled: `*_cpu.cc` once per instruction set,
-`*_gpu.cu` for CUDA, and any other `*.cc` for all of these targets.
+The sources and flags are in settings.bzl, which Bazel reads too.
 """
 
+import json
 import os
 import platform
 import re
+import runpy
 import shlex
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-HOST_FOLDERS = ("runtime", "ops")
-KERNEL_FOLDERS = ("spline", "gaussian", "graph")
+CC = Path(__file__).resolve().parent
+ROOT = CC.parent
+SETTINGS = SimpleNamespace(**runpy.run_path(str(CC / "settings.bzl")))
+INSTRUCTION_SETS = SETTINGS.X86_INSTRUCTION_SETS if platform.machine() == "x86_64" else {"baseline": []}
+FIRST_INSTALL = [SETTINGS.DEFAULT_TENSORFLOW, SETTINGS.NUMPY]
 
-# Narrowest first: the linker keeps the first copy of an inline function, which every processor must run.
-INSTRUCTION_SETS = {"baseline": ""}
-if platform.machine() == "x86_64":
-    INSTRUCTION_SETS["avx2"] = "-mavx2 -mfma"
-    INSTRUCTION_SETS["avx512"] = "-mavx2 -mfma -mavx512f -mavx512vl -mavx512dq -mavx512bw"
 
-# A binary also runs on the later minor versions of its architecture; newer GPUs compile the last one's PTX.
-CUDA_ARCHITECTURES = (80, 90)
+def _probe(subject: str, *python_options: str) -> Any:
+    command = [sys.executable, *python_options, str(CC / "probe.py"), subject]
+    answer = subprocess.run(command, stdout=subprocess.PIPE)
+    if answer.returncode:
+        sys.exit(answer.returncode)  # It has said why.
+    return json.loads(answer.stdout)
 
 
 @dataclass
 class TensorFlow:
+    distribution: str  # such as tensorflow or tensorflow_cpu
     version: str  # major and minor: a binary fits just one
     compile_flags: list[str]
     link_flags: list[str]
 
     @staticmethod
-    def installed() -> "TensorFlow":
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-        import tensorflow as tf
-
-        flags = [re.sub("^-I", "-isystem", flag) for flag in tf.sysconfig.get_compile_flags()]
-        return TensorFlow(".".join(tf.__version__.split(".")[:2]), flags, tf.sysconfig.get_link_flags())
+    def find() -> "TensorFlow | None":
+        """The one in this interpreter's environment, even while pip's build isolation hides it."""
+        # pip builds with the user's interpreter, and isolates it through variables that -E ignores.
+        found = _probe("tensorflow") or _probe("tensorflow", "-E")
+        return found and TensorFlow(**found)
 
 
 @dataclass
 class Cuda:
     nvcc: str
-    version: str
+    description: str
 
     @staticmethod
     def find() -> "Cuda | None":
-        """The compiler that NVCC names, or else the one on PATH or in CUDA_HOME. An empty NVCC means none."""
-        home = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-        nvcc = os.environ.get("NVCC", shutil.which("nvcc") or shutil.which(home / "bin" / "nvcc"))
-        if not nvcc:
-            return None
-        banner = subprocess.run([nvcc, "--version"], capture_output=True, text=True, check=True).stdout
-        version = re.findall(r"release (\d+\.\d+)", banner)[0]
-        if version.split(".")[0] not in ("12", "13"):
-            print(f"Leaving out the CUDA kernels: they need nvcc 12 or 13, and {nvcc} is {version}.")
-            return None
-        return Cuda(str(nvcc), version)
-
-    @property
-    def description(self) -> str:
-        return f"CUDA {self.version} for {', '.join(f'sm_{a}' for a in CUDA_ARCHITECTURES)} and PTX"
-
-    @property
-    def flags(self) -> list[str]:
-        binaries = [f"-gencode=arch=compute_{a},code=sm_{a}" for a in CUDA_ARCHITECTURES]
-        return [*binaries, "-gencode=arch=compute_{0},code=compute_{0}".format(CUDA_ARCHITECTURES[-1])]
+        found = _probe("cuda")
+        return found and Cuda(found["nvcc"], found["description"])
 
 
-def _sources(folders: tuple[str, ...], suffix: str) -> list[Path]:
-    return sorted(path for folder in folders for path in (ROOT / "cc" / folder).glob(f"*{suffix}"))
+def _sources(patterns: list[str]) -> list[Path]:
+    return sorted(path for pattern in patterns for path in CC.glob(pattern))
 
 
 def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
@@ -81,29 +66,27 @@ def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
     from ninja.ninja_syntax import escape, escape_path
 
     compiler = os.environ.get("CXX", "g++")
-    common = ["-std=c++17", "-DNDEBUG", f"-I{ROOT}"]
-    host = ["-fPIC", "-fvisibility=hidden"]
-    cxx = [compiler, *common, *host, "-Wall", "-Wno-psabi", *shlex.split(os.environ.get("CXXFLAGS", ""))]
-    glue = [*cxx, "-O1", *tensorflow.compile_flags, *([f'-DTFS_CUDA="{cuda.description}"'] if cuda else [])]
-    kernels = _sources(KERNEL_FOLDERS, ".cc")
+    cxx = [compiler, *shlex.split(os.environ.get("CXXFLAGS", ""))]
+    headers = [re.sub("^-I", "-isystem", flag) for flag in tensorflow.compile_flags]
+    glue = [*cxx, *SETTINGS.HOST_FLAGS, *headers, *([f'-DTFS_CUDA="{cuda.description}"'] if cuda else [])]
+    kernels = _sources(SETTINGS.KERNEL_SOURCES)
 
-    groups = [("host", glue, _sources(HOST_FOLDERS, ".cc"))]
+    groups = [("host", glue, _sources(SETTINGS.HOST_SOURCES))]
     for name, flags in INSTRUCTION_SETS.items():
-        groups.append((name, [*cxx, "-O3", "-fno-trapping-math", "-fno-math-errno", *flags.split()], kernels))
+        groups.append((name, [*cxx, *SETTINGS.KERNEL_FLAGS, *flags], kernels))
     # Nothing but our two C functions is exported, so that the static CUDA runtime stays our own.
-    exports = f"--version-script={ROOT / 'cc' / 'ops' / 'exports.lds'}"
+    exports = f"--version-script={CC / 'ops' / 'exports.lds'}"
     link = [compiler, "-shared", f"-Wl,{exports}"]
     if cuda:
         nvcc = [cuda.nvcc, "-ccbin", compiler]
-        language = ["-x", "cu", "-O3", "--extended-lambda", "--expt-relaxed-constexpr"]
-        shared = [path for path in kernels if not path.stem.endswith("_cpu")]
-        command = [*nvcc, *common, *language, *cuda.flags, f"-Xcompiler={','.join(host)}"]
-        groups.append(("cuda", command, shared + _sources(KERNEL_FOLDERS, ".cu")))
+        shared = sorted(set(kernels) - set(_sources(SETTINGS.CPU_ONLY_SOURCES)))
+        groups.append(("cuda", [*nvcc, *SETTINGS.CUDA_FLAGS], shared + _sources(SETTINGS.CUDA_SOURCES)))
         link = [*nvcc, "-shared", "--cudart=static", "--no-device-link", f"-Xlinker={exports}"]
 
     lines, objects = [], []
     for name, command, sources in groups:
-        lines += [f"rule {name}", f"  command = {escape(shlex.join(command))} -MD -MF $out.d -c $in -o $out"]
+        command_line = escape(shlex.join([*command, f"-I{ROOT}"]))
+        lines += [f"rule {name}", f"  command = {command_line} -MD -MF $out.d -c $in -o $out"]
         lines += ["  depfile = $out.d", "  deps = gcc", "  description = $out"]
         for source in sources:
             objects.append(f"{name}/{source.parent.name}/{source.stem}.o")
@@ -115,8 +98,12 @@ def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
     return "\n".join(lines) + "\n"
 
 
-def build(tensorflow: TensorFlow, package: Path) -> Path:
+def build(tensorflow: TensorFlow | None, package: Path) -> Path:
     """Brings the library in the folder `package` up to date, and returns its path."""
+    if tensorflow is None:
+        sys.exit(
+            f"The ops are compiled against TensorFlow, so first: pip install {shlex.join(FIRST_INSTALL)}"
+        )
     import ninja
 
     cuda = Cuda.find()
@@ -133,4 +120,4 @@ def build(tensorflow: TensorFlow, package: Path) -> Path:
 
 
 if __name__ == "__main__":
-    build(TensorFlow.installed(), ROOT / "tf_spline")
+    build(TensorFlow.find(), ROOT / "tf_spline")

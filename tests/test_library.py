@@ -12,7 +12,7 @@ INSTRUCTION_SETS = ["baseline", "avx2", "avx512"]
 
 
 def test_a_missing_library_names_the_remedy(tmp_path):
-    with pytest.raises(ImportError, match=r"missing.*\./build\.sh"):
+    with pytest.raises(ImportError, match=r"missing.*another folder.*pip install.*\./build\.sh"):
         library.find_library(tmp_path, "2.22.1")
 
 
@@ -21,7 +21,8 @@ def test_a_library_fits_one_minor_version(tmp_path):
     built.touch()
     assert library.find_library(tmp_path, "2.21.3") == built
     with pytest.raises(
-        ImportError, match=r"built for TensorFlow 2\.21, but TensorFlow 2\.22\.1 .*\./build\.sh"
+        ImportError,
+        match=r"built for TensorFlow 2\.21, but TensorFlow 2\.22\.1 .*Install TensorFlow 2\.21, or",
     ):
         library.find_library(tmp_path, "2.22.1")
 

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 _PREFIX = "libtf_spline_ops.tf"
 _REBUILD = (
-    "In a checkout of tf-spline, run `./build.sh`, or `pip install --no-build-isolation .` to install it."
+    "To compile the ops again, run `pip install --force-reinstall --no-deps --no-cache-dir SOURCE`, where "
+    "SOURCE is tf-spline's Git URL, folder or source package. If you work in a checkout, run `./build.sh`."
 )
 
 
@@ -22,9 +23,13 @@ def find_library(folder: Path, tensorflow_version: str) -> Path:
     if built:
         raise ImportError(
             f"tf_spline's ops were built for TensorFlow {' and '.join(sorted(built))}, "
-            f"but TensorFlow {tensorflow_version} is installed. {_REBUILD}"
+            f"but TensorFlow {tensorflow_version} is installed. "
+            f"Install TensorFlow {max(built)}, or build for this one. {_REBUILD}"
         )
-    raise ImportError(f"tf_spline's compiled ops are missing from {folder}. {_REBUILD}")
+    raise ImportError(
+        f"tf_spline's compiled ops are missing from {folder}. If that is the source from which pip installed "
+        f"tf-spline, it hides the installed copy: start Python in another folder. {_REBUILD}"
+    )
 
 
 def _load(path: Path) -> Any:
@@ -53,7 +58,7 @@ def warn_if_gpu_is_unused() -> None:
     if kernel_info()["cuda"] == "not built" and tf.config.list_physical_devices("GPU"):
         warnings.warn(
             "A GPU is visible, but tf_spline was built without CUDA kernels, so its ops will run on the CPU. "
-            f"Put nvcc 12 or 13 on PATH and build again. {_REBUILD}",
+            f"Put nvcc 12 or 13 on PATH. {_REBUILD}",
             stacklevel=2,
         )
 
