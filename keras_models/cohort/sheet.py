@@ -15,9 +15,15 @@ from typing import Any, NamedTuple
 import charset_normalizer
 import openpyxl
 
+from keras_models.datasets.archives import checked_zip_size
+from tf_spline.io import bounded
+
 _SEPARATORS = "\t;,|"
 _MISSING = {"", "n/a", "na", "nan", "null", "#n/a"}
 _MOST_LISTED = 10
+_MOST_BYTES, _MOST_UNPACKED_BYTES = 2**26, 2**29
+_MOST_CELLS = 2**24
+_MOST_WORKSHEET_ROWS = 2**20  # As in Excel.
 
 
 class Row(NamedTuple):
@@ -72,8 +78,9 @@ def read_sheet(path: Path, wanted: Sequence[Sequence[str]]) -> Sheet:
         found = likeness(row)
         return found, 0 if found == len(names) else sum(map(bool, row.cells))
 
-    text = None if path.suffix.lower() in (".xlsx", ".xlsm") else _text(path)
-    readings = _worksheets(path) if text is None else {each: _split(text, each) for each in _SEPARATORS}
+    content = bounded.read_bytes(path, _MOST_BYTES)
+    text = None if path.suffix.lower() in (".xlsx", ".xlsm") else _text(content)
+    readings = _worksheets(content) if text is None else {each: _split(text, each) for each in _SEPARATORS}
     headers = {key: max(rows, key=fitness) for key, rows in readings.items() if rows}
     if not headers:
         raise ValueError("It is empty.")
@@ -83,6 +90,7 @@ def read_sheet(path: Path, wanted: Sequence[Sequence[str]]) -> Sheet:
     if not complete:  # The caller names the missing column, which would explain any other trouble.
         return Sheet(header.cells, [], None)
     rows = [row for row in readings[key] if row.line > header.line and row.cells != header.cells]
+    _check_size(len(rows) * width)
     if text is not None:
         _check_cells(text, key, rows, width)
     elif len(complete) > 1:
@@ -111,8 +119,13 @@ def listing(items: Iterable[object], most: int = _MOST_LISTED) -> str:
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
-def _text(path: Path) -> str:
-    decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
+def _check_size(cells: int) -> None:
+    if cells > _MOST_CELLS:
+        raise ValueError(f"It spans more than {_MOST_CELLS:,} cells, which is the limit.")
+
+
+def _text(content: bytes) -> str:
+    decoded = charset_normalizer.from_bytes(content).best()
     if decoded is None:
         raise ValueError("It is neither text nor an .xlsx file. Save it as CSV, TSV or xlsx.")
     return str(decoded)
@@ -143,17 +156,28 @@ def _check_cells(text: str, separator: str, rows: list[Row], width: int) -> None
             )
 
 
-def _worksheets(path: Path) -> dict[str, list[Row]]:
-    sheets = {}
+def _worksheets(content: bytes) -> dict[str, list[Row]]:
+    sheets: dict[str, list[tuple[int, Iterable[str]]]] = {}
+    cells = 0
     # The warnings are of styles and extensions, which do not matter here.
-    with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         try:
-            for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True):
+            if checked_zip_size(zipfile.ZipFile(io.BytesIO(content)), len(content)) > _MOST_UNPACKED_BYTES:
+                raise ValueError(
+                    f"It expands to more than {_MOST_UNPACKED_BYTES:,} bytes, which is the limit."
+                )
+            for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True):
                 sheet.reset_dimensions()  # One far cell would otherwise pad every row out to it.
-                sheets[sheet.title] = _rows(enumerate((map(_shown, row) for row in sheet.rows), start=1))
+                lines = sheets[sheet.title] = []
+                for line, row in enumerate(sheet.rows, start=1):  # openpyxl fills in all gaps.
+                    if line > _MOST_WORKSHEET_ROWS:
+                        raise ValueError(f"{sheet.title} goes past row {_MOST_WORKSHEET_ROWS:,}, the limit.")
+                    _check_size(cells := cells + (len(row) or 1))
+                    if row:
+                        lines.append((line, map(_shown, row)))
+            return {title: _rows(lines) for title, lines in sheets.items()}
         except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
             raise ValueError(f"It is not a complete .xlsx file: {error}") from None
-    return sheets
 
 
 def _shown(cell: Any) -> str:

@@ -1,9 +1,7 @@
 """The Cora citation graph, from the Planetoid files or the original LINQS files."""
 
-import collections
-import pickle
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +9,12 @@ import numpy as np
 
 import tf_spline
 from keras_models.datasets.files import data_files
+from keras_models.datasets.pickles import unpickle
+from tf_spline.io import bounded
 
 _PLANETOID = tuple(f"ind.cora.{part}" for part in ("allx", "tx", "ally", "ty", "graph", "test.index"))
 _LINQS = ("cora.content", "cora.cites")
+_MOST_BYTES = 2**28
 
 
 def read_cora(path: Path | str) -> tuple[tf_spline.Graph, list[str]]:
@@ -35,6 +36,13 @@ def _only_file(name: str, files: list[Path], path: Path | str) -> Path:
     if len(matches) != 1:
         raise ValueError(f"{path} must hold one file named {name}, but has {len(matches)}.")
     return matches[0]
+
+
+def _read(file: Path, decode: Callable[[bytes], Any]) -> Any:
+    try:
+        return decode(bounded.read_bytes(file, _MOST_BYTES))
+    except ValueError as error:
+        raise ValueError(f"Cannot read {file}: {error}") from None
 
 
 def _read_linqs(content: Path, cites: Path) -> tuple[tf_spline.Graph, list[str]]:
@@ -63,15 +71,16 @@ def _read_linqs(content: Path, cites: Path) -> tuple[tf_spline.Graph, list[str]]
                 f"{place} should hold two ids from {content.name}, but is {' '.join(words)[:80]!r}."
             )
         citations.append([nodes[word] for word in words])
-    # "Theory" and "theory" are one class.
-    _, firsts, labels = np.unique(np.char.lower(classes), return_index=True, return_inverse=True)
+    # "Theory" and "theory" are one class. As objects, one long name does not widen all the others.
+    lowered = np.array([name.lower() for name in classes], object)
+    _, firsts, labels = np.unique(lowered, return_index=True, return_inverse=True)
     graph = tf_spline.Graph(tf_spline.data.undirected_edges(citations), x=features, node_labels=labels)
     return graph, [classes[first] for first in firsts]
 
 
 def _rows(file: Path) -> Iterator[tuple[str, list[str]]]:
     """Yields the place and the values of each line that has any."""
-    lines = file.read_text("utf-8-sig", "replace").splitlines()
+    lines = _read(file, lambda content: content.decode("utf-8-sig", "replace")).splitlines()
     rows = [(number, re.findall(r'[^\s,;"]+', line)) for number, line in enumerate(lines, start=1)]
     if not any(words for _, words in rows):
         raise ValueError(f"{file} is empty.")
@@ -80,7 +89,7 @@ def _rows(file: Path) -> Iterator[tuple[str, list[str]]]:
 
 def _read_planetoid(*files: Path) -> tuple[tf_spline.Graph, list[str]]:
     *pickles, test_index = files
-    allx, tx, ally, ty, neighbours = (_unpickle(file) for file in pickles)
+    allx, tx, ally, ty, neighbours = (_read(file, unpickle) for file in pickles)
     test_rows = [word for _, words in _rows(test_index) for word in words]
     try:
         x, one_hot = np.concatenate([allx, tx]), np.concatenate([ally, ty])
@@ -95,52 +104,3 @@ def _read_planetoid(*files: Path) -> tuple[tf_spline.Graph, list[str]]:
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"The Planetoid files in {test_index.parent} do not fit together: {error}") from None
     return graph, [str(number) for number in range(one_hot.shape[1])]
-
-
-class _SparseRows:
-    """Receives the attributes of a pickled SciPy CSR matrix, whose own C code would trust the indices."""
-
-    data: np.ndarray
-    indices: np.ndarray
-    indptr: np.ndarray
-    _shape: tuple[int, int]
-
-    def dense(self) -> np.ndarray:
-        matrix = np.zeros(self._shape, np.float32)
-        np.add.at(matrix, (np.repeat(np.arange(len(matrix)), np.diff(self.indptr)), self.indices), self.data)
-        return matrix
-
-
-class _PlanetoidUnpickler(pickle.Unpickler):
-    """Builds arrays, lists and dicts, and refuses all else, so that a file cannot run code."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        allowed = {
-            ("numpy", "_reconstruct"): lambda *_: np.empty(0),  # The pickle then sets its state.
-            ("numpy", "ndarray"): None,  # Only ever an argument of the above.
-            ("numpy", "dtype"): _numeric_dtype,
-            ("scipy", "csr_matrix"): _SparseRows,
-            ("collections", "defaultdict"): collections.defaultdict,
-            ("__builtin__", "list"): list,
-            ("builtins", "list"): list,
-        }
-        key = (module.partition(".")[0], name)
-        if key not in allowed:
-            raise pickle.UnpicklingError(f"it asks for {module}.{name}, which Planetoid data never needs")
-        return allowed[key]
-
-
-def _numeric_dtype(code: str, *_: Any) -> np.dtype:
-    dtype = np.dtype(code, copy=True)
-    if dtype.kind not in "biuf":
-        raise pickle.UnpicklingError(f"it holds an array of dtype {dtype}, not of numbers")
-    return dtype
-
-
-def _unpickle(file: Path) -> Any:
-    try:
-        with file.open("rb") as stream:
-            value = _PlanetoidUnpickler(stream, encoding="latin1").load()  # The files are from Python 2.
-        return value.dense() if isinstance(value, _SparseRows) else value
-    except Exception as error:  # A damaged pickle can raise nearly anything.
-        raise ValueError(f"Cannot read {file}: {error}") from None

@@ -1,16 +1,11 @@
 """The files of a data set, whether it is a folder or a downloaded archive."""
 
 import contextlib
-import lzma
-import shutil
-import tarfile
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError, OSError, RuntimeError)
+from keras_models.datasets.archives import unpack
 
 
 @contextlib.contextmanager
@@ -27,44 +22,11 @@ def data_files(path: Path | str) -> Iterator[list[Path]]:
         yield _visible_files(path)
         return
     with tempfile.TemporaryDirectory(prefix="tf-spline-") as folder:
-        _unpack(path, folder)
+        unpack(path, Path(folder))
         try:
             yield _visible_files(Path(folder))
         except ValueError as error:
             raise ValueError(str(error).replace(folder, str(path))) from error
-
-
-def _unpack(archive: Path, folder: str) -> None:
-    try:
-        if tarfile.is_tarfile(archive):
-            _unpack_tar(archive, Path(folder))
-        elif zipfile.is_zipfile(archive):
-            with zipfile.ZipFile(archive) as zipped:
-                zipped.extractall(folder)  # This strips ".." and roots from names, and makes no links.
-        else:
-            raise ValueError(f"{archive} is neither a folder nor a complete tar or zip archive.")
-    except _DAMAGED as error:
-        raise ValueError(f"Cannot unpack {archive}: {error}") from None
-
-
-def _unpack_tar(archive: Path, folder: Path) -> None:
-    """Writes plain files only, so no link can lead out. Debian 12's Python lacks tarfile's own filters."""
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            target = (folder / member.name).resolve()
-            if not target.is_relative_to(folder.resolve()):
-                raise tarfile.ExtractError(f"{member.name} would lie outside the archive's folder")
-            try:
-                content = tar.extractfile(member)  # For a link, this is the member that it points to.
-            except KeyError:
-                raise tarfile.ExtractError(f"{member.name} links to a file outside the archive") from None
-            if content is not None:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with target.open("wb") as file:
-                    shutil.copyfileobj(content, file)
-        # tarfile may take damage for the archive's end. Reading on tests the checksum.
-        while tar.fileobj.read(1 << 20):
-            pass
 
 
 def _visible_files(folder: Path) -> list[Path]:

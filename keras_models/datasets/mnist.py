@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_models.datasets.files import data_files
+from tf_spline.io import bounded
 
 _UNSIGNED_BYTES = (
     b"\0\0\x08"  # An idx file goes on with its rank, a big-endian uint32 per axis, and the values.
 )
+_MOST_VALUES = 2**30
 
 
 class Digits(NamedTuple):
@@ -45,22 +47,31 @@ def read_mnist(path: Path | str | None = None) -> tuple[Digits, Digits]:
 def read_idx(file: Path, rank: int) -> np.ndarray:
     """Reads an idx file of unsigned bytes with `rank` axes. One whose name ends in `.gz` is decompressed."""
     try:
-        content = gzip.decompress(file.read_bytes()) if file.suffix.lower() == ".gz" else file.read_bytes()
+        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+            shape = _idx_shape(stream.read(4 + 4 * rank), rank, file)
+            size = math.prod(shape)
+            content = b"".join(bounded.chunks(stream, size + 1))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"Cannot decompress {file}: {error}") from None
-    magic, start = _UNSIGNED_BYTES + bytes([rank]), 4 + 4 * rank
-    if not content.startswith(magic) or len(content) < start:
+    if len(content) != size:
         raise ValueError(
-            f"{file} is not an idx{rank} file of bytes, whose header has {start} bytes and starts with "
-            f"{magic.hex()}. It has {len(content):,} bytes and starts with {content[:4].hex() or 'nothing'}."
+            f"{file} is truncated or damaged: its shape {shape} needs {size:,} bytes, "
+            f"but it holds {'more' if len(content) > size else format(len(content), ',')}."
         )
-    shape = tuple(np.frombuffer(content, ">u4", rank, offset=4).tolist())
-    if len(content) - start != math.prod(shape):
+    return np.frombuffer(content, np.uint8).reshape(shape)
+
+
+def _idx_shape(header: bytes, rank: int, file: Path) -> tuple[int, ...]:
+    magic, length = _UNSIGNED_BYTES + bytes([rank]), 4 + 4 * rank
+    if not header.startswith(magic) or len(header) < length:
         raise ValueError(
-            f"{file} is truncated or damaged: its shape {shape} needs {math.prod(shape):,} bytes, "
-            f"but it holds {len(content) - start:,}."
+            f"{file} is not an idx{rank} file of bytes, whose header has {length} bytes and starts with "
+            f"{magic.hex()}. It starts with {header.hex() or 'nothing'}."
         )
-    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+    shape = tuple(np.frombuffer(header, ">u4", rank, offset=4).tolist())
+    if math.prod(filter(None, shape)) > _MOST_VALUES:
+        raise ValueError(f"{file} claims the shape {shape}, past the limit of {_MOST_VALUES:,} values.")
+    return shape
 
 
 def _read_part(part: str, files: list[Path], path: Path | str) -> Digits:

@@ -22,7 +22,9 @@ def write_graphs(file: Path, graphs: list[Arrays]) -> None:
 def read_graphs(file: Path) -> list[Arrays]:
     try:
         with np.load(file, allow_pickle=False) as stored:
+            if sum(member.file_size for member in stored.zip.infolist()) > file.stat().st_size:
+                raise ValueError("it claims to hold more than its size")
             fields = zip(("edges", "x", "positions"), stored["ends"].T, strict=True)
             return list(zip(*(np.split(stored[name], ends[:-1]) for name, ends in fields), strict=True))
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise ValueError(f"The cached graphs in {file} are damaged ({error}). Delete the file.") from None

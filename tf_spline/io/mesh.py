@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from tf_spline.io import bounded
 from tf_spline.io.mesh_ply import parse_ply
 from tf_spline.io.mesh_text import Polygons, parse_obj, parse_off
 
 _PARSERS = {".ply": parse_ply, ".obj": parse_obj, ".off": parse_off}
 MESH_SUFFIXES = tuple(_PARSERS)
+_MOST_BYTES = 2**30
 
 
 def read_mesh(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray]:
@@ -33,14 +35,14 @@ def read_mesh(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray]:
         `vertices [N, 3]` as float32, and `faces [F, 3]` as int32, counted from 0. A point cloud has no faces.
 
     Raises:
-        ValueError: naming the file, if it is malformed or cut short, if a position is not finite, or if a
-            face points past the vertices.
+        ValueError: naming the file, if it is malformed, cut short or over 1 GiB, if a position is not
+            finite, or if a face points past the vertices.
     """
     path = Path(path)
     try:
         if path.suffix.lower() not in _PARSERS:
             raise ValueError(f"a mesh file's name must end in one of {', '.join(MESH_SUFFIXES)}")
-        content = path.read_bytes()
+        content = bounded.read_bytes(path, _MOST_BYTES)
         if not content:
             raise ValueError("the file is empty")
         polygons = _PARSERS[path.suffix.lower()](content)

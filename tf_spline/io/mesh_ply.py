@@ -56,7 +56,8 @@ def _plain_ply(content: bytes) -> bytes:
         elif line.words[0] == "property" and elements:
             elements[-1].is_list.append(line.words[1:2] == ["list"])
     # plyfile allocates what the header asks for before it reads a row.
-    if not all(0 <= element.rows <= len(body) for element in elements):
+    least_bytes = [element.rows * max(len(element.is_list), 1) for element in elements]
+    if min(least_bytes, default=0) < 0 or sum(least_bytes) > len(body):
         raise ValueError(f"the header promises {_describe(elements)}, but only {len(body)} bytes follow")
     if any(line.words[:2] == ["format", "ascii"] for line in header):
         body = _plain_rows(body, elements)
@@ -104,3 +105,5 @@ def _ply_elements(content: bytes) -> list[Any]:
         raise ValueError(f"bad PLY header: {error.message}") from None
     except plyfile.PlyParseError as error:
         raise ValueError(str(error)) from None
+    except MemoryError as error:  # NumPy reserves a list at the length that it claims.
+        raise ValueError(f"it claims more than memory holds ({error})") from None

@@ -1,6 +1,5 @@
 """Scans of any supported format, as a checked array and its place in the world."""
 
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -8,13 +7,12 @@ from typing import Any
 import nibabel
 import numpy as np
 from nibabel.filebasedimages import ImageFileError
-from nibabel.openers import ImageOpener
 
 from tf_spline.extras import needs_extra
+from tf_spline.io.volume_header import check_claims
 from tf_spline.io.volume_orientation import axis_codes, world_affine
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".img", ".hdr.gz", ".img.gz")
-_MOST_VOXELS = 2**30
 
 
 def read_volume(
@@ -55,7 +53,6 @@ def read_volume(
         raise FileNotFoundError(f"There is no file at {path}.")
     try:
         image = _load(path)
-        _check_contents(image)
         affine = world_affine(image, codes)
         with np.errstate(over="ignore", invalid="ignore"):
             array = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
@@ -77,6 +74,7 @@ def read_volume(
 def _load(path: Path) -> Any:
     if not path.name.lower().endswith(VOLUME_SUFFIXES):
         raise ValueError(f"a scan's name must end in one of {', '.join(VOLUME_SUFFIXES)}")
+    check_claims(path)
     try:
         with needs_extra("mri"):  # SciPy reads the .mat file that SPM writes beside an Analyze pair.
             image = nibabel.load(path, mmap=False)
@@ -85,23 +83,3 @@ def _load(path: Path) -> Any:
     if not isinstance(image, nibabel.AnalyzeImage | nibabel.MGHImage):  # NIfTI counts as Analyze.
         raise ValueError(f"it holds a {type(image).__name__}, not a volume")
     return image
-
-
-def _check_contents(image: Any) -> None:
-    """Tests the header's claims, before any memory is reserved on their word."""
-    shape, dtype = tuple(map(int, image.shape)), image.get_data_dtype()
-    size = " x ".join(map(str, shape))
-    if min(shape, default=0) < 1 or math.prod(shape[:3]) > _MOST_VOXELS:
-        raise ValueError(f"its header claims an absurd size, {size} voxels; the limit is 2^30")
-    if len(shape) < 3:
-        raise ValueError(f"it is a {len(shape)}-D image of {size} pixels, not a 3-D volume")
-    if math.prod(shape[3:]) > 1:
-        raise ValueError(f"it is a {len(shape)}-D series of {size} voxels, not one 3-D volume")
-    if dtype.kind not in "iuf":
-        raise ValueError(f"its voxels are not real numbers, but {dtype}")
-    with ImageOpener(image.file_map["image"].filename) as file:
-        # Reading to the end also tests a gzipped file's checksum, which nibabel stops short of.
-        length = sum(map(len, iter(lambda: file.read(1 << 20), b"")))
-    needed = image.dataobj.offset + math.prod(shape) * dtype.itemsize
-    if length < needed:
-        raise ValueError(f"the file is truncated: {size} voxels need {needed:,} bytes, but it has {length:,}")

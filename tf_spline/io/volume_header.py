@@ -1,0 +1,66 @@
+"""Tests a scan's claims before nibabel opens it, since nibabel reads and reserves memory on their word."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import nibabel
+from nibabel.freesurfer.mghformat import MGHHeader
+from nibabel.openers import ImageOpener
+
+from tf_spline.io import bounded
+
+_MOST_VOXELS = 2**30
+_MOST_OTHER_BYTES = 64 << 20  # Headers, extensions and footers.
+_MOST_SIDECAR_BYTES = 128 << 10  # An affine takes a few hundred, and a .mat file may be compressed.
+
+
+def check_claims(path: Path) -> None:
+    """Raises a `ValueError` unless the file, or its pair, holds one whole volume and little else."""
+    header_file = image_file = str(path)
+    if path.name.lower().removesuffix(".gz").endswith((".hdr", ".img")):
+        files = nibabel.Spm99AnalyzeImage.filespec_to_file_map(path)
+        header_file, image_file, sidecar = (str(files[part].filename) for part in ("header", "image", "mat"))
+        _length(header_file, _MOST_OTHER_BYTES)
+        if Path(sidecar).is_file() and not isinstance(_header(header_file), nibabel.Nifti1Header):
+            _length(sidecar, _MOST_SIDECAR_BYTES)
+    header = _header(header_file)
+    shape, dtype = tuple(map(int, header.get_data_shape())), header.get_data_dtype()
+    size = " x ".join(map(str, shape))
+    if min(shape, default=0) < 1 or math.prod(shape[:3]) > _MOST_VOXELS:
+        raise ValueError(f"its header claims an absurd size, {size} voxels; the limit is 2^30")
+    if len(shape) < 3:
+        raise ValueError(f"it is a {len(shape)}-D image of {size} pixels, not a 3-D volume")
+    if math.prod(shape[3:]) > 1:
+        raise ValueError(f"it is a {len(shape)}-D series of {size} voxels, not one 3-D volume")
+    if dtype.kind not in "iuf":
+        raise ValueError(f"its voxels are not real numbers, but {dtype}")
+    voxel_bytes = math.prod(shape) * dtype.itemsize
+    needed, length = (
+        header.get_data_offset() + voxel_bytes,
+        _length(image_file, voxel_bytes + _MOST_OTHER_BYTES),
+    )
+    if length < needed:
+        raise ValueError(f"the file is truncated: {size} voxels need {needed:,} bytes, but it has {length:,}")
+
+
+def _header(filename: str) -> Any:
+    with ImageOpener(filename) as file:
+        start = file.read(nibabel.Nifti2Header.sizeof_hdr)
+    if filename.lower().endswith((".mgh", ".mgz")):
+        if len(start) >= MGHHeader.template_dtype.itemsize:
+            return MGHHeader(start, check=False)
+    else:
+        for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header, nibabel.AnalyzeHeader):
+            if kind.may_contain_header(start):
+                return kind(start[: kind.sizeof_hdr], check=False)
+    raise ValueError("its header is missing, truncated or of another format")
+
+
+def _length(filename: str, most: int) -> int:
+    """Reading to the end also tests a gzipped file's checksum, which nibabel stops short of."""
+    with ImageOpener(filename) as file:
+        length = sum(map(len, bounded.chunks(file, most + 1)))
+    if length > most:
+        raise ValueError(f"{Path(filename).name} holds more than {most:,} bytes, the limit for this header")
+    return length
