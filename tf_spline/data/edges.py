@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike
 
 from tf_spline.data.graph import node_ids
 
+MAX_BUILT_EDGES = 2**28  # Building takes about 50 bytes for each.
+
 
 def undirected_edges(edges: ArrayLike) -> np.ndarray:
     """Returns each pair of `edges` once in each direction, without self-loops.
@@ -41,6 +43,11 @@ def edges_from_faces(faces: ArrayLike) -> np.ndarray:
     """
     triangles = node_ids("faces", faces, width=3)
     return undirected_edges(triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2))
+
+
+def check_edge_count(count: int, cause: str) -> None:
+    if count > MAX_BUILT_EDGES:
+        raise ValueError(f"{cause} would give {count:,} edges, past the limit of {MAX_BUILT_EDGES:,}.")
 
 
 def sorted_edges(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import os
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tf_spline.data.edges import sorted_edges, undirected_edges
+from tf_spline.data.edges import check_edge_count, sorted_edges, undirected_edges
 from tf_spline.data.graph import Graph, check_finite, numbers
 from tf_spline.data.graph_cache import Arrays, read_graphs, write_graphs
 from tf_spline.data.neighbors import knn_edges
@@ -40,11 +41,12 @@ def grid_graph(shape: Sequence[int], radius: int = 1, **fields: Any) -> Graph:
     if np.ndim(shape) != 1 or len(shape) == 0:
         raise ValueError(f"`shape` must list a size for each axis. Received: {shape!r}")
     shape, radius = [whole_number("shape", size, 1) for size in shape], whole_number("radius", radius, 1)
+    reaches = [min(radius, size - 1) for size in shape]
+    pairs = math.prod(size * (2 * r + 1) - r * (r + 1) for size, r in zip(shape, reaches, strict=True))
+    check_edge_count(pairs - math.prod(shape), f"A grid of shape {shape} with radius={radius}")
     positions = np.indices(shape).reshape(len(shape), -1).T
     sources, targets = [], []
-    for offset in itertools.product(
-        *(range(-min(radius, size - 1), min(radius, size - 1) + 1) for size in shape)
-    ):
+    for offset in itertools.product(*(range(-reach, reach + 1) for reach in reaches)):
         moved = positions + offset
         targets.append(np.flatnonzero(((moved >= 0) & (moved < shape)).all(axis=1) & any(offset)))
         sources.append(np.ravel_multi_index(tuple(moved[targets[-1]].T), shape))

@@ -6,11 +6,9 @@ _BLOCK = 128  # Up to this many points, comparing all pairs is quicker than a tr
 
 
 def nearest(points: np.ndarray, k: int, bound: float) -> np.ndarray:
-    from scipy.spatial import KDTree
-
-    distances, table = KDTree(points).query(points, k + 1, distance_upper_bound=bound)
+    distances, table = _search(points, np.flatnonzero(_is_needed(points, k + 1)), points, k + 1, bound)
     # Among several points in one place, a point need not be its own nearest, or be found at all.
-    is_spare = table == np.arange(len(points))[:, None]
+    is_spare = (table == np.arange(len(points))[:, None]) & (distances == 0)
     is_spare[:, -1] |= ~is_spare.any(axis=1)
     return np.where(distances < bound, table, -1)[~is_spare].reshape(-1, k)
 
@@ -25,6 +23,25 @@ def nearest_earlier(points: np.ndarray, k: int, bound: float, time_axis: int) ->
     return table
 
 
+def _is_needed(points: np.ndarray, k: int) -> np.ndarray:
+    """False for all but `k` of the points in one place. A tree cannot split them, so each would scan all."""
+    needed, sums = np.ones(len(points), bool), np.sort(points.sum(axis=1))
+    if (sums[k:] == sums[:-k]).any():  # Seldom, and far quicker to tell than to sort the rows.
+        order = np.lexsort(points.T)
+        needed[order[k:]] = (points[order[k:]] != points[order[:-k]]).any(axis=1)
+    return needed
+
+
+def _search(
+    points: np.ndarray, candidates: np.ndarray, queries: np.ndarray, k: int, bound: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and numbers of each query's `k` nearest. One that is missing is infinitely far."""
+    from scipy.spatial import KDTree
+
+    distances, found = KDTree(points[candidates]).query(queries, range(1, k + 1), distance_upper_bound=bound)
+    return distances, candidates.take(found, mode="clip")
+
+
 class _PastSearch:
     """Halves the time span, searches each half, and then lets the later half look into the earlier.
 
@@ -35,9 +52,10 @@ class _PastSearch:
         self.points, self.times, self.k, self.bound = points, points[:, time_axis], k, bound
         self.table = np.zeros((len(points), k), np.int64)
         self.distances = np.full((len(points), k), bound)
+        self.is_needed = _is_needed(points, k)
 
     def run(self, start: int, stop: int) -> None:
-        from scipy.spatial import KDTree, distance
+        from scipy.spatial import distance
 
         times = self.times[start:stop]
         if times[0] == times[-1]:
@@ -54,11 +72,8 @@ class _PastSearch:
         # Only points that are close to the cut in time can find anything nearer beyond it.
         gaps = self.times[middle:stop] - self.times[middle - 1]
         rows = middle + np.flatnonzero(gaps < self.distances[middle:stop].max(axis=1))
-        tree = KDTree(self.points[start:middle])
-        distances, found = tree.query(
-            self.points[rows], range(1, self.k + 1), distance_upper_bound=self.bound
-        )
-        self._offer(rows, distances, start + np.minimum(found, tree.n - 1))
+        earlier = start + np.flatnonzero(self.is_needed[start:middle])
+        self._offer(rows, *_search(self.points, earlier, self.points[rows], self.k, self.bound))
 
     def _offer(self, rows: np.ndarray, distances: np.ndarray, candidates: np.ndarray) -> None:
         distances = np.hstack([self.distances[rows], distances])

@@ -1,13 +1,13 @@
 """Edges between nearby points, for point clouds and event streams. The searches are SciPy's k-d tree."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tf_spline.data.edges import sorted_edges
+from tf_spline.data.edges import MAX_BUILT_EDGES, check_edge_count, sorted_edges
 from tf_spline.data.graph import Graph, check_finite, numbers
 from tf_spline.data.nearest import nearest, nearest_earlier
 from tf_spline.extras import needs_extra
@@ -15,6 +15,7 @@ from tf_spline.ops.arguments import per_axis, whole_number
 
 Scale = float | Sequence[float]
 _MODEST_CAP = 64
+_SAMPLE_EVERY, _BATCH = 64, 64
 
 
 def knn_edges(points: ArrayLike, k: int, scale: Scale = 1.0, time_axis: int | None = None) -> np.ndarray:
@@ -119,7 +120,10 @@ def _edges(points: _Points, cap: int | None, radius: float, time_axis: int | Non
     if count < 2:
         return np.zeros((0, 2), np.int32)
     if cap is None:
-        pairs = KDTree(scaled).query_pairs(radius, output_type="ndarray")
+        tree = KDTree(scaled)
+        if count * count > MAX_BUILT_EDGES:
+            _check_density(tree, radius)
+        pairs = tree.query_pairs(radius, output_type="ndarray")
         sources, targets = np.concatenate([pairs, pairs[:, ::-1]]).T
         if time_axis is not None:
             is_earlier = points.given[sources, time_axis] < points.given[targets, time_axis]
@@ -127,7 +131,8 @@ def _edges(points: _Points, cap: int | None, radius: float, time_axis: int | Non
     else:
         cap = min(cap, count - 1)
         if cap > _MODEST_CAP and radius < math.inf:  # The table has `cap` columns, whether needed or not.
-            cap = min(cap, KDTree(scaled).query_ball_point(scaled, radius, return_length=True).max())
+            cap = _columns_needed(KDTree(scaled), radius, cap)
+        check_edge_count(count * cap, f"{cap:,} neighbours for each of {count:,} points")
         bound = np.nextafter(radius, math.inf)  # SciPy's bound is exclusive.
         table = (
             nearest(scaled, cap, bound)
@@ -136,3 +141,31 @@ def _edges(points: _Points, cap: int | None, radius: float, time_axis: int | Non
         )
         targets, sources = np.nonzero(table >= 0)[0], table[table >= 0]
     return sorted_edges(sources, targets)
+
+
+def _neighbour_counts(tree: Any, points: np.ndarray, radius: float) -> Iterator[np.ndarray]:
+    """A few at a time, so that the caller can stop once it knows enough. Each point counts itself."""
+    for start in range(0, len(points), _BATCH):
+        yield tree.query_ball_point(points[start : start + _BATCH], radius, return_length=True)
+
+
+def _check_density(tree: Any, radius: float) -> None:
+    """Estimates the number of edges from a sample, since counting all takes as long as finding them."""
+    sample = tree.data[np.random.default_rng(0).integers(tree.n, size=tree.n // _SAMPLE_EVERY)]
+    edges = 0
+    for counts in _neighbour_counts(tree, sample, radius):
+        edges += int((counts - 1).sum()) * _SAMPLE_EVERY
+        if edges > MAX_BUILT_EDGES:
+            raise ValueError(
+                f"radius={radius} would give these {tree.n:,} points more edges than the limit of "
+                f"{MAX_BUILT_EDGES:,}. Lower it, or set `max_neighbors`."
+            )
+
+
+def _columns_needed(tree: Any, radius: float, cap: int) -> int:
+    most = 1
+    for counts in _neighbour_counts(tree, tree.data, radius):
+        most = max(most, int(counts.max()))
+        if most >= cap:
+            return cap
+    return most

@@ -9,6 +9,7 @@ from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 from tf_spline.ops import arguments
 
 _SHAPES = {"x": "[N, C]", "positions": "[N, P]", "edges": "[E, 2]", "node_counts": "[G]", "cluster": "[N]"}
+_LEAST_LENGTH, _MOST_LENGTH = 1e-37, 1e37  # float32 must hold both a length and its inverse.
 
 
 class GraphLayer(FullPrecisionLayer):
@@ -32,6 +33,8 @@ class GraphLayer(FullPrecisionLayer):
 def lengths(name: str, value: float | Sequence[float]) -> float | list[float]:
     """Returns an argument that is a length, or a length per axis, in the form that a config can hold."""
     values = arguments.positive_numbers(name, value)
+    if not _LEAST_LENGTH <= min(values) <= max(values) <= _MOST_LENGTH:
+        raise ValueError(f"{name} must be from {_LEAST_LENGTH:g} to {_MOST_LENGTH:g}, got {value!r}")
     return list(values) if np.ndim(value) else values[0]
 
 

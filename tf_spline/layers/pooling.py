@@ -74,7 +74,7 @@ class GraclusPool(_ClusterPool):
 
     def __init__(self, rounds: int = 1, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.rounds = arguments.whole_number("rounds", rounds, 1)
+        self.rounds = arguments.whole_number("rounds", rounds, 1, tf.int32.max)
         self.seed = seed
         self.seed_generator = keras.random.SeedGenerator(seed)
 
@@ -123,6 +123,9 @@ class VoxelPool(_ClusterPool):
     ) -> graph.Coarse:
         # Unlike `/`, this is not rewritten as a product, which would move nodes that lie on a border.
         cells = tf.math.floordiv(tf.stop_gradient(positions), tf.constant(self.size, positions.dtype))
+        # All cells past the largest float would be one. Positions that are not finite get their own error.
+        is_counted = tf.math.is_finite(cells) | ~tf.math.is_finite(positions)
+        cells = guards.require_each(is_counted, "cells", cells, f"`positions` / {self.size} must be finite")
         ids = tf.cast(graph_of_nodes(node_counts, positions), tf.int64)
         num_nodes = tf.size(ids, tf.int64)
         # Numbering anew after each axis keeps the keys below N * N, however far apart the cells are.

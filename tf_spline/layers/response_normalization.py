@@ -9,6 +9,8 @@ import tensorflow as tf
 from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 from tf_spline.ops import arguments
 
+_MOST_CHANNELS = 4096  # The band matrix grows with their square.
+
 
 @keras.saving.register_keras_serializable(package="tf_spline")
 class LocalResponseNormalization(FullPrecisionLayer):
@@ -46,6 +48,7 @@ class LocalResponseNormalization(FullPrecisionLayer):
     def build(self, input_shape: Shape) -> None:
         if input_shape[-1] is None:
             raise ValueError(f"{self.name} needs a known number of channels, got shape {input_shape}")
+        arguments.whole_number(f"{self.name}'s number of channels", input_shape[-1], 0, _MOST_CHANNELS)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         channels = np.arange(inputs.shape[-1])

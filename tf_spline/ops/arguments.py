@@ -1,5 +1,6 @@
 """Reading and checking the arguments of ops and layers."""
 
+import math
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -16,9 +17,11 @@ def per_axis(name: str, value: Any, count: int) -> tuple[Any, ...]:
     return tuple(np.broadcast_to(values, count).tolist())
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
+def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    if int(value) > most:
+        raise ValueError(f"{name} may be at most {most}, got {value}")
     return int(value)
 
 

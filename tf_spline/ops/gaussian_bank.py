@@ -12,6 +12,7 @@ from tf_spline.ops import arguments
 
 MAX_ORDER = 6
 MAX_RADIUS = 512
+MAX_STRIDE = 2**31 - 1
 LEAST_SAMPLED_SIGMA = 0.75  # voxels
 
 
@@ -54,13 +55,13 @@ class Bank:
         discretization: str = "sampled",
         smooth_every_scale: bool = True,
     ) -> "Bank":
-        if arguments.whole_number("order", order, 0) > MAX_ORDER:
-            raise ValueError(f"order may be at most {MAX_ORDER}, got {order}")
+        order = arguments.whole_number("order", order, 0, MAX_ORDER)
         return Bank(
             arguments.positive_numbers("sigma", sigma),
-            int(order),
+            order,
             tuple(
-                arguments.whole_number("strides", s, 1) for s in arguments.per_axis("strides", strides, rank)
+                arguments.whole_number("strides", s, 1, MAX_STRIDE)
+                for s in arguments.per_axis("strides", strides, rank)
             ),
             arguments.one_of("padding", str(padding).lower(), ("same", "valid", "full")),
             arguments.positive_number("truncate", 3 + order / 2 if truncate is None else truncate),

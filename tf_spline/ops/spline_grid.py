@@ -29,7 +29,7 @@ class Grid(NamedTuple):
         if not np.ndim(kernel_size) and not np.ndim(is_open_spline):
             if width is None:
                 raise ValueError("pseudo's width is unknown, so give kernel_size as one value per dimension")
-            kernel_size = [kernel_size] * width
+            kernel_size = np.broadcast_to(kernel_size, width)
         grid = Grid.check(kernel_size, is_open_spline, degree)
         if width not in (None, len(grid.kernel_size)):
             raise ValueError(f"pseudo has {width} columns, but kernel_size {grid.kernel_size} needs one each")

@@ -72,7 +72,7 @@ def spline_conv(
 
 
 def _narrowed(num_targets: tf.Tensor) -> tf.Tensor:
-    if num_targets.dtype == tf.int32:
+    if num_targets.dtype == tf.int32 and tf.get_static_value(num_targets) != tf.int32.max:
         return num_targets
     fits = (num_targets >= 0) & (num_targets < tf.int32.max)
     message = f"num_targets must be from 0 to {tf.int32.max - 1}, got {{value}}"
