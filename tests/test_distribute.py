@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from distribute_cases import CASES, outcome
-from graph_samples import random_graph
+from graph_samples import one_batch, random_graph
 from processes import finish, workers
 
 from tf_spline import distribute
@@ -77,6 +77,14 @@ def test_shards_hold_whole_graphs(strategy, rng):
     assert len(cut) == 6 and not any(len(values) for values in tf.nest.flatten(cut[-1][:2]))
 
 
+def test_signals_on_one_graph_share_it(strategy, rng):
+    graph, signals = one_batch([random_graph(rng, 3)]), tf.random.normal((3, 3, 4))
+    [batch] = shards.sharded(tf.data.Dataset.from_tensors((dict(graph, x=signals), [7, 8, 9])), strategy)
+    for shard, rows in zip(batch.shards.values(), (slice(2), slice(2, 3)), strict=True):
+        expected = dict(graph, x=signals[rows]), np.array([7, 8, 9])[rows]
+        tf.nest.map_structure(np.testing.assert_array_equal, shard[:2], expected)
+
+
 def test_callbacks_steer_the_training_even_inside_the_scope(strategy, tmp_path):
     def callbacks():
         return [
@@ -112,6 +120,10 @@ def test_each_replica_draws_its_own_dropout_in_each_step(strategy):
     np.testing.assert_allclose(counts / 400, np.array([1, 4, 6, 4, 1]) / 16, atol=0.07)
 
 
+def noisy(x):
+    return x + keras.random.normal((2,))
+
+
 class OwnStep(keras.Sequential):
     def train_step(self, data):
         return {}
@@ -130,7 +142,13 @@ class OwnStep(keras.Sequential):
         (lambda: dense_model(run_eagerly=True), ROWS, "`run_eagerly`"),
         (lambda: dense_model(keras.layers.Masking()), ROWS, "Keras mask"),
         (lambda: dense_model(keras.layers.Dense(2, activity_regularizer="l2")), ROWS, "activity_regularizer"),
-        (lambda: dense_model(loss="dice"), ROWS, "one number for a whole batch"),
+        (lambda: dense_model(loss="dice"), ROWS, "loss dice gives one number for a whole batch"),
+        (
+            lambda: dense_model(metrics=[lambda _, y: tf.reduce_max(y)]),
+            ROWS,
+            "metric lambda gives one number",
+        ),
+        (lambda: dense_model(keras.layers.Lambda(noisy, (2,))), ROWS, "`SeedGenerator` of its own"),
     ],
 )
 def test_what_shards_would_get_wrong_is_refused(strategy, build, data, message):

@@ -1,7 +1,7 @@
 """Refuses what would not train on shards as it does on whole batches."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import keras
 import tensorflow as tf
@@ -50,6 +50,32 @@ def check_and_build(model: keras.Model, data: tf.data.Dataset) -> None:
         raise ValueError("A model with several outputs, or a list or dict of them, cannot be distributed.")
     if loss.reduction in (None, "none"):
         raise ValueError(f"The loss {loss.name} has no reduction. Give it a sum or a mean.")
+
+
+def check_metrics(model: keras.Model, labels: tf.Tensor, outputs: tf.Tensor) -> None:
+    """Keras takes the mean of what a metric function returns, which for shards must be by example."""
+    for metric in model._compile_metrics.metrics if model._compile_metrics else []:
+        if type(metric) is keras.metrics.MeanMetricWrapper:
+            values = metric._fn(
+                *(tf.cast(each, metric.dtype) for each in (labels, outputs)), **metric._fn_kwargs
+            )
+            check_per_example(f"metric {metric.name}", values)
+
+
+def check_per_example(what: str, values: tf.Tensor) -> None:
+    if values.shape.rank == 0:
+        raise ValueError(
+            f"The {what} gives one number for a whole batch, which shards cannot add up to. "
+            "It must give a value for each example."
+        )
+
+
+def refuse_variable(_: Any, name: str | None = None, **__: Any) -> NoReturn:
+    """A variable creator for the length of a step."""
+    raise ValueError(
+        f"The variable {name} cannot be made during a distributed step. If a layer calls `keras.random`, "
+        "it must pass a `SeedGenerator` of its own."
+    )
 
 
 def own_callbacks(model: keras.Model, callbacks: Sequence[keras.callbacks.Callback]) -> list:

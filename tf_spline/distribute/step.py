@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import keras
 import tensorflow as tf
 
+from tf_spline.distribute import checks
 from tf_spline.distribute.shards import ShardedBatch, Totals
 
 _SEED_MIXER = 0x9E3779B1  # Odd, so that all replicas get different multiples of it modulo 2^31.
@@ -23,11 +24,13 @@ def step(model: keras.Model, batch: ShardedBatch, training: bool) -> None:
     def on_replica(replica: int, shard: tuple) -> list[tf.Tensor | None]:
         inputs, labels, sample_weights = shard
         with _own_seeds(model, replica), tf.GradientTape() as tape:
-            outputs = model(inputs, training=training)
+            with tf.variable_creator_scope(checks.refuse_variable):
+                outputs = model(inputs, training=training)
             loss = _share_of_loss(model, labels, outputs, sample_weights, batch.totals)
             scaled = model.optimizer.scale_loss(loss) if training else loss
         # The first metric is the loss: a mean, to which every replica brings the same weight.
         model.metrics[0].update_state(loss * strategy.num_replicas_in_sync, batch.totals.first_input)
+        checks.check_metrics(model, labels, outputs)
         model.compute_metrics(inputs, labels, outputs, sample_weights)
         return _summed(tape.gradient(scaled, weights)) if training else []
 
@@ -48,11 +51,9 @@ def _share_of_loss(
     [(_, compiled, factor, _)] = model._compile_loss._flat_losses
     with _meanwhile([compiled], "reduction", None):
         values = compiled(labels, outputs)
-    if values.shape.rank == 0:
-        raise ValueError(
-            f"The loss {compiled.name} gives one number for a whole batch, which shards cannot add up to. "
-            "It must give a value for each example."
-        )
+    checks.check_per_example(f"loss {compiled.name}", values)
+    message = f"The loss {compiled.name} must give a row of values for each example."
+    tf.debugging.assert_equal(tf.shape(values)[0], tf.shape(labels)[0], message)
     if weights is not None:
         values = _Given(reduction=None, dtype=compiled.dtype)(values, values, weights)
     loss = tf.reduce_sum(values)

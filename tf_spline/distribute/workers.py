@@ -31,7 +31,8 @@ def any_worker(strategy: tf.distribute.Strategy) -> Callable[[bool], bool]:
     """Returns a function that tells whether its argument is true on at least one worker."""
     if not has_several_workers(strategy):
         return bool
-    count = tf.function(lambda own: total(strategy, own), autograph=False)  # An eager sum starts threads.
+    traced = tf.function(lambda own: total(strategy, own), autograph=False)  # An eager sum starts threads.
+    count = traced.get_concrete_function(tf.TensorSpec([], tf.int64))
     return lambda condition: bool(count(tf.constant(int(condition), tf.int64)).numpy())
 
 
