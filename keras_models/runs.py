@@ -1,4 +1,8 @@
-"""The folder that a training run writes: whole or not at all, and never over another run."""
+"""The folder that a training run writes: whole or not at all, and never over another run.
+
+Until the run ends, all is in a hidden folder inside it: a lock, what is being run, checkpoints, and at last
+the results, which are moved up when all are complete.
+"""
 
 import contextlib
 import fcntl
@@ -12,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from keras_models.csv_output import write_rows
+from keras_models.storage import publish, write_whole
 
 if TYPE_CHECKING:
     import keras
@@ -20,15 +25,35 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1  # Raise it when a key of metrics.json changes its meaning.
 _STAGING = ".unfinished"
 _METRICS = "metrics.json"  # It arrives last, and so marks a run as complete.
+_RECORD, _CHECKPOINTS, _DRAFT, _RESULTS = "run.json", "checkpoints", "draft", "results"  # In `_STAGING`.
+
+
+class Diverged(ValueError):
+    """A training that would fail again if it resumed."""
 
 
 class RunFolder:
     """A folder reserved by `new_run`."""
 
-    def __init__(self, path: Path, header: dict[str, Any]) -> None:
+    def __init__(self, path: Path, header: dict[str, Any], settings: dict[str, Any]) -> None:
         self.path = path
-        self._header = header
+        self.earlier_seconds = 0.0
+        self._header, self._settings, self._staging = header, settings, path / _STAGING
         self._start = time.monotonic()
+        if _can_resume(path):
+            self._check_same("settings", settings)
+        else:
+            for name in (_CHECKPOINTS, _RESULTS):
+                shutil.rmtree(self._staging / name, ignore_errors=True)
+
+    def checkpoints(self, source: dict[str, str]) -> Path:
+        """Returns the folder for checkpoints. Any in it come from these settings and this `source`."""
+        if _can_resume(self.path):
+            self._check_same("source", source)
+        record = {"settings": self._settings, "source": source}
+        write_whole(self._staging / _RECORD, json.dumps(record).encode())
+        (self._staging / _CHECKPOINTS).mkdir(exist_ok=True)
+        return self._staging / _CHECKPOINTS
 
     def save(
         self,
@@ -41,35 +66,53 @@ class RunFolder:
 
         `metrics` must be finite and fit for JSON.
         """
+        results = self._staging / _RESULTS
+        if not results.exists():  # Or else the last command was killed while it moved them.
+            self._write(self._staging / _DRAFT, model, metrics, figures, tables)
+            publish(self._staging / _DRAFT, results)
+        names = sorted((entry.name for entry in results.iterdir()), key=lambda name: (name == _METRICS, name))
+        for name in names:
+            (results / name).rename(self.path / name)
+        print(f"Saved {', '.join(names)} in {self.path}")
+
+    def _write(
+        self, draft: Path, model: "keras.Model", metrics: dict[str, Any], figures: Iterable, tables: Iterable
+    ) -> None:
         from tf_spline.plot import curves
 
-        staging = self.path / _STAGING
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        seconds = self.earlier_seconds + time.monotonic() - self._start
         record = {"format_version": FORMAT_VERSION, **self._header, **metrics}
-        record |= {"seconds": round(time.monotonic() - self._start, 1), "versions": versions()}
-        (staging / _METRICS).write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
-        model.save(staging / "model.keras")
-        model.export(str(staging / "saved_model"), verbose=False)
-        contents = ["model.keras", "saved_model"]
+        record |= {"seconds": round(seconds, 1), "versions": versions()}
+        (draft / _METRICS).write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
+        model.save(draft / "model.keras")
+        model.export(str(draft / "saved_model"), verbose=False)
         for name, figure in itertools.chain([("curves.png", curves(metrics["history"]))], figures):
-            (staging / name).parent.mkdir(exist_ok=True)
-            figure.savefig(staging / name)
-            contents.append(Path(name).parts[0])
+            (draft / name).parent.mkdir(exist_ok=True)
+            figure.savefig(draft / name)
         for name, rows in tables:
-            with (staging / name).open("w", newline="", encoding="utf-8") as stream:
+            with (draft / name).open("w", newline="", encoding="utf-8") as stream:
                 write_rows(stream, rows)
-            contents.append(name)
-        contents = [*dict.fromkeys(contents), _METRICS]
-        for name in contents:
-            (staging / name).rename(self.path / name)
-        print(f"Saved {', '.join(contents)} in {self.path}")
+
+    def _check_same(self, part: str, values: dict[str, Any]) -> None:
+        earlier = json.loads((self._staging / _RECORD).read_bytes())[part]
+        for name, value in json.loads(json.dumps(values)).items():
+            if earlier.get(name) != value:
+                was = "not given" if earlier.get(name) is None else earlier[name]
+                difference = name if name == "data" else f"{name} ({was})"
+                raise FileExistsError(
+                    f"{self.path} holds an unfinished run that differs in its {difference}. "
+                    "Repeat its command to resume it, or choose another --out or delete the folder."
+                )
 
 
 @contextlib.contextmanager
-def new_run(path: Path, task: str, seed: int) -> Iterator[RunFolder]:
-    """Reserves `path`, which must be new or empty, before any time is spent on training.
+def new_run(path: Path, task: str, seed: int, settings: dict[str, Any] | None = None) -> Iterator[RunFolder]:
+    """Reserves `path`, before any time is spent on training.
 
-    Results are written to a hidden folder inside it and moved into place when all are complete. If the
-    block fails, nothing is left behind.
+    It must be new, or empty, or hold an unfinished run of the same `settings`. If the block fails, nothing
+    is left behind but checkpoints that are worth resuming.
     """
     importlib.import_module("matplotlib")  # Its absence must not first show when a trained model is saved.
     is_new = not path.exists()
@@ -84,9 +127,13 @@ def new_run(path: Path, task: str, seed: int) -> Iterator[RunFolder]:
             raise FileExistsError(f"Another run is writing to {path}. Choose another --out.") from None
         try:
             _check_unused(path)  # Another run may have finished since the first look.
-            yield RunFolder(path, {"task": task, "seed": seed})
+            yield RunFolder(path, {"task": task, "seed": seed}, settings or {"task": task})
+        except Diverged:
+            (staging / _RECORD).unlink(missing_ok=True)
+            raise
         finally:
-            shutil.rmtree(staging, ignore_errors=True)
+            if not _can_resume(path):
+                shutil.rmtree(staging, ignore_errors=True)
             if is_new and not any(path.iterdir()):
                 path.rmdir()
 
@@ -99,7 +146,8 @@ def is_complete(path: Path) -> bool:
 def read_metrics(path: Path) -> dict[str, Any]:
     """Returns what the finished run in `path` recorded."""
     if not is_complete(path):
-        raise ValueError(f"{path} is not a finished run: it has no metrics.json.")
+        advice = " Repeat its command to resume it." if _can_resume(path) else ""
+        raise ValueError(f"{path} is not a finished run: it has no metrics.json.{advice}")
     try:
         return json.loads((path / _METRICS).read_bytes())
     except ValueError as error:
@@ -129,6 +177,15 @@ def versions() -> dict[str, str]:
     return {module.__name__: module.__version__ for module in (tf_spline, tensorflow, keras, numpy)}
 
 
+def _can_resume(path: Path) -> bool:
+    staging = path / _STAGING
+    return (
+        not is_complete(path) and (staging / _RECORD).exists() and any(staging.glob(f"{_CHECKPOINTS}/*.npz"))
+    )
+
+
 def _check_unused(path: Path) -> None:
+    if _can_resume(path) and (path / _STAGING / _RESULTS).exists():
+        return  # Some results may have been moved up.
     if path.exists() and (not path.is_dir() or any(entry.name != _STAGING for entry in path.iterdir())):
         raise FileExistsError(f"{path} exists and is not an empty folder. Choose another --out.")

@@ -43,7 +43,7 @@ def test_the_report_holds_every_run(tmp_path):
     assert lines["RFNN, ours"] == [[300, 96]] and lines["CNN-B, ours, fewer epochs"] == [[1000, 90]]
 
 
-def test_the_command_trains_only_what_is_missing(tmp_path, monkeypatch):
+def test_the_command_trains_only_what_is_missing(tmp_path, monkeypatch, capsys):
     pytest.importorskip("matplotlib")
     monkeypatch.chdir(ROOT)
     data, out = write_mnist(tmp_path / "idx", stripes(300), stripes(10, seed=1)), tmp_path / "table"
@@ -58,6 +58,10 @@ def test_the_command_trains_only_what_is_missing(tmp_path, monkeypatch):
     table = (out / "table.md").read_text(encoding="utf-8")
     assert "| 12.34 |" in table and f"| {100 * metrics['test_accuracy']:.2f} |" in table
     assert (out / "accuracy.png").read_bytes().startswith(b"\x89PNG")
+
+    other = write_mnist(tmp_path / "other", stripes(300, seed=2), stripes(10, seed=1))
+    assert cli.main(["mnist-table", f"--data={other}", f"--out={out}", "--sizes=300", "--epochs=1"]) == 1
+    assert "are of other data" in capsys.readouterr().err
 
 
 def test_a_failed_run_stops_the_table_with_its_cause(tmp_path, monkeypatch, capsys):

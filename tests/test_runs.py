@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import keras
 import pytest
+from commands import read_run
 
-from keras_models.runs import new_run
+from keras_models.runs import Diverged, new_run, read_metrics
 
 
 def reserve(path):
@@ -39,4 +42,33 @@ def test_a_failure_while_saving_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(keras.Model, "export", fail)
     with pytest.raises(OSError, match="No space"), reserve(tmp_path / "run") as folder:
         folder.save(model, {"history": {"loss": [1.0]}})
+    assert list(tmp_path.iterdir()) == []
+
+
+def start(folder):
+    (folder.checkpoints({"data": "digest"}) / "1.npz").touch()
+
+
+def test_a_run_that_was_stopped_while_it_moved_its_results_finishes(tmp_path, monkeypatch):
+    def rename(source, target):
+        if target.name == "saved_model":
+            raise KeyboardInterrupt
+        source.replace(target)
+
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), reserve(tmp_path) as folder:
+        patch.setattr(Path, "rename", rename)
+        start(folder)
+        folder.save(model, {"history": {"loss": [1.0]}})
+    with pytest.raises(ValueError, match="Repeat its command"):
+        read_metrics(tmp_path)
+    with reserve(tmp_path) as folder:
+        folder.save(model, {})
+    assert read_run(tmp_path)["history"] == {"loss": [1.0]}
+
+
+def test_a_diverged_run_is_not_kept(tmp_path):
+    with pytest.raises(Diverged), reserve(tmp_path) as folder:
+        start(folder)
+        raise Diverged
     assert list(tmp_path.iterdir()) == []

@@ -3,7 +3,7 @@
 import argparse
 
 from keras_models.commands.options import add_data_option, add_recipe_option, add_train_options, positive
-from keras_models.runs import new_run
+from keras_models.commands.training import start_training
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,10 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with new_run(args.out, task="cora", seed=args.seed) as folder:
+    with start_training(args, "cora") as training:
         from keras_models.datasets.cora import read_cora
         from keras_models.recipes import cora
 
         graph, class_names = read_cora(args.data)
-        model, metrics = cora.train(graph, cora.RECIPES[args.recipe], args.epochs, args.seed, args.splits)
-        folder.save(model, metrics | {"classes": class_names})
+        training.warn_of_idle_devices(1, "Cora is a single graph.")
+        recipe, trainer = cora.RECIPES[args.recipe], training.trainer(graph.arrays().values())
+        model, metrics = cora.train(graph, recipe, args.epochs, args.seed, args.splits, trainer)
+        training.save(model, metrics | {"classes": class_names})

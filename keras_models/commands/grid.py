@@ -3,7 +3,7 @@
 import argparse
 
 from keras_models.commands.options import add_digit_options, add_recipe_option, read_digits
-from keras_models.runs import new_run
+from keras_models.commands.training import start_training
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,9 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with new_run(args.out, task="grid", seed=args.seed) as folder:
+    with start_training(args, "grid") as training:
         train, test = read_digits(args)
 
         from keras_models.recipes.image_graphs import GRID_RECIPES, train_grid
 
-        folder.save(*train_grid(train, test, GRID_RECIPES[args.recipe], args.epochs, args.seed))
+        recipe, trainer = GRID_RECIPES[args.recipe], training.trainer(train)
+        training.save(*train_grid(train, test, recipe, args.epochs, args.seed, trainer))

@@ -1,9 +1,11 @@
 """Classify your own images, given as a folder per class, with RFNiN-Scale or RFNiN."""
 
 import argparse
+import itertools
+from pathlib import Path
 
 from keras_models.commands.options import add_data_option, add_train_options, positive, prefer_onednn
-from keras_models.runs import new_run
+from keras_models.commands.training import start_training
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,12 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     prefer_onednn()
-    with new_run(args.out, task="images", seed=args.seed) as folder:
+    with start_training(args, "images") as training:
         from keras_models.datasets.images import image_folder
 
         with image_folder(args.data) as images:
             from keras_models.recipes.images import train
 
-            folder.save(
-                *train(images, args.model, args.order, args.width, args.image_size, args.epochs, args.seed)
-            )
+            trainer = training.trainer(itertools.chain([images.labels], map(Path.read_bytes, images.files)))
+            network = args.model, args.order, args.width, args.image_size
+            training.save(*train(images, *network, args.epochs, args.seed, trainer))

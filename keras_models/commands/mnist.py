@@ -3,7 +3,7 @@
 import argparse
 
 from keras_models.commands.options import add_digit_options, prefer_onednn, read_digits
-from keras_models.runs import new_run
+from keras_models.commands.training import start_training
 from keras_models.table.plan import MODEL_NAMES
 
 
@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     prefer_onednn()
-    with new_run(args.out, task="mnist", seed=args.seed) as folder:
+    with start_training(args, "mnist") as training:
         train, test = read_digits(args)
 
         from keras_models.recipes import mnist
 
-        folder.save(*mnist.train(train, test, args.model, args.epochs, args.seed))
+        training.save(*mnist.train(train, test, args.model, args.epochs, args.seed, training.trainer(train)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from keras_models.commands.options import add_cache_option, add_train_options, whole_number
 from keras_models.commands.preprocess import add_settings_options, read_settings
-from keras_models.runs import new_run
+from keras_models.commands.training import start_training
 
 if TYPE_CHECKING:
     from keras_models.cohort.cohort import Cohort
@@ -60,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with new_run(args.out, task="mri", seed=args.seed) as folder:
+    with start_training(args, "mri") as training:
         from keras_models.cohort.splits import plan_splits
         from keras_models.cohort.table import read_cohort
         from keras_models.datasets.volumes import stored_scans
@@ -69,21 +69,23 @@ def run(args: argparse.Namespace) -> None:
 
         settings, cache, folds = read_settings(args), args.cache.expanduser(), args.folds or _DEFAULT_FOLDS
         if cache.resolve().is_relative_to(args.out.resolve()):
-            raise ValueError("--cache must lie outside --out, which a failed run leaves empty.")
+            raise ValueError("--cache must lie outside --out, which holds nothing but the run.")
         cohort = read_cohort(args.table, args.label, **{name: vars(args)[name] for name in _TABLE_OPTIONS})
         print(cohort.summary(), flush=True)
         plan_splits(cohort, folds, args.seed)  # A bad split must not first show after hours of preprocessing.
         cohort, volumes = _preprocessed(cohort, cache, settings, args.skip_failed)
 
         recipe = mri.Recipe(args.model, args.epochs or mri.Recipe.epochs, mirror=args.mirror)
+        splits = plan_splits(cohort, folds, args.seed)
         with stored_scans(volumes, settings.shape, cache) as store:
-            result = mri.train(cohort, store, plan_splits(cohort, folds, args.seed), recipe, args.seed)
+            data = [*store.digests, cohort.targets, cohort.people, *(split.train for split in splits)]
+            result = mri.train(cohort, store, splits, recipe, args.seed, training.trainer(data))
         metrics = mri_report.metrics(cohort, result, args.seed)
         print(mri_report.summary(metrics), flush=True)
         metrics |= {"recipe": dataclasses.asdict(recipe), "preprocessing": dataclasses.asdict(settings)}
         metrics["preprocessing_version"] = METHOD_VERSION
         tables = [("predictions.csv", mri_report.predictions(result))]
-        folder.save(result.model, metrics, mri_report.figures(result), tables)
+        training.save(result.model, metrics, mri_report.figures(result), tables)
 
 
 def _preprocessed(

@@ -14,7 +14,13 @@ MNIST_HELP = "the four idx files, gzipped or not (default: Keras's download)"
 
 def add_train_options(parser: argparse.ArgumentParser, default_epochs: str) -> None:
     """Adds the options of every `train` task. `--epochs` is `None` unless given; the text says what then."""
-    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder for the results")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="RUN",
+        help="a new folder for the results, or an unfinished run to resume",
+    )
     parser.add_argument(
         "--epochs", type=positive, metavar="N", help=f"passes over the data (default: {default_epochs})"
     )
@@ -24,6 +30,11 @@ def add_train_options(parser: argparse.ArgumentParser, default_epochs: str) -> N
         default=0,
         metavar="N",
         help="fixes all random choices (default: 0)",
+    )
+    parser.add_argument(
+        "--distribute",
+        action="store_true",
+        help="share each batch among all GPUs, here or on the workers in TF_CONFIG",
     )
 
 

@@ -3,7 +3,7 @@
 import argparse
 
 from keras_models.commands.options import add_cache_option, add_digit_options, add_recipe_option, read_digits
-from keras_models.runs import new_run
+from keras_models.commands.training import start_training
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,10 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with new_run(args.out, task="superpixels", seed=args.seed) as folder:
+    with start_training(args, "superpixels") as training:
         train, test = read_digits(args)
 
         from keras_models.recipes.image_graphs import SUPERPIXEL_RECIPES, train_superpixels
 
         recipe, cache = SUPERPIXEL_RECIPES[args.recipe], args.cache.expanduser()
-        folder.save(*train_superpixels(train, test, recipe, args.epochs, args.seed, cache))
+        trainer = training.trainer(train)
+        training.save(*train_superpixels(train, test, recipe, args.epochs, args.seed, cache, trainer))

@@ -9,6 +9,7 @@ import numpy as np
 
 import tf_spline
 from keras_models.recipes import fitting
+from keras_models.recipes.trainer import Trainer
 from keras_models.splinecnn import node_classifier
 
 _HELD_OUT = 500 / 2708  # The share of the test nodes, and of the validation nodes. Cora's other 1,708 train.
@@ -33,7 +34,12 @@ RECIPES = {
 
 
 def train(
-    graph: tf_spline.Graph, recipe: Recipe, epochs: int | None = None, seed: int = 0, splits: int = 1
+    graph: tf_spline.Graph,
+    recipe: Recipe,
+    epochs: int | None = None,
+    seed: int = 0,
+    splits: int = 1,
+    trainer: Trainer | None = None,
 ) -> tuple[keras.Model, dict[str, Any]]:
     """Trains a new model on each of `splits` random splits, whose seeds count up from `seed`.
 
@@ -43,7 +49,9 @@ def train(
     recipe = dataclasses.replace(recipe, epochs=epochs or recipe.epochs)
     results = []
     for number in range(splits):
-        model, scores, history = _train_split(graph, recipe, seed + number, show_epochs=splits == 1)
+        model, scores, history = _train_split(
+            graph, recipe, seed + number, trainer or Trainer(), show_epochs=splits == 1
+        )
         if number == 0:
             first_model, first_history = model, history
         results.append(scores)
@@ -73,7 +81,7 @@ def random_masks(num_nodes: int, seed: int) -> dict[str, np.ndarray]:
 
 
 def _train_split(
-    graph: tf_spline.Graph, recipe: Recipe, seed: int, show_epochs: bool
+    graph: tf_spline.Graph, recipe: Recipe, seed: int, trainer: Trainer, show_epochs: bool
 ) -> tuple[keras.Model, dict[str, float], dict[str, list[float]]]:
     keras.utils.set_random_seed(seed)
     data = {
@@ -81,13 +89,18 @@ def _train_split(
         for name, mask in random_masks(graph.num_nodes, seed).items()
     }
     num_classes = int(graph.arrays()["node_labels"].max()) + 1
-    model = node_classifier(graph, num_classes, input_dropout=recipe.input_dropout, l2=recipe.l2)
     decaying = keras.optimizers.schedules.CosineDecay(recipe.learning_rate, recipe.epochs)
-    fitting.compile_classifier(model, fitting.adam(decaying if recipe.cosine_decay else recipe.learning_rate))
+    rate = decaying if recipe.cosine_decay else recipe.learning_rate
+
+    def build() -> keras.Model:
+        model = node_classifier(graph, num_classes, input_dropout=recipe.input_dropout, l2=recipe.l2)
+        fitting.compile_classifier(model, fitting.adam(rate))
+        return model
+
     callbacks = [fitting.SparseProgress(recipe.epochs)] if show_epochs else []
     # An epoch is a single step, so restarting the data set for each would take much of the time.
-    history = fitting.fit(
-        model, data["train"].repeat(), recipe.epochs, steps_per_epoch=1, verbose=0, callbacks=callbacks
+    model, history = trainer.fit(
+        build, data["train"].repeat(), recipe.epochs, steps_per_epoch=1, verbose=0, callbacks=callbacks
     )
     scores = fitting.score(model, data["validation"], "validation") | fitting.score(
         model, data["test"], "test"

@@ -8,6 +8,7 @@ import keras
 import tf_spline
 from keras_models.datasets.meshes import Mesh
 from keras_models.recipes import fitting
+from keras_models.recipes.trainer import Trainer
 from keras_models.recipes.wide_softmax import WideSoftmaxTrainer
 from keras_models.splinecnn import correspondence_network
 
@@ -18,6 +19,7 @@ class Recipe:
     epochs: int
     learning_rate: float  # It falls to a tenth after 60% of the steps.
     residual: bool
+    batch_size: int = 1
 
 
 RECIPES = {
@@ -27,7 +29,11 @@ RECIPES = {
 
 
 def train(
-    meshes: dict[str, Mesh], recipe: Recipe, epochs: int | None = None, seed: int = 0
+    meshes: dict[str, Mesh],
+    recipe: Recipe,
+    epochs: int | None = None,
+    seed: int = 0,
+    trainer: Trainer | None = None,
 ) -> tuple[keras.Model, dict[str, Any]]:
     """Trains on the first 80% of `meshes`, and returns the model and its scores on the others."""
     if len(meshes) < 2:
@@ -40,18 +46,20 @@ def train(
     )
 
     keras.utils.set_random_seed(seed)
-    model = correspondence_network(graphs[0], residual=recipe.residual)
+    data = tf_spline.data.graph_dataset(graphs[:cut], recipe.batch_size, shuffle=True, seed=seed)
     rate = keras.optimizers.schedules.PiecewiseConstantDecay(
-        [recipe.epochs * cut * 3 // 5], [recipe.learning_rate, recipe.learning_rate / 10]
+        [recipe.epochs * len(data) * 3 // 5], [recipe.learning_rate, recipe.learning_rate / 10]
     )
-    trainer = WideSoftmaxTrainer(model)
-    trainer.compile(optimizer=fitting.adam(rate))
-    history = fitting.fit(
-        trainer, tf_spline.data.graph_dataset(graphs[:cut], shuffle=True, seed=seed), recipe.epochs
-    )
-    scores = fitting.score(trainer, tf_spline.data.graph_dataset(graphs[cut:]), "test")
+
+    def build() -> keras.Model:
+        wide = WideSoftmaxTrainer(correspondence_network(graphs[0], residual=recipe.residual))
+        wide.compile(fitting.adam(rate))
+        return wide
+
+    wide, history = (trainer or Trainer()).fit(build, data, recipe.epochs)
+    scores = fitting.score(wide, tf_spline.data.graph_dataset(graphs[cut:]), "test")
     print(f"Exact matches on the test meshes: {scores['test_accuracy']:.2%}")
 
     names = list(meshes)
     files = {"train_files": names[:cut], "test_files": names[cut:]}
-    return model, scores | {"recipe": dataclasses.asdict(recipe), "history": history} | files
+    return wide.network, scores | {"recipe": dataclasses.asdict(recipe), "history": history} | files

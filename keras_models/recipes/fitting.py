@@ -7,6 +7,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_models.runs import Diverged
+from tf_spline import distribute
+
 # With 1, Python compares each batch's shapes with up to 1,024 earlier ones, which takes longer than the step.
 GRAPH_STEPS_PER_CALL = 16
 
@@ -33,13 +36,16 @@ def rise_and_cosine(peak: float, steps: int, rising_steps: int) -> keras.optimiz
     )
 
 
-def fit(model: keras.Model, data: tf.data.Dataset, epochs: int, **options: Any) -> dict[str, list[float]]:
-    """Runs `model.fit`, stops with an error if the loss ceases to be finite, and returns the history."""
+def fit(model: keras.Model, data: tf.data.Dataset, epochs: int, **options: Any) -> None:
+    """Trains on the model's devices, and stops with an error if the loss ceases to be finite."""
     options.setdefault("verbose", progress_mode())
     callbacks = [_StopOnDivergence(), *options.pop("callbacks", [])]
-    # The data set shuffles itself.
-    history = model.fit(data, epochs=epochs, callbacks=callbacks, shuffle=False, **options).history
-    return {name: [float(value) for value in values] for name, values in history.items()}
+    if model.distribute_strategy.num_replicas_in_sync > 1:
+        distribute.fit(model, data, epochs=epochs, callbacks=callbacks, **options)
+    else:
+        model.fit(
+            data, epochs=epochs, callbacks=callbacks, shuffle=False, **options
+        )  # `data` shuffles itself.
 
 
 def score(model: keras.Model, data: tf.data.Dataset, prefix: str) -> dict[str, float]:
@@ -69,4 +75,4 @@ class SparseProgress(keras.callbacks.Callback):
 class _StopOnDivergence(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         if not all(math.isfinite(value) for value in logs.values()):
-            raise ValueError(f"Training diverged in epoch {epoch + 1}: {logs}")
+            raise Diverged(f"Training diverged in epoch {epoch + 1}: {logs}")

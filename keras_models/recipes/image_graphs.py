@@ -2,6 +2,8 @@
 
 import dataclasses
 from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import tensorflow as tf
 import tf_spline
 from keras_models.datasets.mnist import Digits
 from keras_models.recipes import fitting
+from keras_models.recipes.trainer import Trainer
 from keras_models.splinecnn import graph_classifier, grid_classifier
 
 # A run records these, so that `predict` makes the graphs that its model knows.
@@ -46,6 +49,7 @@ def train_superpixels(
     epochs: int | None = None,
     seed: int = 0,
     cache: Path | None = None,
+    trainer: Trainer | None = None,
 ) -> tuple[keras.Model, dict[str, Any]]:
     """Returns a model trained on the superpixels of `digits`, and its scores on those of `test`."""
     print(f"Preparing the superpixels of {len(digits.labels) + len(test.labels):,} images.", flush=True)
@@ -53,20 +57,27 @@ def train_superpixels(
         tf_spline.data.superpixel_graphs(*part, **SUPERPIXELS, cache=cache) for part in (digits, test)
     )
     keras.utils.set_random_seed(seed)
-    model = graph_classifier(graphs[0], num_classes=10, **recipe.network)
+    network = partial(graph_classifier, graphs[0], num_classes=10, **recipe.network)
     data = tf_spline.data.graph_dataset(graphs, recipe.batch_size, shuffle=True, seed=seed)
-    metrics = _fit(model, data, tf_spline.data.graph_dataset(test_graphs, 250), recipe, epochs)
+    model, metrics = _fit(
+        network, data, tf_spline.data.graph_dataset(test_graphs, 250), recipe, epochs, trainer
+    )
     metrics["recipe"]["train_size"] = len(graphs)
     return model, metrics | {"graphs": SUPERPIXELS}
 
 
 def train_grid(
-    digits: Digits, test: Digits, recipe: Recipe, epochs: int | None = None, seed: int = 0
+    digits: Digits,
+    test: Digits,
+    recipe: Recipe,
+    epochs: int | None = None,
+    seed: int = 0,
+    trainer: Trainer | None = None,
 ) -> tuple[keras.Model, dict[str, Any]]:
     """Returns a model trained on the pixel grid of `digits`, and its scores on `test`."""
     grid = tf_spline.data.grid_graph(digits.images.shape[1:], **GRID, x=digits.images[0].reshape(-1, 1))
     keras.utils.set_random_seed(seed)
-    model = grid_classifier(grid, num_classes=10, **recipe.network)
+    network = partial(grid_classifier, grid, num_classes=10, **recipe.network)
 
     def batches(examples: tf.data.Dataset) -> tf.data.Dataset:
         return examples.batch(recipe.batch_size).map(
@@ -74,7 +85,9 @@ def train_grid(
         )
 
     data, test_data = (tf.data.Dataset.from_tensor_slices(tuple(part)) for part in (digits, test))
-    metrics = _fit(model, batches(data.shuffle(len(data), seed)), batches(test_data), recipe, epochs)
+    model, metrics = _fit(
+        network, batches(data.shuffle(len(data), seed)), batches(test_data), recipe, epochs, trainer
+    )
     metrics["recipe"]["train_size"] = len(data)
     return model, metrics | {"graphs": GRID}
 
@@ -90,18 +103,26 @@ def grid_batch(grid: tf_spline.Graph, images: np.ndarray | tf.Tensor) -> Ordered
 
 
 def _fit(
-    model: keras.Model, data: tf.data.Dataset, test: tf.data.Dataset, recipe: Recipe, epochs: int | None
-) -> dict[str, Any]:
+    network: Callable[[], keras.Model],
+    data: tf.data.Dataset,
+    test: tf.data.Dataset,
+    recipe: Recipe,
+    epochs: int | None,
+    trainer: Trainer | None,
+) -> tuple[keras.Model, dict[str, Any]]:
     recipe = dataclasses.replace(recipe, epochs=epochs or recipe.epochs)
     rate, steps = recipe.learning_rate, recipe.epochs * len(data)
     if recipe.cosine_decay:
         schedule = fitting.rise_and_cosine(rate, steps, steps // 20)
     else:
         schedule = keras.optimizers.schedules.PiecewiseConstantDecay([steps // 2], [rate, rate / 10])
-    fitting.compile_classifier(
-        model, fitting.adam(schedule), steps_per_execution=fitting.GRAPH_STEPS_PER_CALL
-    )
-    history = fitting.fit(model, data, recipe.epochs)
+
+    def build() -> keras.Model:
+        model, optimizer = network(), fitting.adam(schedule)
+        fitting.compile_classifier(model, optimizer, steps_per_execution=fitting.GRAPH_STEPS_PER_CALL)
+        return model
+
+    model, history = (trainer or Trainer()).fit(build, data, recipe.epochs)
     scores = fitting.score(model, test, "test")
     print(f"Test accuracy: {scores['test_accuracy']:.2%}")
-    return scores | {"recipe": dataclasses.asdict(recipe), "history": history}
+    return model, scores | {"recipe": dataclasses.asdict(recipe), "history": history}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
@@ -11,6 +12,7 @@ import tensorflow as tf
 from keras_models import rfnn
 from keras_models.datasets.images import ImageFolder, read_image
 from keras_models.recipes import fitting
+from keras_models.recipes.trainer import Trainer
 
 _BUILDERS: dict[str, Callable[..., keras.Model]] = {"rfnin": rfnn.rfnin, "rfnin-scale": rfnn.rfnin_scale}
 _RECIPE: dict[str, Any] = {
@@ -31,6 +33,7 @@ def train(
     image_size: int | None = None,
     epochs: int | None = None,
     seed: int = 0,
+    trainer: Trainer | None = None,
 ) -> tuple[keras.Model, dict[str, Any]]:
     """Trains on four fifths of each class, and returns the model and its scores on the rest."""
     recipe: dict[str, Any] = _RECIPE | {
@@ -48,14 +51,21 @@ def train(
     )
 
     keras.utils.set_random_seed(seed)
-    model = _BUILDERS[model_name](len(images.classes), (size, size, 3), order, width=width)
     steps = math.ceil(len(train_rows) / recipe["batch_size"])
-    fitting.compile_classifier(model, _optimizer(recipe, steps * recipe["epochs"]))
+
+    def build() -> keras.Model:
+        model = _BUILDERS[model_name](len(images.classes), (size, size, 3), order, width=width)
+        fitting.compile_classifier(model, _optimizer(recipe, steps * recipe["epochs"]))
+        return model
+
     # Batches run on across epochs, since a last batch of one image would wreck batch normalisation.
     endless = tf.data.Dataset.from_tensor_slices(train_rows).shuffle(len(train_rows), seed).repeat()
-    history = fitting.fit(model, _batches(images, endless, size), recipe["epochs"], steps_per_epoch=steps)
+    load, batch_size = partial(_load, images, size), recipe["batch_size"]
+    model, history = (trainer or Trainer()).fit(
+        build, endless.batch(batch_size), recipe["epochs"], steps, load
+    )
     scores = fitting.score(
-        model, _batches(images, tf.data.Dataset.from_tensor_slices(test_rows), size), "test"
+        model, load(tf.data.Dataset.from_tensor_slices(test_rows).batch(batch_size)), "test"
     )
     print(f"Test accuracy: {scores['test_accuracy']:.2%}")
 
@@ -77,7 +87,7 @@ def _optimizer(recipe: dict[str, Any], steps: int) -> keras.Optimizer:
     return optimizer
 
 
-def _batches(images: ImageFolder, rows: tf.data.Dataset, size: int) -> tf.data.Dataset:
+def _load(images: ImageFolder, size: int, batches_of_rows: tf.data.Dataset) -> tf.data.Dataset:
     def read(batch: np.ndarray) -> np.ndarray:
         return np.stack([read_image(images.files[row], size) for row in batch])
 
@@ -85,4 +95,4 @@ def _batches(images: ImageFolder, rows: tf.data.Dataset, size: int) -> tf.data.D
         pixels = tf.numpy_function(read, [batch], tf.float32, stateful=False)
         return tf.ensure_shape(pixels, (None, size, size, 3)), tf.gather(images.labels, batch)
 
-    return rows.batch(_RECIPE["batch_size"]).map(load, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
+    return batches_of_rows.map(load, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)

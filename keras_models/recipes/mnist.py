@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras_models import rfnn
 from keras_models.datasets.mnist import Digits
 from keras_models.recipes import fitting
+from keras_models.recipes.trainer import Trainer
 from keras_models.table.plan import MODEL_NAMES, paper_epochs
 
 _BUILDERS = {"rfnn": rfnn.rfnn, "cnn": rfnn.cnn_b}
@@ -18,7 +19,12 @@ _MOST_STEPS_PER_CALL = 50
 
 
 def train(
-    digits: Digits, test: Digits, model_name: str = "rfnn", epochs: int | None = None, seed: int = 0
+    digits: Digits,
+    test: Digits,
+    model_name: str = "rfnn",
+    epochs: int | None = None,
+    seed: int = 0,
+    trainer: Trainer | None = None,
 ) -> tuple[keras.Model, dict[str, Any]]:
     """Trains `"rfnn"` or `"cnn"` on all of `digits`, and returns the model and its scores on `test`."""
     size = len(digits.labels)
@@ -27,15 +33,19 @@ def train(
     print(f"Training {MODEL_NAMES[model_name]} on {size:,} images for {epochs:,} epochs.", flush=True)
 
     keras.utils.set_random_seed(seed)
-    model = _BUILDERS[model_name]()
-    optimizer = keras.optimizers.Adadelta(_LEARNING_RATE, rho=0.95, epsilon=1e-6)
     # Several steps per call spare Python's overhead. Keras would overrun an epoch that they do not divide.
     steps_per_call = max(count for count in range(1, _MOST_STEPS_PER_CALL + 1) if steps % count == 0)
-    fitting.compile_classifier(model, optimizer, steps_per_execution=steps_per_call)
+
+    def build() -> keras.Model:
+        model = _BUILDERS[model_name]()
+        optimizer = keras.optimizers.Adadelta(_LEARNING_RATE, rho=0.95, epsilon=1e-6)
+        fitting.compile_classifier(model, optimizer, steps_per_execution=steps_per_call)
+        return model
+
     decay = keras.callbacks.LearningRateScheduler(lambda epoch: _LEARNING_RATE * (1 - epoch / epochs))
     batches = dataset(digits).shuffle(size, seed).repeat().batch(_BATCH_SIZE, drop_remainder=True)
-    history = fitting.fit(
-        model,
+    model, history = (trainer or Trainer()).fit(
+        build,
         batches,
         epochs,
         steps_per_epoch=steps,

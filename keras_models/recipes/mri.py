@@ -15,6 +15,7 @@ from keras_models.cohort.cohort import Cohort, Record
 from keras_models.cohort.splits import Split
 from keras_models.datasets.volumes import VolumeStore, training_batches
 from keras_models.recipes import fitting, voxel_ridge
+from keras_models.recipes.trainer import Trainer
 from keras_models.rfnn_3d import cnn_3d, fixed_and_trained, rfnn_3d
 
 _BUILDERS: dict[str, Callable[..., keras.Model]] = {"structured": rfnn_3d, "cnn": cnn_3d}
@@ -44,7 +45,12 @@ class Validation(NamedTuple):
 
 
 def train(
-    cohort: Cohort, store: VolumeStore, splits: Sequence[Split], recipe: Recipe, seed: int = 0
+    cohort: Cohort,
+    store: VolumeStore,
+    splits: Sequence[Split],
+    recipe: Recipe,
+    seed: int = 0,
+    trainer: Trainer | None = None,
 ) -> Validation:
     """Trains a network and the linear control for each split. The model is the mean of the networks."""
     _check_distinct(cohort, store)
@@ -59,9 +65,10 @@ def train(
             print(f"Fold {number}/{len(splits)}: {people[0]:,} people train, {people[1]:,} test.", flush=True)
             linear.append(voxel_ridge.ridge_outputs(gram, cohort, split, seed))
             keras.utils.set_random_seed(seed + number)
-            _, trained = fixed_and_trained(build())
-            output, history = _fit(trained, cohort, maps, split.train, recipe, seed + number)
-            member = keras.Model(trained.input, output, name=f"fold{number}")
+            member, history = _fit(
+                build, cohort, maps, split.train, recipe, seed + number, trainer or Trainer()
+            )
+            member.name = f"fold{number}"
             members.append(_mean_with_mirror_image(member) if recipe.mirror else member)
             network += [outputs(members[-1], maps[row], bool(cohort.classes)) for row in split.test]
             histories.append(history)
@@ -86,29 +93,40 @@ def outputs(model: keras.Model, volume: np.ndarray, is_classifier: bool) -> np.n
 
 
 def _fit(
-    model: keras.Model, cohort: Cohort, store: VolumeStore, rows: np.ndarray, recipe: Recipe, seed: int
-) -> tuple[keras.KerasTensor, dict[str, list[float]]]:
-    """Trains on `rows` alone. Returns the model's logits, or its number in the label's unit, and history."""
+    network: Callable[[], keras.Model],
+    cohort: Cohort,
+    store: VolumeStore,
+    rows: np.ndarray,
+    recipe: Recipe,
+    seed: int,
+    trainer: Trainer,
+) -> tuple[keras.Model, dict[str, list[float]]]:
+    """Trains on `rows` alone. Returns a model of logits, or of a number in the label's unit, and history."""
     train = cohort.take(rows)
     targets, weights = train.targets, train.balanced_weights
     steps = math.ceil(len(rows) / recipe.batch_size)
-    optimizer = _optimizer(recipe, steps * recipe.epochs)
-    if cohort.classes:
-        model.compile(
-            optimizer, lambda labels, logits: _cross_entropy(labels, logits, recipe), metrics=["accuracy"]
-        )
-        output = model.output
-    else:
+    if not cohort.classes:
         mean = float(np.average(targets, weights=weights))
         deviation = math.sqrt(np.average((targets - mean) ** 2, weights=weights)) or 1.0
         targets = (targets - mean) / deviation
-        model.compile(optimizer, loss="huber")
-        output = keras.layers.Rescaling(deviation, offset=mean)(model.output)
+
+    def build() -> keras.Model:
+        _, model = fixed_and_trained(network())
+        optimizer = _optimizer(recipe, steps * recipe.epochs)
+        if cohort.classes:
+            model.compile(
+                optimizer, lambda labels, logits: _cross_entropy(labels, logits, recipe), metrics=["accuracy"]
+            )
+        else:
+            model.compile(optimizer, loss="huber")
+        return model
+
     batches = training_batches(store, rows, targets, weights, recipe.batch_size, seed, recipe.mirror)
     progress = [fitting.SparseProgress(recipe.epochs)]
-    history = fitting.fit(model, batches, recipe.epochs, steps_per_epoch=steps, verbose=0, callbacks=progress)
+    model, history = trainer.fit(build, batches, recipe.epochs, steps, verbose=0, callbacks=progress)
     _settle_statistics(model, batches.take(_SETTLING_BATCHES))
-    return output, history
+    output = model.output if cohort.classes else keras.layers.Rescaling(deviation, offset=mean)(model.output)
+    return keras.Model(model.input, output), history
 
 
 def _cross_entropy(labels: tf.Tensor, logits: tf.Tensor, recipe: Recipe) -> tf.Tensor:

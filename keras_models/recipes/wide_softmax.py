@@ -23,25 +23,31 @@ class WideSoftmaxTrainer(keras.Model):
 
     def __init__(self, model: keras.Model) -> None:
         super().__init__()
-        self.head = model.layers[-1]
+        self.network, self.head = model, model.layers[-1]
         self.trunk = keras.Model(model.input, self.head.input)
         self.accuracy = keras.metrics.Mean(name="accuracy")
         self.built = True
 
     def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        self._is_training = training  # Keras does not tell a loss.
         return self.trunk(inputs, training=training)
 
-    def compute_loss(
-        self, x: Any, y: tf.Tensor, y_pred: tf.Tensor, sample_weight: Any = None, training: bool = True
-    ) -> tf.Tensor:
+    def compile(self, optimizer: keras.Optimizer) -> None:
+        super().compile(optimizer, loss=self._cross_entropy)
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, tf.Tensor]:
         if sample_weight is not None:
             raise ValueError("WideSoftmaxTrainer takes no masks or sample weights.")
+        return self.get_metrics_result()
+
+    def _cross_entropy(self, labels: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
+        labels = tf.cast(labels, tf.int64)
         # With a column of ones, the matrix products also add the bias and sum its gradient.
-        features = tf.pad(tf.cast(y_pred, tf.float32), [[0, 0], [0, 1]], constant_values=1)
+        features = tf.pad(features, [[0, 0], [0, 1]], constant_values=1)
         weights = tf.concat([tf.transpose(self.head.kernel), self.head.bias[:, None]], axis=1)
-        loss, predicted = cross_entropy(features, weights, y, differentiable=training)
-        self.accuracy.update_state(tf.equal(predicted, tf.cast(y, tf.int64)))
-        return tf.add_n([loss, *self.losses])
+        losses, predicted = cross_entropy(features, weights, labels, differentiable=self._is_training)
+        self.accuracy.update_state(tf.equal(predicted, labels))
+        return losses
 
 
 def best_classes(model: keras.Model, inputs: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +72,9 @@ def _rows_per_chunk(classes: int) -> int:
 def cross_entropy(
     features: tf.Tensor, weights: tf.Tensor, labels: tf.Tensor, differentiable: bool = True
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the mean softmax cross-entropy of the logits `features @ weights.T`, and each row's best class.
+    """Returns each row's softmax cross-entropy of the logits `features @ weights.T`, and its best class.
+
+    The gradient is right only for a loss that weighs all rows alike.
 
     Args:
         features: `[N, C]`.
@@ -76,23 +84,27 @@ def cross_entropy(
     """
 
     @tf.custom_gradient
-    def summed_log_partition(features: tf.Tensor, weights: tf.Tensor) -> tuple[tuple, Callable]:
-        total, predicted, d_features, d_weights = _scan_rows(features, weights, differentiable)
-        return (total, predicted), lambda upstream, _: (upstream * d_features, upstream * d_weights)
+    def log_partition(features: tf.Tensor, weights: tf.Tensor) -> tuple[tuple, Callable]:
+        values, predicted, d_features, d_weights = _scan_rows(features, weights, differentiable)
 
-    total, predicted = summed_log_partition(features, weights)
-    true_logits = features * tf.gather(weights, labels)
-    return (total - tf.reduce_sum(true_logits)) / tf.cast(tf.shape(features)[0], total.dtype), predicted
+        def gradient(upstream: tf.Tensor, _: None) -> tuple[tf.Tensor, tf.Tensor]:
+            factor = tf.reduce_sum(upstream[:1])  # A replica may have no rows.
+            return factor * d_features, factor * d_weights
+
+        return (values, predicted), gradient
+
+    values, predicted = log_partition(features, weights)
+    return values - tf.reduce_sum(features * tf.gather(weights, labels), axis=1), predicted
 
 
 def _scan_rows(features: tf.Tensor, weights: tf.Tensor, differentiable: bool) -> tuple[tf.Tensor, ...]:
-    """Returns the sum over rows of `logsumexp(logits)`, the best classes, and the sum's two gradients."""
+    """Returns each row's `logsumexp(logits)` and best class, and the two gradients of the former's sum."""
     rows = _rows_per_chunk(weights.shape[0])
-    chunks = (tf.shape(features)[0] + rows - 1) // rows
+    chunks = tf.maximum((tf.shape(features)[0] + rows - 1) // rows, 1)
 
     def step(
         chunk: tf.Tensor,
-        total: tf.Tensor,
+        values: tf.TensorArray,
         best: tf.TensorArray,
         d_features: tf.TensorArray,
         d_weights: tf.Tensor,
@@ -108,8 +120,8 @@ def _scan_rows(features: tf.Tensor, weights: tf.Tensor, differentiable: bool) ->
             # The softmax is scores / partition. Dividing the narrow factors saves a pass over it.
             d_features = d_features.write(chunk, tf.matmul(scores, weights) / partition)
             d_weights += tf.matmul(scores, block / partition, transpose_a=True)
-        total += tf.reduce_sum(peak + tf.math.log(partition))
-        return chunk + 1, total, best.write(chunk, classes), d_features, d_weights
+        values = values.write(chunk, (peak + tf.math.log(partition))[:, 0])
+        return chunk + 1, values, best.write(chunk, classes), d_features, d_weights
 
     def pieces(dtype: tf.DType, *shape: int) -> tf.TensorArray:
         return tf.TensorArray(dtype, chunks, infer_shape=False, element_shape=[None, *shape])
@@ -117,12 +129,12 @@ def _scan_rows(features: tf.Tensor, weights: tf.Tensor, differentiable: bool) ->
     dtype = features.dtype
     start = (
         0,
-        tf.zeros([], dtype),
+        pieces(dtype),
         pieces(tf.int64),
         pieces(dtype, weights.shape[1]),
         tf.zeros_like(weights),
     )
-    _, total, best, d_features, d_weights = tf.while_loop(
+    _, values, best, d_features, d_weights = tf.while_loop(
         lambda chunk, *_: chunk < chunks, step, start, parallel_iterations=1
     )
-    return total, best.concat(), d_features.concat() if differentiable else None, d_weights
+    return values.concat(), best.concat(), d_features.concat() if differentiable else None, d_weights

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from keras_models.datasets.mnist import read_mnist
 from keras_models.runs import is_complete
+from keras_models.storage import digest, write_whole
 from keras_models.table.plan import Trial
 
 _MOST_JOBS = 8  # Each takes about 1 GB of memory.
@@ -20,12 +21,12 @@ def train_missing(trials: list[Trial], data: Path | None, folder: Path, jobs: in
     """Trains each trial that has no complete run in `folder`. The first failure stops all."""
     waiting = [trial for trial in trials if not is_complete(folder / trial.name)]
     print(f"{len(trials) - len(waiting)} of {len(trials)} runs are already in {folder}.", flush=True)
+    if waiting or data:
+        _check_data(data, folder)
     if not waiting:
         return
-    read_mnist(data)  # So that the trainings do not all download at once, or all find the same fault.
     cores = len(os.sched_getaffinity(0))
     jobs = min(jobs or min(cores, _MOST_JOBS), len(waiting))
-    folder.mkdir(parents=True, exist_ok=True)
     running: dict[Trial, subprocess.Popen] = {}
     try:
         while waiting or running:
@@ -43,6 +44,15 @@ def train_missing(trials: list[Trial], data: Path | None, folder: Path, jobs: in
         for process in running.values():
             process.kill()
             process.wait()
+
+
+def _check_data(data: Path | None, folder: Path) -> None:
+    """Reading it here also keeps the trainings from all downloading it, or all finding the same fault."""
+    current, file = digest(array for part in read_mnist(data) for array in part), folder / "data.sha256"
+    if file.exists() and file.read_text() != current and any(entry.is_dir() for entry in folder.iterdir()):
+        raise FileExistsError(f"The runs in {folder} are of other data. Choose another --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    write_whole(file, current.encode())
 
 
 def _start(trial: Trial, data: Path | None, folder: Path, threads: int) -> subprocess.Popen:
