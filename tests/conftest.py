@@ -19,6 +19,12 @@ tf.config.set_logical_device_configuration(
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--op-cases", type=int, default=3400, help="how many random calls test_raw_ops.py makes")
+    parser.addoption("--op-seed", type=int, default=0, help="which ones")
+    parser.addoption("--steps", type=int, default=50, help="how long test_memory.py trains")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -1,8 +1,10 @@
 """Small seeded graphs and meshes for the tests."""
 
+import keras
 import numpy as np
 
 import tf_spline
+from tf_spline import layers
 
 
 def random_graph(rng, nodes, edges=None, **labels):
@@ -28,6 +30,17 @@ def apply(layer, batch, **options):
 
 def one_batch(graphs):
     return next(iter(tf_spline.data.graph_dataset(graphs, batch_size=len(graphs))))
+
+
+def pooling_model(graph):
+    """One number for each graph like this one, through every native graph op."""
+    inputs = tf_spline.data.graph_inputs(graph)
+    x, edges, positions, counts = (inputs[name] for name in ("x", "edges", "positions", "node_counts"))
+    for aggregation, pool in (("mean", layers.GraclusPool()), ("max", layers.VoxelPool(1.0))):
+        pseudo = layers.Cartesian()([positions, edges, counts])
+        x = layers.SplineConv(8, 3, aggregation=aggregation, activation="elu")([x, edges, pseudo])
+        x, edges, positions, counts, _ = pool([x, edges, positions, counts])
+    return keras.Model(inputs, keras.layers.Dense(1)(layers.GlobalGraphPool()([x, counts])))
 
 
 def bumpy_sheet(side, pose=0):

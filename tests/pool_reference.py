@@ -4,6 +4,7 @@ import numpy as np
 
 
 def rank(number):
+    number %= 2**32
     for _ in range(2):
         number = (number ^ number >> 16) * 0x45D9F3B % 2**32
     return number ^ number >> 16
@@ -47,6 +48,8 @@ def graclus_clusters(graph, rounds=1, seed=0):
     for _ in range(rounds):
         cluster = match(*level, seed)[cluster]
         level = merge(graph.edges, graph.positions, cluster)
+        if len(level[0]) == 0:
+            break
     return cluster
 
 

@@ -1,0 +1,78 @@
+"""The graph ops in NumPy and plain Python."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pool_reference
+
+from raw_ops import rules
+from raw_ops.rules import need, shaped
+
+
+def _graph_of_nodes(positions, edges, node_counts):
+    nodes, axes = shaped(positions, None, None)
+    shaped(edges, None, 2)
+    shaped(node_counts, None)
+    need(axes > 0 and (node_counts >= 0).all() and sum(node_counts.tolist()) == nodes)
+    need(np.isfinite(positions))
+    rules.ids_below(edges, nodes)
+    graph_of = np.repeat(np.arange(len(node_counts)), node_counts)
+    need(graph_of[edges[:, 0]] == graph_of[edges[:, 1]])
+    return graph_of
+
+
+def edge_offsets(positions, edges, node_counts, scope):
+    need(scope in ("unscaled", "graph", "target"))
+    graph_of, (sources, targets) = _graph_of_nodes(positions, edges, node_counts), edges.T
+    offsets, groups = (
+        positions[sources] - positions[targets],
+        graph_of[targets] if scope == "graph" else targets,
+    )
+    largest = np.zeros(len(positions) + len(node_counts))
+    if scope != "unscaled":
+        np.maximum.at(largest, groups, np.abs(offsets).max(axis=1, initial=0))
+    scales = np.where(largest[groups] > 0, largest[groups], 1)
+    return [offsets / scales[:, None], scales, groups]
+
+
+def _coarse(positions, edges, node_counts, graph_of, leaders):
+    first_nodes, cluster = np.unique(leaders, return_inverse=True)
+    counts = np.bincount(graph_of[first_nodes], minlength=len(node_counts))
+    return [*pool_reference.merge(edges, positions, cluster), counts, cluster]
+
+
+def coarsen(leaders, **batch):
+    graph_of = _graph_of_nodes(**batch)
+    rules.ids_below(leaders, *shaped(leaders, len(graph_of)))
+    need((leaders[leaders] == leaders) & (graph_of[leaders] == graph_of))
+    return _coarse(**batch, graph_of=graph_of, leaders=leaders)
+
+
+def graclus(positions, edges, node_counts, seed, rounds):
+    need(rounds >= 1 and seed.shape == ())
+    graph_of = _graph_of_nodes(positions, edges, node_counts)
+    leaders = np.zeros(len(positions), int)
+    for graph in np.unique(graph_of):
+        nodes = np.flatnonzero(graph_of == graph)
+        own_edges = edges[graph_of[edges[:, 0]] == graph] - nodes[0]
+        alone = SimpleNamespace(num_nodes=len(nodes), edges=own_edges, positions=positions[nodes])
+        cluster = pool_reference.graclus_clusters(alone, rounds, int(seed))
+        leaders[nodes] = nodes[np.unique(cluster, return_index=True)[1]][cluster]
+    return _coarse(positions, edges, node_counts, graph_of, leaders)
+
+
+def cluster_max(x, cluster, num_clusters):
+    features, clusters = rules.signals_of(x), rules.count(num_clusters)
+    shaped(cluster, x.shape[-2])
+    rules.ids_below(cluster, clusters)
+    shape = *x.shape[:-2], clusters, x.shape[-1]
+    return [each.reshape(shape) for each in rules.group_maxima(features, cluster, clusters)]
+
+
+def cluster_max_grad(out_grad, cluster, winners):
+    features = rules.signals_of(out_grad)
+    shaped(winners, *out_grad.shape)
+    shape = *out_grad.shape[:-2], *shaped(cluster, None), out_grad.shape[-1]
+    need(features.shape[1] <= rules.MOST_IDS)
+    rules.ids_below(cluster, features.shape[1])
+    return [rules.where_won(features, cluster, rules.signals_of(winners)).reshape(shape)]
