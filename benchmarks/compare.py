@@ -25,7 +25,7 @@ import tensorflow as tf
 
 from benchmarks import gaussian, models, report, spline
 from benchmarks.timing import Work, Workload, hardware_rates, milliseconds, on_gpu, peak_megabytes
-from tf_spline.ops import kernel_info
+from tf_spline.ops import kernel_info, mode
 
 GROUPS: dict[str, dict] = {
     "spline": spline.WORKLOADS,
@@ -45,7 +45,8 @@ def compare(name: str, rates: Work, options: argparse.Namespace) -> report.Resul
     workload.prepare(np.random.default_rng(0))
 
     def measure(form: str, to_beat: float = math.inf, is_peer: bool = False) -> tuple[float, float]:
-        step, start = workload.step(form), time.perf_counter()
+        step = mode.portable_forms()(workload.step("ours")) if form == "portable" else workload.step(form)
+        start = time.perf_counter()
         try:
             results = [(each if tf.is_tensor(each) else each.cpu()).numpy() for each in step()]
             elapsed, memory = 1e3 * (time.perf_counter() - start), math.nan
@@ -77,6 +78,8 @@ def compare(name: str, rates: Work, options: argparse.Namespace) -> report.Resul
             result.stock_memory, result.stock_form = memory, form
     if options.peers and workload.peer:
         result.peer, _ = measure(workload.peer, is_peer=True)
+    if options.portable:
+        result.portable, result.portable_memory = measure("portable")
     return result
 
 
@@ -90,6 +93,7 @@ def main() -> None:
     )
     parser.add_argument("--seconds", type=float, default=2, help="how long to repeat each form (default: 2)")
     parser.add_argument("--peers", action="store_true", help="also time the published methods, which is slow")
+    parser.add_argument("--portable", action="store_true", help="also time our ops' portable forms")
     parser.add_argument("--ours-only", action="store_true", help="leave out the stock forms and the chart")
     parser.add_argument("--chart", type=Path, default="benchmark.png", help="(default: %(default)s)")
     options = parser.parse_args()

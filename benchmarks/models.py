@@ -38,10 +38,8 @@ class FitWorkload(Workload):
         keras.utils.set_random_seed(0)
         model = self.build()
         model = model if form == "ours" else with_stock_convolutions(model, form)
-        last, rng = (
-            model.layers[-1],
-            np.random.default_rng(0),
-        )  # It may start at 0, which would hide the rest.
+        # The last layer's weights may start at 0, which would hide the rest.
+        last, rng = model.layers[-1], np.random.default_rng(0)
         last.set_weights([rng.normal(0, 0.01, weight.shape) for weight in last.weights])
         untrained = model(self.sample)[:100]
         if model.name == "correspondence":

@@ -23,6 +23,8 @@ class Result:
     stock_memory: float = math.nan
     stock_form: str = ""
     peer: float = math.nan
+    portable: float = math.nan
+    portable_memory: float = math.nan
 
     @property
     def speed_up(self) -> float:
@@ -49,8 +51,10 @@ def table(title: str, results: list[Result]) -> str:
         "Fastest stock form": [r.stock_form for r in results] + [""],
         "Speed-up": _ratios([r.speed_up for r in results]),
         "Over the peer": _ratios([r.peer / r.ours for r in results]),
+        "Portable, ms": [_number(r.portable) for r in results] + [""],
         "Ours, MB": [_number(r.our_memory) for r in results] + [""],
         "Stock, MB": [_number(r.stock_memory) for r in results] + [""],
+        "Portable, MB": [_number(r.portable_memory) for r in results] + [""],
     }
     rows = zip(*([name, "---", *cells] for name, cells in columns.items() if any(cells)), strict=True)
     return "\n".join(f"| {' | '.join(row)} |" for row in rows if row[0] != "Mean" or any(row[1:]))
