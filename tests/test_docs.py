@@ -1,9 +1,12 @@
-"""Runs the docstrings' examples and the manual's Python blocks."""
+"""Runs the docstrings' examples, and the manual's code blocks on small made-up files."""
 
 import doctest
 import importlib
 import pkgutil
 import re
+import runpy
+import shlex
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -12,6 +15,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from checks import ROOT
+from cohort_samples import without_registration
+from commands import run
+from users_files import write_users_files
 
 import keras_models
 import tf_spline
@@ -24,10 +30,36 @@ MODULES = [
     if not module.name.endswith("__main__")
 ]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+# Options that are added to a command, so that it takes seconds.
+SHORTCUTS = {
+    "demo": "--epochs 1",
+    "train": "--epochs 1",
+    "train superpixels": "--train-size 64",
+    "train images": "--width 0.05 --image-size 32",
+    "train mri": "--voxel-size 8 --folds 2",
+    "mnist-table": "--sizes 300 --runs 1 --epochs 1",
+}
+# These install, compile or time things.
+NOT_RUN = ("pip ", "./build.sh", "python -m benchmarks.")
 
 
-def python_blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def run_line(line):
+    program, *words = shlex.split(line, comments=True)
+    assert program == "tf-spline", line
+    arguments = [each for word in words for each in (sorted(Path().glob(word)) if "*" in word else [word])]
+    for command, options in SHORTCUTS.items():
+        if line.startswith(f"tf-spline {command}"):
+            arguments += options.split()
+    assert run(*arguments) == 0, line
+
+
+@pytest.fixture(scope="module")
+def users_files(tmp_path_factory):
+    return write_users_files(tmp_path_factory.mktemp("files"))
 
 
 def test_docstring_examples(tmp_path, monkeypatch):
@@ -37,13 +69,37 @@ def test_docstring_examples(tmp_path, monkeypatch):
     assert sum(result.failed for result in results) == 0
 
 
-@pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda page: page.name)
-def test_python_blocks_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(python_blocks(page)), page.name, "exec"), dict(NAMES))
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+def test_code_blocks_run(page, users_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(users_files, tmp_path / "home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    names = dict(NAMES)
+    with without_registration():
+        for language, code in blocks(page):
+            assert language in ("python", "sh")
+            if language == "python":
+                exec(compile(code, page.name, "exec"), names)
+            for line in code.splitlines() if language == "sh" else ():
+                if not line.startswith(NOT_RUN):
+                    run_line(line)
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_examples_learn(example, capsys):
+    runpy.run_path(str(example))
+    assert float(capsys.readouterr().out.rpartition("Test accuracy:")[2]) > 0.9
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], name
+
+
+def test_the_api_page_is_up_to_date():
+    writer = runpy.run_path(str(ROOT / "docs/write_api.py"))
+    assert writer["PAGE"].read_text() == writer["text"](), "Run `python docs/write_api.py`."

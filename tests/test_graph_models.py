@@ -1,6 +1,5 @@
 """Whole models on graphs: tracing, saving and the example."""
 
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -132,9 +131,3 @@ def test_the_u_net_learns_to_label_vertices_from_the_shape_alone():
     fitting.fit(model, tf_spline.data.graph_dataset([roof(6), roof(8)], 2).repeat(40), 1, verbose=0)
     unseen = roof(12)
     assert np.mean(np.argmax(model(one_batch([unseen])[0]), axis=1) == unseen.node_labels) > 0.9
-
-
-def test_the_first_example_learns(capsys):
-    keras.utils.set_random_seed(0)
-    runpy.run_path(str(ROOT / "examples/first_model.py"))
-    assert float(capsys.readouterr().out.rpartition("Test accuracy:")[2]) > 0.9

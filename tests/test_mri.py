@@ -8,64 +8,26 @@ import nibabel
 import numpy as np
 import pytest
 import tensorflow as tf
+from cohort_samples import LESION, SETTINGS, without_registration, write_cohort
 from commands import predict, read_run, run
-from nibabel.affines import from_matvec
 from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 from sklearn.linear_model import RidgeCV
 
 import tf_spline
-from keras_models import preprocessing, scan_prediction
+from keras_models import scan_prediction
 from keras_models.cohort.splits import plan_splits, stratified_folds
 from keras_models.cohort.table import read_cohort
 from keras_models.datasets.volumes import VolumeStore, epoch_batches, stored_scans, training_batches
 from keras_models.recipes import mri, voxel_ridge
 from keras_models.rfnn_3d import cnn_3d, fixed_and_trained, rfnn_3d
 
-SETTINGS = preprocessing.Settings("rigid", voxel_size=8)
-SHIFT = np.array([16.0, -8.0, 24.0])  # From MNI space to the scanner's.
-LESION = (6, 13, 10)
-
-
-def write_cohort(folder):
-    """A quarter of 24 people are ill, with a bright cube. A block brightens with age. Four have two scans."""
-    rng, rows = np.random.default_rng(0), [["participant_id", "age", "dx", "set", "path"]]
-    for number, person in enumerate([*range(24), 0, 1, 2, 3]):
-        volume = np.pad(rng.normal(0.4, 0.03, np.subtract(SETTINGS.shape, 4)), 2)
-        age = 20 + 2.5 * (person * 7 % 24)
-        volume[11:19, 2:24, 2:18] += age / 200
-        if person % 4 == 0:
-            volume[tuple(slice(at - 4, at + 5) for at in LESION)] = 1
-        affine = from_matvec(np.eye(3), SHIFT) @ SETTINGS.affine
-        nibabel.save(nibabel.Nifti1Image(np.float32(volume), affine), folder / f"{number}.nii")
-        side = "test" if person >= 16 else "train"
-        rows.append([f"={person}", age, "CN" if person % 4 else "AD", side, f"{number}.nii"])
-    with (folder / "table.csv").open("w", newline="") as stream:
-        csv.writer(stream).writerows(rows)
-    return folder / "table.csv"
-
-
-def shift_only(scans, out, settings):
-    assert settings == SETTINGS
-    out.mkdir(exist_ok=True)
-    results = []
-    for number, scan in enumerate(scans):
-        if not scan.stat().st_size:
-            results.append(preprocessing.Result(scan, error=f"Cannot read {scan}"))
-            continue
-        array, files = nibabel.load(scan).get_fdata(), [out / f"{number}{end}.nii" for end in ("", "mask")]
-        for file, values in zip(files, (array, np.float32(array > 0)), strict=True):
-            nibabel.save(nibabel.Nifti1Image(values, settings.affine), file)
-        results.append(preprocessing.Result(scan, *files, scan, transform=from_matvec(np.eye(3), SHIFT)))
-    return results
-
 
 @pytest.fixture(scope="module", autouse=True)
 def _without_registration():
-    with pytest.MonkeyPatch.context() as patch:
-        for module in (preprocessing, scan_prediction):
-            patch.setattr(module, "preprocess_scans", shift_only)
+    with without_registration() as asked:
         yield
+    assert set(asked) <= {SETTINGS}
 
 
 def train(table, out, *options):

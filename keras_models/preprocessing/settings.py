@@ -17,7 +17,9 @@ _EXTENT = (168, 208, 160)
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Run folders store these fields, so they only ever gain others with defaults.
+    """The space and the grid that scans are brought into.
+
+    Run folders store these fields, so they only ever gain others with defaults.
 
     Attributes:
         registration: "affine" brings every brain to the template's size, and "rigid" keeps its own.
