@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_spline
+from keras_models.datasets.archives import checked_zip_size
 from keras_models.datasets.digits import ink_graph
 from keras_models.datasets.images import read_image
 from keras_models.datasets.meshes import read_mesh_graph
@@ -40,9 +41,10 @@ def _grid(file: Path, metrics: Metrics) -> dict[str, tf.Tensor]:
 def _stored_graph(file: Path, _: Metrics) -> tf_spline.Graph:
     try:
         with file.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
+            checked_zip_size(arrays.zip, file.stat().st_size)
             features = {name: arrays[name] for name in ("x", "positions") if name in arrays}
             return tf_spline.Graph(arrays["edges"], **features)
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise ValueError(
             f"Cannot read {file} as a graph, an .npz file of `edges` and features: {error}"
         ) from None

@@ -39,8 +39,8 @@ SHORTCUTS = {
     "train mri": "--voxel-size 8 --folds 2",
     "mnist-table": "--sizes 300 --runs 1 --epochs 1",
 }
-# These install, compile or time things.
-NOT_RUN = ("pip ", "./build.sh", "python -m benchmarks.")
+# These install, compile or time things, or name other machines.
+NOT_RUN = ("pip ", "./build.sh", "bazel ", "python -m benchmarks.", "export TF_CONFIG=")
 
 
 def blocks(page):
@@ -76,7 +76,7 @@ def test_code_blocks_run(page, users_files, tmp_path, monkeypatch):
     names = dict(NAMES)
     with without_registration():
         for language, code in blocks(page):
-            assert language in ("python", "sh")
+            assert language in ("python", "sh", "starlark")
             if language == "python":
                 exec(compile(code, page.name, "exec"), names)
             for line in code.splitlines() if language == "sh" else ():

@@ -5,8 +5,8 @@ from checks import ROOT
 from image_samples import stripes, write_mnist
 
 from keras_models import cli
+from keras_models.mnist_table import plan, report
 from keras_models.runs import read_metrics
-from keras_models.table import plan, report
 
 
 def write_run(folder, accuracy):

@@ -4,7 +4,7 @@ import argparse
 
 from keras_models.commands.options import add_digit_options, prefer_onednn, read_digits
 from keras_models.commands.training import start_training
-from keras_models.table.plan import MODEL_NAMES
+from keras_models.mnist_table.plan import MODEL_NAMES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

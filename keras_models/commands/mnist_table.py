@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from keras_models.commands.options import MNIST_HELP, add_data_option, positive
-from keras_models.table import plan
+from keras_models.mnist_table import plan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from keras_models.table import launch, report
+    from keras_models.mnist_table import launch, report
 
     trials = plan.trials(args.schedule, args.sizes, args.runs, args.epochs)
     launch.train_missing(trials, args.data, args.out / "runs", args.jobs)

@@ -11,9 +11,8 @@ import numpy as np
 from keras_models.datasets.files import data_files
 from tf_spline.io import bounded
 
-_UNSIGNED_BYTES = (
-    b"\0\0\x08"  # An idx file goes on with its rank, a big-endian uint32 per axis, and the values.
-)
+# An idx file goes on with its rank, a big-endian uint32 per axis, and the values.
+_UNSIGNED_BYTES = b"\0\0\x08"
 _MOST_VALUES = 2**30
 
 

@@ -26,9 +26,8 @@ class Recipe:
 
 
 RECIPES = {
-    "default": Recipe(
-        "default", input_dropout=0.75, l2=0.01, cosine_decay=True
-    ),  # Chosen on validation nodes.
+    # Chosen on validation nodes.
+    "default": Recipe("default", input_dropout=0.75, l2=0.01, cosine_decay=True),
     "paper": Recipe("paper", input_dropout=0.5, l2=0.005, cosine_decay=False),
 }
 
@@ -102,7 +101,6 @@ def _train_split(
     model, history = trainer.fit(
         build, data["train"].repeat(), recipe.epochs, steps_per_epoch=1, verbose=0, callbacks=callbacks
     )
-    scores = fitting.score(model, data["validation"], "validation") | fitting.score(
-        model, data["test"], "test"
-    )
+    scores = fitting.score(model, data["validation"], "validation")
+    scores |= fitting.score(model, data["test"], "test")
     return model, scores, history

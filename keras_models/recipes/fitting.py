@@ -43,9 +43,8 @@ def fit(model: keras.Model, data: tf.data.Dataset, epochs: int, **options: Any) 
     if model.distribute_strategy.num_replicas_in_sync > 1:
         distribute.fit(model, data, epochs=epochs, callbacks=callbacks, **options)
     else:
-        model.fit(
-            data, epochs=epochs, callbacks=callbacks, shuffle=False, **options
-        )  # `data` shuffles itself.
+        # `data` shuffles itself.
+        model.fit(data, epochs=epochs, callbacks=callbacks, shuffle=False, **options)
 
 
 def score(model: keras.Model, data: tf.data.Dataset, prefix: str) -> dict[str, float]:

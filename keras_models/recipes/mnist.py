@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from keras_models import rfnn
 from keras_models.datasets.mnist import Digits
+from keras_models.mnist_table.plan import MODEL_NAMES, paper_epochs
 from keras_models.recipes import fitting
 from keras_models.recipes.trainer import Trainer
-from keras_models.table.plan import MODEL_NAMES, paper_epochs
 
 _BUILDERS = {"rfnn": rfnn.rfnn, "cnn": rfnn.cnn_b}
 _LEARNING_RATE = 5.0

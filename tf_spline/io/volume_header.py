@@ -36,10 +36,8 @@ def check_claims(path: Path) -> None:
     if dtype.kind not in "iuf":
         raise ValueError(f"its voxels are not real numbers, but {dtype}")
     voxel_bytes = math.prod(shape) * dtype.itemsize
-    needed, length = (
-        header.get_data_offset() + voxel_bytes,
-        _length(image_file, voxel_bytes + _MOST_OTHER_BYTES),
-    )
+    needed = header.get_data_offset() + voxel_bytes
+    length = _length(image_file, voxel_bytes + _MOST_OTHER_BYTES)
     if length < needed:
         raise ValueError(f"the file is truncated: {size} voxels need {needed:,} bytes, but it has {length:,}")
 

@@ -17,9 +17,8 @@ def _offsets_gradient(op: tf.Operation, gradient: tf.Tensor, scales_grad: tf.Ten
         ties = _sum_by(tf.reduce_sum(extremes**2, axis=1), groups)
         # Only this function uses `scales`, so they get a gradient when it is differentiated in turn.
         through_scale = _sum_by(tf.reduce_sum(gradient * offsets, axis=1) - scales * scales_grad, groups)
-        gradient = (gradient - extremes * tf.math.divide_no_nan(through_scale, ties)[:, None]) / scales[
-            :, None
-        ]
+        shares = extremes * tf.math.divide_no_nan(through_scale, ties)[:, None]
+        gradient = (gradient - shares) / scales[:, None]
     sources, targets = (
         tf.math.unsorted_segment_sum(gradient, edges[:, end], tf.shape(positions)[0]) for end in (0, 1)
     )

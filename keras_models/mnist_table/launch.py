@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 
 from keras_models.datasets.mnist import read_mnist
+from keras_models.mnist_table.plan import Trial
 from keras_models.runs import is_complete
 from keras_models.storage import digest, write_whole
-from keras_models.table.plan import Trial
 
 _MOST_JOBS = 8  # Each takes about 1 GB of memory.
 

@@ -5,8 +5,9 @@ import statistics
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from keras_models.mnist_table.plan import MODEL_NAMES, PUBLISHED, PUBLISHED_SPREAD, SIZES, Trial, paper_epochs
 from keras_models.runs import read_metrics
-from keras_models.table.plan import MODEL_NAMES, PUBLISHED, PUBLISHED_SPREAD, SIZES, Trial, paper_epochs
+from tf_spline.plot.canvas import new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,9 +63,7 @@ def markdown(cells: Cells) -> str:
 
 def accuracy_figure(cells: Cells) -> "Figure":
     """Test accuracy against training size. The bars span our runs."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 4.4), layout="constrained")
+    figure = new_figure(7, 4.4)
     axes = figure.subplots()
     for model, colour in _COLOURS.items():
         published = [PUBLISHED[model][size] for size in SIZES]
