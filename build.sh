@@ -45,6 +45,6 @@ case $task in
     ruff format --check .
     mypy
     find cc \( -name '*.h' -o -name '*.cc' -o -name '*.cu' \) -exec clang-format --dry-run --Werror {} +
-    python -m pytest "${@:2}"
+    python -m pytest -n auto --maxprocesses 4 --dist loadfile "${@:2}"
     ;;
 esac

@@ -66,14 +66,15 @@ def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
     from ninja.ninja_syntax import escape, escape_path
 
     compiler = os.environ.get("CXX", "g++")
-    cxx = [compiler, *shlex.split(os.environ.get("CXXFLAGS", ""))]
+    given = shlex.split(os.environ.get("CXXFLAGS", ""))
     headers = [re.sub("^-I", "-isystem", flag) for flag in tensorflow.compile_flags]
-    glue = [*cxx, *SETTINGS.HOST_FLAGS, *headers, *([f'-DTFS_CUDA="{cuda.description}"'] if cuda else [])]
+    glue = [compiler, *SETTINGS.HOST_FLAGS, *given, *headers]
+    glue += [f'-DTFS_CUDA="{cuda.description}"'] if cuda else []
     kernels = _sources(SETTINGS.KERNEL_SOURCES)
 
     groups = [("host", glue, _sources(SETTINGS.HOST_SOURCES))]
     for name, flags in INSTRUCTION_SETS.items():
-        groups.append((name, [*cxx, *SETTINGS.KERNEL_FLAGS, *flags], kernels))
+        groups.append((name, [compiler, *SETTINGS.KERNEL_FLAGS, *given, *flags], kernels))
     # Nothing but our two C functions is exported, so that the static CUDA runtime stays our own.
     exports = f"--version-script={CC / 'ops' / 'exports.lds'}"
     link = [compiler, "-shared", f"-Wl,{exports}"]

@@ -23,6 +23,7 @@ from keras_models.datasets.cora import read_cora
 from keras_models.datasets.images import read_image
 from keras_models.datasets.mnist import read_idx
 from keras_models.datasets.pickles import unpickle
+from keras_models.prediction import _stored_graph
 from tf_spline.data.graph_cache import read_graphs
 from tf_spline.io import read_mesh, read_volume
 
@@ -237,3 +238,8 @@ def test_graph_caches(write):
     for content, method in ((b"", zipfile.ZIP_STORED), (bytes(2**24), zipfile.ZIP_DEFLATED)):
         file = write("a.npz", zip_of({"ends.npy": start.getvalue() + content}, method))
         assert_refused("damaged.*Delete the file", read_graphs, file)
+
+
+def test_a_graph_to_predict_that_expands_without_bound(write):
+    file = write("graph.npz", claiming(2**32 - 2, zip_of({"edges.npy": bytes(100)})))
+    assert_refused(r"graph\.npz.*expands to more than", _stored_graph, file, {})
