@@ -21,6 +21,7 @@ _BRAIN = (84, 104, 80, 1)  # A preprocessed scan at 2 mm.
 _LEVELS = 5  # From fluid, near 0.2, to white matter.
 _MAPS = "tissue_maps"
 _LAST_SIDE = 7
+_OUTLINE_GAIN = 0.1  # Its many values are much alike, and would otherwise learn far faster than the rest.
 
 
 def rfnn_3d(num_outputs: int, input_shape: Sequence[int] = _BRAIN) -> keras.Model:
@@ -28,7 +29,7 @@ def rfnn_3d(num_outputs: int, input_shape: Sequence[int] = _BRAIN) -> keras.Mode
 
     >>> model = rfnn_3d(2)
     >>> model.input_shape, model.output_shape, model.count_params()
-    ((None, 84, 104, 80, 1), (None, 2), 18060)
+    ((None, 84, 104, 80, 1), (None, 2), 46660)
     """
     convolution = partial(StructuredConv3D, sigma=1, order=2, truncate=3)
     return volume_network(convolution, num_outputs, input_shape, name="rfnn_3d")
@@ -38,7 +39,7 @@ def cnn_3d(num_outputs: int, input_shape: Sequence[int] = _BRAIN) -> keras.Model
     """`volume_network` with ordinary 3x3x3 convolutions.
 
     >>> cnn_3d(2).count_params()
-    36828
+    65428
     """
     convolution = partial(layers.Conv3D, kernel_size=3, padding="same", kernel_initializer="he_normal")
     return volume_network(convolution, num_outputs, input_shape, name="cnn_3d")
@@ -47,7 +48,7 @@ def cnn_3d(num_outputs: int, input_shape: Sequence[int] = _BRAIN) -> keras.Model
 def volume_network(
     convolution: Convolution, num_outputs: int, input_shape: Sequence[int] = _BRAIN, name: str | None = None
 ) -> keras.Model:
-    """Fixed tissue maps, then convolutions that halve the grid until it is short, then a dense layer on it.
+    """Fixed tissue maps, convolutions that halve the grid until it is short, and a dense layer on both.
 
     The dense layer has weights for each place, which suits scans that are registered.
 
@@ -59,7 +60,8 @@ def volume_network(
     if len(input_shape) != 4 or None in input_shape:
         raise ValueError(f"input_shape must be (X, Y, Z, C), all known. Received: {input_shape}")
     volumes = keras.Input(tuple(input_shape), name="volumes")
-    x = convolution(filters=16, strides=2, activation="relu", name="conv1")(_tissue_maps(volumes))
+    maps = _tissue_maps(volumes)
+    x = convolution(filters=16, strides=2, activation="relu", name="conv1")(maps)
     number, is_last = 1, False
     while not is_last:
         # On a CPU, this blur costs a fraction of stock 3-D pooling, or of a strided Conv3D's input gradient.
@@ -68,7 +70,8 @@ def volume_network(
         x = layers.BatchNormalization(momentum=0.9)(x)
         number, is_last = number + 1, max(x.shape[1:4]) <= _LAST_SIDE
         x = convolution(filters=16 if is_last else 32, strides=1, activation="relu", name=f"conv{number}")(x)
-    x = layers.Dropout(0.5)(layers.Flatten()(x))
+    x = layers.Concatenate()([layers.Flatten()(x), _outline(maps, strides=2 ** (number - 1))])
+    x = layers.Dropout(0.2)(x)
     return keras.Model(volumes, layers.Dense(num_outputs, kernel_initializer="zeros")(x), name=name)
 
 
@@ -95,6 +98,13 @@ def _tissue_maps(volumes: keras.KerasTensor) -> keras.KerasTensor:
     x = GaussianBasis3D(sigma=1, order=0, strides=2, truncate=2)(x)
     differences = np.kron(each_channel, np.diff(np.diff(np.eye(len(ramps))), append=0))
     return _fixed_dense(x, [differences], use_bias=False, name=_MAPS)
+
+
+def _outline(maps: keras.KerasTensor, strides: int) -> keras.KerasTensor:
+    """The maps, coarse and standardised place by place. They show size and shape, which filters miss."""
+    x = layers.Flatten()(GaussianBasis3D(sigma=0.375 * strides, order=0, strides=strides, truncate=2)(maps))
+    x = layers.BatchNormalization(momentum=0.9, center=False, scale=False)(x)
+    return layers.Rescaling(_OUTLINE_GAIN)(x)
 
 
 def _fixed_dense(x: keras.KerasTensor, weights: list[np.ndarray], **options: Any) -> keras.KerasTensor:

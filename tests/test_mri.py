@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 from cohort_samples import LESION, SETTINGS, without_registration, write_cohort
 from commands import predict, read_run, run
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import center_of_mass, gaussian_filter, shift
 from scipy.special import softmax
 from sklearn.linear_model import RidgeCV
 
@@ -180,15 +180,15 @@ def test_batches_are_balanced_by_class_and_by_person(table, rng):
     np.testing.assert_allclose(shares, np.where(cohort.strata, 1 / 12, 1 / 36), rtol=0.1)
 
 
-def test_augmentation_shifts_and_rescales_but_never_mirrors(store):
-    volumes, _ = next(iter(training_batches(store, np.array([0]), np.zeros(1), np.ones(1), 8, seed=0)))
-    shifts = set()
+def test_augmentation_shifts_by_part_of_a_voxel_and_never_mirrors(store):
+    volumes, _ = next(iter(training_batches(store, np.array([0]), np.zeros(1), np.ones(1), 40, seed=0)))
+    directions = set()
     for volume in volumes.numpy():
-        shift = np.argwhere(volume)[0] - np.argwhere(store[0])[0]
-        gain = volume.max() / store[0].max()
-        np.testing.assert_allclose(volume, gain * np.roll(store[0], shift[:3], (0, 1, 2)), rtol=1e-5)
-        shifts.add((*shift, gain))
-    assert len(shifts) == 8
+        offset = np.subtract(center_of_mass(np.float64(volume)), center_of_mass(np.float64(store[0])))
+        assert np.abs(offset).max() <= 0.4
+        np.testing.assert_allclose(volume, shift(store[0], offset, order=1), atol=1e-5)
+        directions.add(tuple(np.sign(offset.round(5))))
+    assert len(directions) == 6
 
 
 def test_mirroring_swaps_left_and_right_in_some_volumes(tmp_path):
@@ -212,9 +212,8 @@ def test_finer_voxels_get_more_stages(builder):
 
 def test_tissue_maps_are_blurred_triangles_of_the_brightness(rng):
     volume = rng.uniform(-0.2, 1.5, (9, 11, 7, 2))
-    triangles = np.maximum(1 - np.abs(5 * volume[..., None].clip(max=1) - np.arange(1, 6)), 0).reshape(
-        9, 11, 7, 10
-    )
+    levels = 5 * volume[..., None].clip(max=1)
+    triangles = np.maximum(1 - np.abs(levels - np.arange(1, 6)), 0).reshape(9, 11, 7, 10)
     expected = gaussian_filter(triangles, 1, radius=2, mode="constant", axes=(0, 1, 2))[::2, ::2, ::2]
     fixed, _ = fixed_and_trained(rfnn_3d(1, volume.shape))
     assert not fixed.trainable_weights

@@ -13,8 +13,7 @@ import tensorflow as tf
 
 from tf_spline.io import read_volume
 
-_GAIN_DEVIATION = 0.03
-_MOST_SHIFT = 1  # In voxels along each axis.
+_MOST_SHIFT = 0.4  # In voxels: about the error of a registration. Whole voxels would blur where things lie.
 
 
 class VolumeStore:
@@ -67,7 +66,7 @@ def training_batches(
     seed: int,
     mirror: bool = False,
 ) -> tf.data.Dataset:
-    """Endless batches of shifted and rescaled volumes. `targets` and `weights` go with `rows`.
+    """Endless batches of slightly shifted volumes. `targets` and `weights` go with `rows`.
 
     With `mirror`, half of them have left and right swapped.
     """
@@ -76,9 +75,9 @@ def training_batches(
         rng = np.random.default_rng(seed)
         while True:
             for batch in epoch_batches(targets, weights, size, rng):
-                volumes = np.zeros((size, *store.shape), np.float32)
+                volumes = np.empty((size, *store.shape), np.float32)
                 for row, volume in zip(rows[batch], volumes, strict=True):
-                    _augment(store[row][:: -1 if mirror and rng.random() < 0.5 else 1], volume, rng)
+                    _shift(store[row][:: -1 if mirror and rng.random() < 0.5 else 1], volume, rng)
                 yield volumes, targets[batch]
 
     signature = tf.TensorSpec((size, *store.shape)), tf.TensorSpec((size,))
@@ -100,14 +99,9 @@ def epoch_batches(
     return rng.permuted(drawn.reshape(size, -1), axis=1).T
 
 
-def _augment(volume: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> None:
-    """Writes into `out`, which holds zeros."""
-    shifts = rng.integers(-_MOST_SHIFT, _MOST_SHIFT + 1, 3)
-    source, target = (
-        tuple(
-            slice(max(step, 0), size + min(step, 0))
-            for step, size in zip(steps, volume.shape[:3], strict=True)
-        )
-        for steps in (shifts, -shifts)
-    )
-    np.multiply(volume[source], np.float32(rng.normal(1, _GAIN_DEVIATION)), out=out[target])
+def _shift(volume: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> None:
+    """Writes `volume` into `out`, moved by a fraction of a voxel in one of the six directions."""
+    axis, step, share = rng.integers(3), rng.choice([-1, 1]), np.float32(rng.uniform(0, _MOST_SHIFT))
+    np.multiply(volume, 1 - share, out=out)
+    source, target = (np.moveaxis(each, axis, 0)[::step] for each in (volume, out))
+    target[1:] += share * source[:-1]

@@ -27,7 +27,7 @@ class Recipe:
     model: str = "structured"
     epochs: int = 30
     batch_size: int = 8
-    learning_rate: float = 0.002
+    learning_rate: float = 0.006
     weight_decay: float = 0.01
     label_smoothing: float = 0.2
     mirror: bool = False  # Not by default, since a label may tell left from right.
