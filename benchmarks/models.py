@@ -14,7 +14,7 @@ from benchmarks.timing import Step, Workload
 from keras_models import rfnn, rfnn_3d, splinecnn
 from keras_models.recipes import fitting
 from keras_models.recipes.image_graphs import SUPERPIXEL_RECIPES, SUPERPIXELS
-from keras_models.recipes.wide_softmax import WideSoftmaxTrainer
+from keras_models.recipes.wide_softmax import WideSoftmaxModel
 from tf_spline.data import graph_dataset, knn_edges, undirected_edges
 
 Task = tuple[Callable[[], keras.Model], tf.data.Dataset]
@@ -43,7 +43,7 @@ class FitWorkload(Workload):
         last.set_weights([rng.normal(0, 0.01, weight.shape) for weight in last.weights])
         untrained = model(self.sample)[:100]
         if model.name == "correspondence":
-            model = WideSoftmaxTrainer(model)
+            model = WideSoftmaxModel(model)
             model.compile(fitting.adam(1e-3))
         else:
             fitting.compile_classifier(model, fitting.adam(1e-3), steps_per_execution=self.steps_per_call)

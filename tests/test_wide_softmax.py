@@ -19,7 +19,7 @@ def test_it_trains_and_scores_as_keras_does(monkeypatch, scale):
         inputs = graph_inputs(graphs[0])
         hidden = keras.layers.Dense(8, kernel_regularizer="l2")(inputs["x"])
         model = keras.Model(inputs, keras.layers.Dense(5, bias_initializer="random_normal")(hidden))
-        trainer = wide_softmax.WideSoftmaxTrainer(model) if wide else model
+        trainer = wide_softmax.WideSoftmaxModel(model) if wide else model
         plain = {"loss": keras.losses.SparseCategoricalCrossentropy(True), "metrics": ["accuracy"]}
         trainer.compile(keras.optimizers.SGD(0.5 / scale**2), **({} if wide else plain))
         history = trainer.fit(data, verbose=0, shuffle=False).history

@@ -76,9 +76,8 @@ def _bias_and_brain(scan: Volume, transform: np.ndarray) -> tuple[Volume, Volume
     depth = template_depth(placed, transform)
     inside = depth > _SURELY_BRAIN
     bias = log_bias_field(image, inside & (image.array > _DARKEST_TISSUE * white_level(image.array[inside])))
-    return Volume(bias.array, placed.affine), Volume(
-        brain_mask(_corrected(image, bias), depth), placed.affine
-    )
+    brain = brain_mask(_corrected(image, bias), depth)
+    return Volume(bias.array, placed.affine), Volume(brain, placed.affine)
 
 
 def _from_zero_to_one(scan: Volume) -> Volume:

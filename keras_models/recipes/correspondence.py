@@ -9,7 +9,7 @@ import tf_spline
 from keras_models.datasets.meshes import Mesh
 from keras_models.recipes import fitting
 from keras_models.recipes.trainer import Trainer
-from keras_models.recipes.wide_softmax import WideSoftmaxTrainer
+from keras_models.recipes.wide_softmax import WideSoftmaxModel
 from keras_models.splinecnn import correspondence_network
 
 
@@ -52,7 +52,7 @@ def train(
     )
 
     def build() -> keras.Model:
-        wide = WideSoftmaxTrainer(correspondence_network(graphs[0], residual=recipe.residual))
+        wide = WideSoftmaxModel(correspondence_network(graphs[0], residual=recipe.residual))
         wide.compile(fitting.adam(rate))
         return wide
 

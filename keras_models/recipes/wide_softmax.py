@@ -15,7 +15,7 @@ import tensorflow as tf
 _LOGITS_PER_CHUNK = 5_000_000  # 20 MB. Past 32 MB, malloc maps fresh pages for every tensor.
 
 
-class WideSoftmaxTrainer(keras.Model):
+class WideSoftmaxModel(keras.Model):
     """Fits `model`, which ends in a `Dense` layer of logits, to integer labels.
 
     Compile it with an optimizer alone. It reports `loss` and `accuracy`.
@@ -37,7 +37,7 @@ class WideSoftmaxTrainer(keras.Model):
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, tf.Tensor]:
         if sample_weight is not None:
-            raise ValueError("WideSoftmaxTrainer takes no masks or sample weights.")
+            raise ValueError("WideSoftmaxModel takes no masks or sample weights.")
         return self.get_metrics_result()
 
     def _cross_entropy(self, labels: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
