@@ -149,5 +149,6 @@ def test_a_real_head_and_its_stripped_brain_give_the_same_volume(real_heads, dat
     whole, _ = real_heads[0]
     brain = data_folder / "mri" / "ixi_brains" / whole.scan.name.replace("T1", "T1_brain")
     (stripped,) = preprocess_scans([brain], tmp_path, Settings())
-    assert dice(voxels(whole.mask), voxels(stripped.mask)) > 0.98
-    assert inner_correlation(whole, stripped) > 0.99
+    likeness, overlap = inner_correlation(whole, stripped), dice(voxels(whole.mask), voxels(stripped.mask))
+    print(f"Correlation: {likeness:.3f}, Dice: {overlap:.3f}")
+    assert likeness > 0.99 and overlap > 0.98
