@@ -40,8 +40,9 @@ def _grid(file: Path, metrics: Metrics) -> dict[str, tf.Tensor]:
 
 def _stored_graph(file: Path, _: Metrics) -> tf_spline.Graph:
     try:
+        with zipfile.ZipFile(file) as zipped:
+            checked_zip_size(zipped, file.stat().st_size)
         with file.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
-            checked_zip_size(arrays.zip, file.stat().st_size)
             features = {name: arrays[name] for name in ("x", "positions") if name in arrays}
             return tf_spline.Graph(arrays["edges"], **features)
     except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
