@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from processes import new_collective_keys
 
 from tf_spline.ops import mode
 
@@ -51,8 +52,7 @@ def _seed_keras():
 
 @pytest.fixture(autouse=True)
 def _new_collective_keys():
-    """Or else a process's second MirroredStrategy would use the first one's keys for other shapes."""
-    tf.distribute.MirroredStrategy._collective_key_base += 1
+    new_collective_keys()
 
 
 @pytest.fixture(scope="session")

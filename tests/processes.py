@@ -7,7 +7,13 @@ import socket
 import subprocess
 import sys
 
+import tensorflow as tf
 from checks import ROOT
+
+
+def new_collective_keys():
+    """As in a new process. Or else a second MirroredStrategy uses the first one's keys for other shapes."""
+    tf.distribute.MirroredStrategy._collective_key_base += 1
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ import tensorflow as tf
 from checks import ROOT
 from cohort_samples import without_registration
 from commands import run
+from processes import new_collective_keys
 from users_files import write_users_files
 
 import keras_models
@@ -54,6 +55,7 @@ def run_line(line):
     for command, options in SHORTCUTS.items():
         if line.startswith(f"tf-spline {command}"):
             arguments += options.split()
+    new_collective_keys()
     assert run(*arguments) == 0, line
 
 
