@@ -93,7 +93,7 @@ def main() -> None:
     )
     parser.add_argument("--seconds", type=float, default=2, help="how long to repeat each form (default: 2)")
     parser.add_argument("--peers", action="store_true", help="also time the published methods, which is slow")
-    parser.add_argument("--portable", action="store_true", help="also time our ops' portable forms")
+    parser.add_argument("--portable", action="store_true", help="give the portable forms their own columns")
     parser.add_argument("--ours-only", action="store_true", help="leave out the stock forms and the chart")
     parser.add_argument("--chart", type=Path, default="benchmark.png", help="(default: %(default)s)")
     options = parser.parse_args()

@@ -27,10 +27,11 @@ class GaussianWorkload(Workload):
     @property
     def stock(self) -> tuple[str, ...]:
         if on_gpu():
-            return "banded+xla", "banded", "depthwise", "depthwise+xla", "folded", "folded+xla"
+            return "banded+xla", "banded", "depthwise", "depthwise+xla", "folded", "folded+xla", "portable"
         # On a CPU, XLA's convolutions take minutes, and so does a folded kernel with many channels.
         folding = 6 * math.prod(self.basis.basis_filters().shape[:-1]) * self.shape[-1] * self._outputs()
-        return ("banded+xla", "banded", "depthwise") + ("folded",) * (folding < 10 * self.work().operations)
+        folded = ("folded",) * (folding < 10 * self.work().operations)
+        return "banded+xla", "banded", "portable", "depthwise", *folded
 
     def prepare(self, rng: np.random.Generator) -> None:
         kind = getattr(layers, f"GaussianBasis{len(self.shape) - 2}D")

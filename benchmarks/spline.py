@@ -35,8 +35,9 @@ class SplineWorkload(Workload):
     @property
     def stock(self) -> tuple[str, ...]:
         if self.aggregation == "max":
-            return "maximum+xla", "maximum"
-        return "aggregate_first+xla", "transform_first+xla", "sparse", "aggregate_first", "transform_first"
+            return "maximum+xla", "maximum", "portable"
+        dense = "aggregate_first", "transform_first"
+        return *(f"{name}+xla" for name in dense), "portable", "sparse", *dense
 
     def prepare(self, rng: np.random.Generator) -> None:
         self.nodes, edges, pseudo = self.make_graph(rng)
