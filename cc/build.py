@@ -18,6 +18,7 @@ from typing import Any
 
 CC = Path(__file__).resolve().parent
 ROOT = CC.parent
+_ROOT_FROM_BUILD = Path("../..")  # With relative paths, a checkout that is moved or copied needs no rebuild.
 SETTINGS = SimpleNamespace(**runpy.run_path(str(CC / "settings.bzl")))
 INSTRUCTION_SETS = SETTINGS.X86_INSTRUCTION_SETS if platform.machine() == "x86_64" else {"baseline": []}
 FIRST_INSTALL = [SETTINGS.DEFAULT_TENSORFLOW, SETTINGS.NUMPY]
@@ -86,12 +87,13 @@ def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
 
     lines, objects = [], []
     for name, command, sources in groups:
-        command_line = escape(shlex.join([*command, f"-I{ROOT}"]))
+        command_line = escape(shlex.join([*command, f"-I{_ROOT_FROM_BUILD}"]))
         lines += [f"rule {name}", f"  command = {command_line} -MD -MF $out.d -c $in -o $out"]
         lines += ["  depfile = $out.d", "  deps = gcc", "  description = $out"]
         for source in sources:
             objects.append(f"{name}/{source.parent.name}/{source.stem}.o")
-            lines.append(f"build {objects[-1]}: {name} {escape_path(str(source))}")
+            relative = _ROOT_FROM_BUILD / source.relative_to(ROOT)
+            lines.append(f"build {objects[-1]}: {name} {escape_path(str(relative))}")
     # Renamed into place, so that a running program keeps the library it has loaded.
     command_line = f"{escape(shlex.join(link))} $in {escape(shlex.join(tensorflow.link_flags))} -o linked.so"
     lines += ["rule link", f"  command = {command_line} && mv linked.so $out", "  description = $out"]
