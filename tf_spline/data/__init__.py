@@ -5,6 +5,7 @@ from tf_spline.data.edges import edges_from_faces, undirected_edges
 from tf_spline.data.graph import Graph
 from tf_spline.data.images import grid_graph, superpixel_graphs
 from tf_spline.data.neighbors import event_graph, knn_edges, radius_edges
+from tf_spline.data.split import split_graphs
 
 __all__ = [
     "Graph",
@@ -15,6 +16,7 @@ __all__ = [
     "grid_graph",
     "knn_edges",
     "radius_edges",
+    "split_graphs",
     "superpixel_graphs",
     "undirected_edges",
 ]
