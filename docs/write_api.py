@@ -22,7 +22,7 @@ _MODULES = {
     "[Gaussians](structured-convolution.md#the-ops)",
     "tf_spline.data": "[Batches](graphs.md#batches), [building graphs](geometry.md#building-graphs)",
     "tf_spline.distribute": "[Several devices and machines](distributed.md)",
-    "tf_spline.io": "[Meshes](graphs.md#mesh-files), [scans](mri-preprocessing.md#reading-scans)",
+    "tf_spline.io": "[Meshes](mesh-files.md), [scans](mri-preprocessing.md#reading-scans)",
     "tf_spline.metrics": "[Geodesic errors](geometry.md#geodesic-errors)",
     "tf_spline.plot": "[Graphs](geometry.md#plots), [filters](training.md#plots)",
     "keras_models.splinecnn": "[Your own data](own-data.md)",
