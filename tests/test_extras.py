@@ -9,7 +9,7 @@ from checks import run_python
 
 from tf_spline import data, io, metrics, plot
 
-OPTIONAL = {"scipy", "skimage", "joblib", "matplotlib", "plyfile", "SimpleITK", "nilearn", "sklearn", "PIL"}
+OPTIONAL = {"scipy", "skimage", "joblib", "matplotlib", "SimpleITK", "nilearn", "sklearn", "PIL"}
 POINTS, FACES = np.eye(3), [[0, 1, 2]]
 
 
@@ -25,12 +25,10 @@ def test_the_package_imports_without_them():
         ("graphs", lambda _: data.superpixel_graphs(np.ones((1, 8, 8)))),
         ("graphs", lambda _: metrics.geodesic_errors(POINTS, FACES, [0], [1])),
         ("plot", lambda _: plot.mesh_errors(POINTS, FACES, np.zeros(3))),
-        ("mesh", lambda folder: io.read_mesh(folder / "mesh.ply")),
         ("mri", lambda folder: io.read_volume(folder / "scan.img")),
     ],
 )
 def test_a_missing_one_names_its_extra(extra, use, tmp_path, monkeypatch):
-    (tmp_path / "mesh.ply").write_text("ply\nformat ascii 1.0\nend_header\n")
     nibabel.Spm99AnalyzeImage(np.ones((2, 2, 2), np.int16), np.eye(4)).to_filename(tmp_path / "scan.img")
     for name in OPTIONAL | {name for name in sys.modules if name.partition(".")[0] in OPTIONAL}:
         monkeypatch.setitem(sys.modules, name, None)

@@ -119,7 +119,7 @@ def ply(elements, body):
         ("a.off", b"OFF BINARY\n" + struct.pack(">3i", 2**31 - 1, 1, 0), None, "promises"),
         ("a.ply", ply("element vertex 2000000000\nproperty float x\n", b"text"), None, "promises"),
         ("a.ply", ply("element a 500000\n" + "property list int int a\n" * 999, b""), 10**6, "promises"),
-        ("a.ply", ply("element a 1\nproperty list uint double a\n", b"\xff" * 12), None, "memory|early end"),
+        ("a.ply", ply("element a 1\nproperty list uint double a\n", b"\xff" * 12), None, "promises"),
     ],
     ids=range(6),
 )

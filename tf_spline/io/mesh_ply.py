@@ -1,109 +1,160 @@
-"""From the bytes of a PLY file to its vertices and polygons, through plyfile."""
+"""From the bytes of a PLY file to its vertices, their properties, and its polygons."""
 
+import collections
+import contextlib
 import re
-import tempfile
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf_spline.extras import needs_extra
-from tf_spline.io.mesh_text import Polygons, text_lines
+from tf_spline.io.mesh_elements import (
+    Columns,
+    Element,
+    Lists,
+    Polygons,
+    Property,
+    promise,
+    read_binary_elements,
+)
+from tf_spline.io.mesh_text import Text, clean_text, ranges
 
+_BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_SIZED_TYPE = re.compile(r"u?int(8|16|32|64)|float(16|32|64)")
+_C_TYPES = {
+    "char": "int8",
+    "uchar": "uint8",
+    "short": "int16",
+    "ushort": "uint16",
+    "int": "int32",
+    "uint": "uint32",
+    "float": "float32",
+    "double": "float64",
+}
 _CORNER_LISTS = ("vertex_indices", "vertex_index")
-_REMARKS = ("comment", "obj_info")
-
-
-class _Element(NamedTuple):
-    name: str
-    rows: int
-    is_list: list[bool]  # One for each property.
+_HEADER_END = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(\r\n?|\n|\Z)", re.IGNORECASE)
 
 
 def parse_ply(content: bytes) -> Polygons:
-    elements = {element.name: element.data for element in _ply_elements(_plain_ply(content))}
-    if "tristrips" in elements:
-        raise ValueError("its faces are triangle strips; save it with ordinary faces")
-    if "vertex" not in elements or not {"x", "y", "z"} <= set(elements["vertex"].dtype.names):
-        raise ValueError("the file has no `vertex` element with the properties x, y and z")
-    vertices = np.stack([elements["vertex"][axis] for axis in "xyz"], axis=1)
-    if len(elements.get("face", ())) == 0:
-        return Polygons(vertices, [], [])
-
-    names = [name for name in _CORNER_LISTS if name in elements["face"].dtype.names]
-    faces = elements["face"][names[0]] if names else None
-    if faces is None or np.ndim(faces[0]) != 1 or faces[0].dtype.kind not in "iu":
-        raise ValueError("its `face` element has no list of integers named vertex_indices")
-    if faces.ndim == 2:
-        return Polygons(vertices, np.full(len(faces), 3), faces.ravel())
-    return Polygons(vertices, [len(face) for face in faces], np.concatenate(faces))
-
-
-def _plain_ply(content: bytes) -> bytes:
-    """Drops what real files hold and plyfile stops at: stray comments, empty lines and undeclared values."""
-    end = re.search(rb"(?<=[\r\n])end_header[ \t]*(\r?\n|\r|\Z)", content)
+    end = _HEADER_END.search(content)
     if not end:
         raise ValueError("the file has no complete PLY header in ASCII")
-    header = [line for line in text_lines(content[: end.end()]) if line.words[0] not in _REMARKS]
-    if header[0].words != ["ply"]:
-        raise ValueError(f"a PLY file starts with the line 'ply', not {' '.join(header[0].words)[:80]!r}")
-    body = content[end.end() :]
-
-    elements: list[_Element] = []
-    for line in header:
-        if line.words[0] == "element":
-            [count] = line.parse(int, line.words[2:], 1, "an element's name and count")
-            elements.append(_Element(line.words[1], count, []))
-        elif line.words[0] == "property" and elements:
-            elements[-1].is_list.append(line.words[1:2] == ["list"])
-    # plyfile allocates what the header asks for before it reads a row.
-    least_bytes = [element.rows * max(len(element.is_list), 1) for element in elements]
-    if min(least_bytes, default=0) < 0 or sum(least_bytes) > len(body):
-        raise ValueError(f"the header promises {_describe(elements)}, but only {len(body)} bytes follow")
-    if any(line.words[:2] == ["format", "ascii"] for line in header):
-        body = _plain_rows(body, elements)
-    return "".join(" ".join(line.words) + "\n" for line in header).encode() + body
+    header = content[: end.start()]
+    encoding, elements = _parse_header(header)
+    if encoding == "ascii":
+        # Blank lines stand in for the header, so that errors have the file's line numbers.
+        blank = b"\n" * len(content[: end.end()].splitlines())
+        return _polygons(_read_text_elements(Text(clean_text(blank + content[end.end() :])), elements))
+    # Where lines end in a carriage return alone, a line feed after the last is the first byte of data.
+    start = end.end() - (end[1] == b"\r\n" and b"\n" not in content[: end.start(1)])
+    return _polygons(read_binary_elements(memoryview(content)[start:], elements))
 
 
-def _plain_rows(body: bytes, elements: list[_Element]) -> bytes:
-    rows = [line.words for line in text_lines(body)]
-    if len(rows) != sum(element.rows for element in elements):
-        raise ValueError(f"the header promises {_describe(elements)}, but {len(rows)} rows follow")
-    start = 0
+def _parse_header(header: bytes) -> tuple[str, list[Element]]:
+    """Returns the encoding and the elements. A line that starts with no keyword is a comment."""
+    lines = [line.partition(b"#")[0].decode("utf-8-sig", "replace").split() for line in header.splitlines()]
+    first, *lines = [words for words in lines if words] or [[]]
+    if " ".join(first).lower() != "ply":
+        raise ValueError(f"a PLY file starts with the line 'ply', not {' '.join(first)[:80]!r}")
+    encoding, elements = None, []
+    for words in lines:
+        match [words[0].lower(), *words[1:]]:
+            case ["format", name, *_] if name.lower() in _BYTE_ORDERS:
+                encoding = name.lower()
+            case ["element", name, rows] if rows.isdecimal():
+                elements.append(Element(name.lower(), int(rows), []))
+            case ["property", *_] if not elements:
+                pass  # Free text, such as "Property of ...".
+            case ["property", "list", size, kind, name] if encoding:
+                size_dtype = _dtype(size, encoding)
+                if size_dtype.kind == "f":
+                    raise ValueError(f"the length of the list {name} must be an integer, not a {size}")
+                unsigned = np.dtype(size_dtype.str.replace("i", "u"))
+                elements[-1].properties.append(Property(name, _dtype(kind, encoding), unsigned))
+            case ["property", kind, name] if encoding:
+                elements[-1].properties.append(Property(name, _dtype(kind, encoding)))
+            case ["format" | "element" | "property", *_]:
+                raise ValueError(f"its header has the malformed or misplaced line {' '.join(words)[:80]!r}")
+    if encoding is None:
+        raise ValueError("its header has no `format` line")
+    _check_unique([element.name for element in elements], "element")
     for element in elements:
-        if element.name == "face":
-            # Some exporters write a colour per corner where they declared one per face.
-            for row in rows[start : start + element.rows]:
-                length = 0
-                for is_list in element.is_list:
-                    length += 1 + (int(row[length]) if is_list and length < len(row) else 0)
-                del row[length:]
+        if element.name in ("vertex", "face"):
+            _check_unique([prop.name for prop in element.properties], f"{element.name} property")
+    return encoding, elements
+
+
+def _dtype(name: str, encoding: str) -> np.dtype:
+    sized = _C_TYPES.get(name.lower(), name.lower())
+    if not _SIZED_TYPE.fullmatch(sized):
+        raise ValueError(f"its header has the unknown type {name[:80]!r}")
+    return np.dtype(_BYTE_ORDERS[encoding] + np.dtype(sized).char)
+
+
+def _check_unique(names: list[str], kind: str) -> None:
+    for name, count in collections.Counter(names).items():
+        if count > 1:
+            raise ValueError(f"its header declares the {kind} {name} {count} times")
+
+
+def _read_text_elements(text: Text, elements: list[Element]) -> dict[str, Columns]:
+    elements = [element for element in elements if element.properties]
+    if len(text.firsts) != sum(element.rows for element in elements):
+        raise ValueError(f"{promise(elements)}, but {len(text.firsts)} rows follow")
+    tables, start = {}, 0
+    for element in elements:
+        tables[element.name] = _read_text_rows(text, slice(start, start + element.rows), element)
         start += element.rows
-    return "\n".join(" ".join(row) for row in rows).encode()
+    return tables
 
 
-def _describe(elements: list[_Element]) -> str:
-    return " and ".join(f"{element.rows} {element.name} rows" for element in elements)
+def _read_text_rows(text: Text, lines: slice, element: Element) -> Columns:
+    """Reads one property of all rows at a time. Real numbers keep their digits, even if declared `float`."""
+    firsts = text.firsts[lines]
+    words, ends = firsts, firsts + text.counts[lines]
+    meaning = f"the {element.name} properties {', '.join(prop.name for prop in element.properties)[:80]}"
+    columns: Columns = {}
+    for name, dtype, size_dtype in element.properties:
+        text.require(words < ends, firsts, meaning)
+        if size_dtype is None:
+            columns[name] = _numbers(text, words, dtype, meaning)
+            words = words + 1
+            continue
+        sizes = text.integers(words, meaning)
+        text.require((sizes >= 0) & (sizes < ends - words), firsts, meaning)
+        items = ranges(words + 1, sizes)
+        is_corners = name in _CORNER_LISTS
+        values = text.integers(items, meaning) if is_corners else _numbers(text, items, dtype, meaning)
+        columns[name] = Lists(sizes, values)
+        words = words + 1 + sizes
+    if element.name != "face":  # Some exporters write colours after a face without declaring them.
+        text.require(words == ends, firsts, f"only {meaning}")
+    return columns
 
 
-def _ply_elements(content: bytes) -> list[Any]:
-    with needs_extra("mesh"):
-        import plyfile
+def _numbers(text: Text, words: np.ndarray, dtype: np.dtype, meaning: str) -> np.ndarray:
+    """Returns int64 if the header says integers and they are, since some exporters put 0.5 in a `uchar`."""
+    if dtype.kind != "f":
+        with contextlib.suppress(ValueError):
+            return text.integers(words, meaning)
+    return text.reals(words, meaning)
 
-    def read(**options: Any) -> list[Any]:
-        with tempfile.NamedTemporaryFile() as file:
-            file.write(content)
-            file.flush()
-            return plyfile.PlyData.read(file.name, **options).elements
 
-    try:
-        try:
-            # Given a real file, and told that all faces are triangles, plyfile maps it without a Python loop.
-            return read(known_list_len={"face": dict.fromkeys(_CORNER_LISTS, 3)})
-        except plyfile.PlyElementParseError:
-            return read()
-    except plyfile.PlyHeaderParseError as error:
-        raise ValueError(f"bad PLY header: {error.message}") from None
-    except plyfile.PlyParseError as error:
-        raise ValueError(str(error)) from None
-    except MemoryError as error:  # NumPy reserves a list at the length that it claims.
-        raise ValueError(f"it claims more than memory holds ({error})") from None
+def _polygons(tables: dict[str, Columns]) -> Polygons:
+    if any(len(column.sizes) for column in tables.get("tristrips", {}).values() if isinstance(column, Lists)):
+        raise ValueError("its faces are triangle strips; save it with ordinary faces")
+    properties = {
+        name: column for name, column in tables.get("vertex", {}).items() if isinstance(column, np.ndarray)
+    }
+    axes = next((axes for axes in ("xyz", "XYZ") if set(axes) <= set(properties)), None)
+    if axes is None:
+        raise ValueError("the file has no `vertex` element with the properties x, y and z")
+    vertices = np.stack([properties.pop(axis) for axis in axes], axis=1)
+    return Polygons(vertices, _faces(tables.get("face", {})), properties)
+
+
+def _faces(columns: Columns) -> Lists:
+    for name in _CORNER_LISTS:
+        if isinstance(faces := columns.get(name), Lists) and faces.values.dtype.kind in "iu":
+            return faces
+    if any(len(column.sizes if isinstance(column, Lists) else column) for column in columns.values()):
+        raise ValueError("its `face` element has no list of integers named vertex_indices")
+    return Lists(np.zeros(0, int), np.zeros(0, int))

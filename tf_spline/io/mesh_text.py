@@ -1,112 +1,136 @@
-"""From the bytes of an OBJ or OFF file to its vertices and polygons, just as stored.
+"""The words and lines of a text mesh, found and converted with whole-array operations."""
 
-They are parsed here because mesh libraries renumber an OBJ's vertices by material or texture coordinate,
-and accept an OFF that is cut short.
-"""
-
+import codecs
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NoReturn
 
 import numpy as np
 
+_BLOCK = 1 << 15  # Words converted at once, so that the temporary arrays stay in the cache.
+_MAX_DIGITS = 18  # Fewer than overflow an int64.
+_MAX_WIDTH = 400  # printf("%f") needs 317 characters for the lowest double.
 
-class Polygons(NamedTuple):
-    vertices: np.ndarray | list[list[float]]
-    sizes: np.ndarray | list[int]  # The number of corners of each face.
-    corners: np.ndarray | list[int]  # All faces' vertex numbers, end to end, counted from 0.
+# Microsoft's C library prints 1.#INF, 1.#IND, 1.#QNAN and 1.#SNAN, and rounds their letters like digits.
+_WINDOWS_TAIL = rb"(?:INF|IND|IO|J|[QS]NAN|[QS]NB|[QS]O|R|T)\d*(?:e[+-]\d+)?(?!\S)"
+_COMMENT = re.compile(rb"#(?!(?<=1\.#)%s)[^\n]*" % _WINDOWS_TAIL, re.IGNORECASE)
+_WINDOWS_NOT_FINITE = re.compile(rb"[+-]?(?:1\.#%s|1\.\$|nan\(\w*\))" % _WINDOWS_TAIL, re.IGNORECASE)
 
 
-class Line(NamedTuple):
-    number: int
-    words: list[str]
+def clean_text(content: bytes) -> bytes:
+    """Returns the text without `#` comments, and with every line ending in a line feed alone."""
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"#" in content:
+        content = _COMMENT.sub(b"", content)
+    if not content.isascii():
+        content = content.replace(codecs.BOM_UTF8, b"").replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    content = content.removesuffix(b"\0")
+    if (at := content.find(b"\0")) >= 0:
+        line = len(content[: at + 1].splitlines())
+        raise ValueError(f"line {line} is not ASCII or UTF-8 text")
+    return content
 
-    def parse(self, kind: type, words: list[str], count: int, meaning: str) -> list:
-        """Converts the first `count` of `words`, or says what the line should have held."""
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Concatenates `arange(start, start + length)` for each start and length."""
+    if len(lengths) and lengths.min() == lengths.max():
+        return (starts[:, None] + np.arange(lengths[0])).ravel()
+    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+
+
+class Text:
+    """Clean text from the byte `start` on, with its words numbered in order. Empty lines do not count.
+
+    Attributes:
+        chars: the bytes, followed by spaces.
+        starts, ends: each word's range in `chars`.
+        firsts: the number of each line's first word.
+        counts: the number of words in each line.
+    """
+
+    def __init__(self, content: bytes, start: int = 0) -> None:
+        self._content = content
+        self.chars = np.frombuffer(b"".join([b" ", memoryview(content)[start:], b" " * _MAX_WIDTH]), np.uint8)
+        self._offset = start - 1
+        is_space = self.chars <= ord(" ")
+        changes = np.flatnonzero(is_space[1:] != is_space[:-1])
+        changes += 1
+        self.starts, self.ends = changes[::2], changes[1::2]
+
+        after_breaks = np.searchsorted(changes, np.flatnonzero(self.chars == ord("\n")), side="right") // 2
+        bounds = np.concatenate([[0], after_breaks, [len(self.starts)]])
+        counts = np.diff(bounds)
+        self.firsts, self.counts = bounds[:-1][counts > 0], counts[counts > 0]
+
+    def refuse(self, word: int, meaning: str) -> NoReturn:
+        """Raises an error that quotes the word's line, and says what it should have held."""
+        start = self._content.rfind(b"\n", 0, self.starts[word] + self._offset) + 1
+        number = 1 + self._content.count(b"\n", 0, start) + self._content.count(b"\r", 0, start)
+        line = self._content[start : start + 80].partition(b"\n")[0].decode(errors="replace")
+        raise ValueError(f"line {number} should hold {meaning}, but is {' '.join(line.split())!r}")
+
+    def require(self, holds: np.ndarray, words: np.ndarray, meaning: str) -> None:
+        """Refuses the first of `words` for which `holds` is false."""
+        if not holds.all():
+            self.refuse(words[np.argmin(holds)], meaning)
+
+    def positions(self, firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Returns the first three numbers of each run of `counts` words, as `[N, 3]`."""
+        meaning = "three coordinates, with decimal points and spaces between"
+        self.require(counts >= 3, firsts + counts - 1, meaning)
+        return self.reals((firsts[:, None] + np.arange(3)).ravel(), meaning).reshape(-1, 3)
+
+    def reals(self, words: np.ndarray, meaning: str) -> np.ndarray:
+        """Returns the words as correctly rounded float64. Windows' NaNs and infinities all become NaN."""
+        values = np.empty(len(words))
+        for first in range(0, len(words), _BLOCK):
+            block = words[first : first + _BLOCK]
+            starts = self.starts[block]
+            lengths = self.ends[block] - starts
+            self.require(lengths <= _MAX_WIDTH, block, meaning)
+            width = lengths.max()
+            chars = np.lib.stride_tricks.sliding_window_view(self.chars, width)[starts]
+            chars *= np.tri(width + 1, width, -1, np.uint8).take(lengths, axis=0)
+            strings = chars.view(f"S{width}").ravel()
+            try:
+                values[first : first + _BLOCK] = strings
+            except ValueError:
+                pairs = zip(strings.tolist(), block.tolist(), strict=True)
+                values[first : first + _BLOCK] = [self._real(text, word, meaning) for text, word in pairs]
+        return values
+
+    def integers(self, words: np.ndarray, meaning: str, stop: str = " ") -> np.ndarray:
+        """Returns the words, each up to the character `stop`, as int64. `3.0` is an integer too."""
+        values, is_plain = np.empty(len(words), np.int64), np.empty(len(words), bool)
+        for first in range(0, len(words), _BLOCK):
+            block = slice(first, first + _BLOCK)
+            values[block], is_plain[block] = self._plain_integers(self.starts[words[block]], ord(stop))
+        others = words[~is_plain]
+        reals = self.reals(others, meaning)
+        self.require((reals == np.rint(reals)) & (np.abs(reals) <= 2**53), others, meaning)
+        values[~is_plain] = reals
+        return values
+
+    def _plain_integers(self, starts: np.ndarray, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Horner's rule on all words at once. Also returns which were only digits, perhaps after a minus."""
+        is_negative = self.chars[starts] == ord("-")
+        starts = starts + is_negative
+        values, lengths = np.zeros(len(starts), np.int64), np.zeros(len(starts), np.uint8)
+        is_digit = np.ones(len(starts), bool)
+        for place in range(_MAX_DIGITS):
+            digits = self.chars[place:].take(starts) - np.uint8(ord("0"))
+            is_digit &= digits < 10
+            if not is_digit.any():
+                break
+            values *= 1 + np.uint8(9) * is_digit
+            values += digits * is_digit
+            lengths += is_digit
+        following = self.chars[starts + lengths]
+        np.negative(values, out=values, where=is_negative)
+        return values, (lengths > 0) & ((following <= ord(" ")) | (following == stop))
+
+    def _real(self, text: bytes, word: int, meaning: str) -> float:
         try:
-            if 0 <= count <= len(words):
-                return [kind(word) for word in words[:count]]
+            return float(text)
         except ValueError:
-            pass
-        raise ValueError(f"line {self.number} should hold {meaning}, but is {' '.join(self.words)[:80]!r}")
-
-    def position(self, words: list[str]) -> list[float]:
-        return self.parse(float, words, 3, "three coordinates, with decimal points and spaces between")
-
-
-def text_lines(content: bytes) -> Iterator[Line]:
-    """Yields the lines that hold more than a comment. A backslash joins a line to the next."""
-    words: list[str] = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", content.decode("utf-8-sig", "replace")), start=1):
-        if "\0" in line:
-            raise ValueError(f"line {number} is not ASCII or UTF-8 text")
-        text = line.partition("#")[0].rstrip()
-        words += text.removesuffix("\\").split()
-        if words and not text.endswith("\\"):
-            yield Line(number, words)
-            words = []
-    if words:
-        raise ValueError("the file ends in the middle of a line")
-
-
-def parse_obj(content: bytes) -> Polygons:
-    vertices, sizes, corners = [], [], []
-    for line in text_lines(content):
-        keyword, values = line.words[0].lower(), line.words[1:]
-        if keyword == "v":
-            vertices.append(line.position(values))
-        elif keyword == "f":
-            numbers = line.parse(int, [v.partition("/")[0] for v in values], len(values), "vertex numbers")
-            if 0 in numbers:
-                raise ValueError(f"line {line.number} uses vertex 0, but OBJ counts from 1")
-            sizes.append(len(numbers))
-            # A negative number counts back from the latest vertex.
-            corners += [n - 1 if n > 0 else len(vertices) + n for n in numbers]
-        elif re.match(r"[vf][^a-z_]", keyword):
-            # Skipping this as an unknown statement would renumber all later vertices.
-            raise ValueError(f"line {line.number} needs spaces between its values, but has {keyword[:80]!r}")
-    return Polygons(vertices, sizes, corners)
-
-
-def parse_off(content: bytes) -> Polygons:
-    if binary := re.match(rb"OFF[ \t]+BINARY[^\n]*\n", content):
-        return _parse_binary_off(content[binary.end() :])
-    lines = text_lines(content)
-    header = next(lines, Line(1, []))
-    # The keyword is optional, and ModelNet's files have the counts right behind it: "OFF490 518 0".
-    counts = re.sub(r"^((ST)?C?N?OFF|off)", "", " ".join(header.words)).split()
-    if not counts:
-        header = next(lines, header)
-        counts = header.words
-    num_vertices, num_faces = header.parse(int, counts, 2, "the numbers of vertices and faces")
-    body = list(lines)
-    if min(num_vertices, num_faces) < 0 or len(body) != num_vertices + num_faces:
-        raise ValueError(
-            f"the header promises {num_vertices} vertices and {num_faces} faces, but {len(body)} lines follow"
-        )
-    sizes, corners = [], []
-    for line in body[num_vertices:]:
-        sizes += line.parse(int, line.words, 1, "a face")
-        corners += line.parse(int, line.words[1:], sizes[-1], f"a face of {sizes[-1]} vertex numbers")
-    return Polygons([line.position(line.words) for line in body[:num_vertices]], sizes, corners)
-
-
-def _parse_binary_off(body: bytes) -> Polygons:
-    words = np.frombuffer(body, ">i4", len(body) // 4)
-    cursor = 0
-
-    def take(count: int) -> np.ndarray:
-        nonlocal cursor
-        if not 0 <= count <= len(words) - cursor:
-            raise ValueError("the file holds less than its header promises")
-        cursor += count
-        return words[cursor - count : cursor]
-
-    num_vertices, num_faces, _ = take(3).tolist()
-    vertices = take(3 * num_vertices).view(">f4").reshape(-1, 3)
-    sizes, corners = [], []
-    for _ in range(num_faces):
-        sizes.append(take(1).item())
-        corners += take(sizes[-1]).tolist()
-        take(take(1).item())  # The face's colour.
-    return Polygons(vertices, sizes, corners)
+            return np.nan if _WINDOWS_NOT_FINITE.fullmatch(text) else self.refuse(word, meaning)
