@@ -29,6 +29,7 @@ from tf_spline.io import read_mesh, read_volume
 
 # Both formats allow streams to be joined. These hold 1 GiB and 16 GiB of zeros.
 GZIP_ZEROS, BZIP2_ZEROS = gzip.compress(bytes(2**22)) * 2**8, bz2.compress(bytes(2**22)) * 2**12
+TAR_END = bytes(1024)
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def claiming(size, zipped):
 
 def many_links():
     links = b"".join(tar_entry(f"{i}", tarfile.LNKTYPE, link="a") for i in range(1000))
-    return gzip.compress(tar_entry("a", size=2**22) + bytes(2**22) + links)
+    return gzip.compress(tar_entry("a", size=2**22) + bytes(2**22) + links + TAR_END)
 
 
 ARCHIVES = {
@@ -93,7 +94,7 @@ def test_links_within_an_archive_become_files(write, tmp_path):
         tar_entry("hard", tarfile.LNKTYPE, link="a/file"),
         tar_entry("folder", tarfile.SYMTYPE, link="a"),
     ]
-    unpack(write("a.tar", b"".join(entries)), folder := tmp_path / "unpacked")
+    unpack(write("a.tar", b"".join(entries) + TAR_END), folder := tmp_path / "unpacked")
     files = {str(f.relative_to(folder)): f.read_text() for f in folder.rglob("*") if f.is_file()}
     assert files == dict.fromkeys(["a/file", "b/early", "hard"], "text")
     assert not any(file.is_symlink() for file in folder.rglob("*"))
@@ -103,7 +104,7 @@ def test_links_within_an_archive_become_files(write, tmp_path):
 @pytest.mark.parametrize("link", ["../private", "{}/private", "a", "missing"])
 def test_links_out_of_an_archive_are_refused(write, tmp_path, kind, link):
     write("private", b"text")
-    archive = write("a.tar", tar_entry("a", kind, link=link.format(tmp_path)))
+    archive = write("a.tar", tar_entry("a", kind, link=link.format(tmp_path)) + TAR_END)
     assert_refused("outside the archive", unpack, archive, tmp_path / "unpacked")
 
 
