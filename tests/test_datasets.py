@@ -15,7 +15,7 @@ from graph_samples import bumpy_sheet, citation_data, write_linqs, write_obj
 from keras_models.datasets.cora import read_cora
 from keras_models.datasets.digits import ink_graph
 from keras_models.datasets.files import data_files
-from keras_models.datasets.meshes import read_registered_meshes
+from keras_models.datasets.meshes import read_registered_meshes, split_meshes
 
 X, LABELS, CITATIONS = citation_data()
 
@@ -161,6 +161,23 @@ def test_a_mesh_that_does_not_fit_is_named(tmp_path, name, content, message):
         zipped.writestr(name, content)
     with pytest.raises(ValueError, match=message):
         read_registered_meshes(tmp_path / "meshes.zip")
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [lambda vertices: vertices, lambda vertices: vertices.round(5), lambda vertices: vertices / 1000 + 5e6],
+    ids=["identical", "rounded", "moved-and-scaled"],
+)
+def test_no_test_mesh_is_a_copy_of_a_training_mesh(tmp_path, resave):
+    vertices, faces = bumpy_sheet(9)
+    for name in ("a", "b"):
+        write_obj(tmp_path / f"{name}.obj", vertices, faces)
+    write_obj(tmp_path / "c.obj", *bumpy_sheet(9, pose=1))
+    write_obj(tmp_path / "d.obj", vertices + 0.01 * (np.arange(81) == 1)[:, None], faces)
+    assert split_meshes(read_registered_meshes(tmp_path)) == (["a.obj", "b.obj", "c.obj"], ["d.obj"])
+    write_obj(tmp_path / "d.obj", resave(vertices), faces)
+    with pytest.raises(ValueError, match=r"d\.obj is a copy of a\.obj"):
+        split_meshes(read_registered_meshes(tmp_path))
 
 
 def test_ink_graph():

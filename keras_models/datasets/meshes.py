@@ -9,6 +9,10 @@ import numpy as np
 import tf_spline
 from keras_models.datasets.files import data_files
 
+# Relative to a mesh's radius. Saving with six digits moves a vertex less, and another pose moves some more.
+_COPY_TOLERANCE = 1e-4
+_PROBED_VERTICES = 16
+
 
 class Mesh(NamedTuple):
     vertices: np.ndarray
@@ -28,6 +32,42 @@ def read_registered_meshes(path: Path | str) -> dict[str, Mesh]:
                 "All meshes must share one vertex numbering."
             )
     return meshes
+
+
+def split_meshes(meshes: dict[str, Mesh]) -> tuple[list[str], list[str]]:
+    """Returns the names of the first 80%, which train, and of the rest, which must not be copies of those.
+
+    A copy may be in another format, place or unit, since the network sees none of these.
+    """
+    if len(meshes) < 2:
+        raise ValueError(f"Training and testing need at least 2 meshes. Received: {list(meshes)}")
+    names, cut = list(meshes), len(meshes) * 4 // 5
+    shapes = [_normalized(mesh.vertices) for mesh in meshes.values()]
+    # A few vertices rule out nearly all pairs.
+    probes = np.stack(
+        [shape[np.linspace(0, len(shape) - 1, _PROBED_VERTICES, dtype=int)] for shape in shapes]
+    )
+    copies = []
+    for test in range(cut, len(names)):
+        for train in np.flatnonzero(_are_close(probes[:cut], probes[test])):
+            if _are_close(shapes[train], shapes[test]):
+                copies.append(f"{names[test]} is a copy of {names[train]}")
+                break
+    if copies:
+        raise ValueError(
+            f"{len(copies)} of the {len(names) - cut} test meshes would also be trained on: "
+            f"{', '.join(copies[:5])}. Remove the copies."
+        )
+    return names[:cut], names[cut:]
+
+
+def _normalized(vertices: np.ndarray) -> np.ndarray:
+    centred = vertices - vertices.mean(axis=0)
+    return (centred / (np.median(np.linalg.norm(centred, axis=1)) or 1)).astype(np.float32)
+
+
+def _are_close(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.abs(first - second).max(axis=(-2, -1)) <= _COPY_TOLERANCE
 
 
 def _mesh_files(files: list[Path], path: Path | str) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 import tf_spline
-from keras_models.datasets.meshes import Mesh
+from keras_models.datasets.meshes import Mesh, split_meshes
 from keras_models.recipes import fitting
 from keras_models.recipes.trainer import Trainer
 from keras_models.recipes.wide_softmax import WideSoftmaxModel
@@ -36,10 +36,9 @@ def train(
     trainer: Trainer | None = None,
 ) -> tuple[keras.Model, dict[str, Any]]:
     """Trains on the first 80% of `meshes`, and returns the model and its scores on the others."""
-    if len(meshes) < 2:
-        raise ValueError(f"Training and testing need at least 2 meshes. Received: {list(meshes)}")
+    train_files, test_files = split_meshes(meshes)
     recipe = dataclasses.replace(recipe, epochs=epochs or recipe.epochs)
-    graphs, cut = [mesh.graph for mesh in meshes.values()], len(meshes) * 4 // 5
+    graphs, cut = [mesh.graph for mesh in meshes.values()], len(train_files)
     print(
         f"Training on {cut} meshes of {graphs[0].num_nodes:,} vertices, testing on {len(graphs) - cut}.",
         flush=True,
@@ -60,6 +59,5 @@ def train(
     scores = fitting.score(wide, tf_spline.data.graph_dataset(graphs[cut:]), "test")
     print(f"Exact matches on the test meshes: {scores['test_accuracy']:.2%}")
 
-    names = list(meshes)
-    files = {"train_files": names[:cut], "test_files": names[cut:]}
+    files = {"train_files": train_files, "test_files": test_files}
     return wide.network, scores | {"recipe": dataclasses.asdict(recipe), "history": history} | files
