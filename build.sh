@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
-# Usage: ./build.sh [demo | test [PYTEST ARGUMENTS]]
+# Usage: ./build.sh [demo | test [PYTEST ARGUMENTS] | simulate [OPTIONS] COMMAND...]
 #
-# Compiles the ops, and then runs the demo or the checks. It works in the active Python environment, or in
-# .venv if there is none, and installs there what is missing.
+# Compiles the ops, and then runs the demo, the checks, or a command on the simulated GPU. It works in the
+# active Python environment, or in .venv if there is none, and installs there what is missing.
 set -euo pipefail
+caller=$PWD
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
 task=${1:-build}
 case $task in
-  build | demo) extra=all ;;
+  build | demo | simulate) extra=all ;;
   test) extra=dev ;;
   *) sed -n '2s/^# //p' build.sh >&2 && exit 2 ;;
 esac
@@ -40,11 +41,12 @@ fi
 
 case $task in
   demo) python -m keras_models demo "${@:2}" ;;
+  simulate) simulator=$PWD/tests/simulator && cd "$caller" && python "$simulator" "${@:2}" ;;
   test)
     ruff check .
     ruff format --check .
     mypy
-    find cc \( -name '*.h' -o -name '*.cc' -o -name '*.cu' \) -exec clang-format --dry-run --Werror {} +
+    find cc tests \( -name '*.h' -o -name '*.cc' -o -name '*.cu' \) -exec clang-format --dry-run --Werror {} +
     python -m pytest -n auto --maxprocesses 4 --dist loadfile "${@:2}"
     ;;
 esac

@@ -23,19 +23,11 @@ os.environ.setdefault(
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import gaussian, models, report, spline
-from benchmarks.timing import Work, Workload, hardware_rates, milliseconds, on_gpu, peak_megabytes
+from benchmarks import report
+from benchmarks.timing import Work, hardware_rates, milliseconds, on_gpu, peak_megabytes
+from benchmarks.workloads import WORKLOADS, chosen, parse_names
 from tf_spline.ops import kernel_info, mode
 
-GROUPS: dict[str, dict] = {
-    "spline": spline.WORKLOADS,
-    "gaussian": gaussian.WORKLOADS,
-    "fit": models.WORKLOADS,
-    "spline-sweep": spline.SWEEP,
-    "gaussian-sweep": gaussian.SWEEP,
-    "large": models.LARGE,
-}
-WORKLOADS: dict[str, Workload] = {name: each for group in GROUPS.values() for name, each in group.items()}
 _LONG_ENOUGH = 3e3  # milliseconds: a peer's first run stands for all if it takes longer
 
 
@@ -85,33 +77,24 @@ def compare(name: str, rates: Work, options: argparse.Namespace) -> report.Resul
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.compare", description=__doc__)
-    parser.add_argument(
-        "names",
-        nargs="*",
-        default=["spline", "gaussian", "fit"],
-        help=f"workloads, or groups of them: {', '.join(GROUPS)} (default: the first three)",
-    )
     parser.add_argument("--seconds", type=float, default=2, help="how long to repeat each form (default: 2)")
     parser.add_argument("--peers", action="store_true", help="also time the published methods, which is slow")
     parser.add_argument("--portable", action="store_true", help="give the portable forms their own columns")
     parser.add_argument("--ours-only", action="store_true", help="leave out the stock forms and the chart")
     parser.add_argument("--chart", type=Path, default="benchmark.png", help="(default: %(default)s)")
-    options = parser.parse_args()
-    if unknown := set(options.names) - {*GROUPS, *WORKLOADS}:
-        parser.error(f"no such workload: {', '.join(sorted(unknown))}. There are: {', '.join(WORKLOADS)}")
+    options = parse_names(parser, default=["spline", "gaussian", "fit"])
 
     # A process per workload, because a form that ran out of memory does not give it all back.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.gaussian", "benchmarks.models", "benchmarks.spline"])
+    context.set_forkserver_preload(["benchmarks.workloads"])
     results: dict[str, list[report.Result]] = {}
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         rates, device = pool.submit(hardware_rates).result(), "GPU" if on_gpu() else "CPU"
         print(f"TensorFlow {tf.__version__} on the {device}, kernels {kernel_info()}")
         print(f"Measured peaks: {rates.operations / 1e9:,.0f} GFLOP/s and {rates.bytes / 1e9:,.0f} GB/s")
-        for group, workloads in GROUPS.items():
-            if names := [name for name in workloads if {name, group} & set(options.names)]:
-                results[group] = [pool.submit(compare, name, rates, options).result() for name in names]
-                print(f"\n{report.table(group.capitalize(), results[group])}", flush=True)
+        for group, names in chosen(options.names).items():
+            results[group] = [pool.submit(compare, name, rates, options).result() for name in names]
+            print(f"\n{report.table(group.capitalize(), results[group])}", flush=True)
     if not options.ours_only:
         report.chart(results).savefig(options.chart)
         print(f"\nDrew {options.chart}")

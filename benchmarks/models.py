@@ -54,6 +54,10 @@ class FitWorkload(Workload):
 
         return epoch
 
+    def single_step(self) -> Step:
+        self.data = self.data.take(1)
+        return self.step("ours")
+
 
 def _correspondence(rng: np.random.Generator) -> Task:
     positions, edges = graphs.surface_mesh(rng, 6890)

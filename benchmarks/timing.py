@@ -56,6 +56,9 @@ class Workload:
     def step(self, form: str) -> Step:
         raise NotImplementedError
 
+    def single_step(self) -> Step:
+        return self.step("ours")
+
     def work(self) -> Work | None:
         return None
 

@@ -62,6 +62,14 @@ def _sources(patterns: list[str]) -> list[Path]:
     return sorted(path for pattern in patterns for path in CC.glob(pattern))
 
 
+def _keeping_ptx(nvcc: str) -> str:
+    """Makes a compile command leave each architecture's PTX in a folder beside the object."""
+    return (
+        f"rm -rf $out.ptx && mkdir $out.ptx && {nvcc} --keep --keep-dir $out.ptx"
+        " && find $out.ptx -type f ! -name '*.ptx' -delete"
+    )
+
+
 def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
     """The text of build.ninja."""
     from ninja.ninja_syntax import escape, escape_path
@@ -88,7 +96,11 @@ def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
     lines, objects = [], []
     for name, command, sources in groups:
         command_line = escape(shlex.join([*command, f"-I{_ROOT_FROM_BUILD}"]))
-        lines += [f"rule {name}", f"  command = {command_line} -MD -MF $out.d -c $in -o $out"]
+        command_line += " -MD -MF $out.d -c $in -o $out"
+        lines += [
+            f"rule {name}",
+            f"  command = {_keeping_ptx(command_line) if name == 'cuda' else command_line}",
+        ]
         lines += ["  depfile = $out.d", "  deps = gcc", "  description = $out"]
         for source in sources:
             objects.append(f"{name}/{source.parent.name}/{source.stem}.o")
