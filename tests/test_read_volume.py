@@ -6,6 +6,7 @@ import nibabel
 import numpy as np
 import pytest
 from nibabel.affines import apply_affine, from_matvec
+from nibabel.openers import ImageOpener
 from scipy.spatial.transform import Rotation
 
 from tf_spline.io import read_volume
@@ -19,10 +20,13 @@ def write(path, array=ARRAY, affine=RAS, kind=nibabel.Nifti1Image, **fields):
     image = kind(array, affine)
     image.to_filename(path)
     if fields:  # Afterwards, since nibabel would repair them.
-        header = image.header_class(path.read_bytes()[:348], check=False)
+        with ImageOpener(path) as file:
+            content, size = file.read(), image.header_class.sizeof_hdr
+        header = image.header_class(content[:size], check=False)
         for name, value in fields.items():
             header[name] = value
-        path.write_bytes(header.binaryblock + path.read_bytes()[348:])
+        with ImageOpener(path, "wb") as file:
+            file.write(header.binaryblock + content[size:])
     return path
 
 
@@ -132,6 +136,68 @@ def test_a_stored_orientation_outranks_a_stated_one(tmp_path):
 def test_one_valid_form_is_enough(tmp_path):
     assert_reads(write(tmp_path / "a.nii", qform_code=1, srow_x=np.nan))
     assert_reads(write(tmp_path / "a.nii", qform_code=1, quatern_b=2))
+
+
+SINGLE_FILES = list(itertools.product(["a.nii", "a.nii.gz"], [nibabel.Nifti1Image, nibabel.Nifti2Image]))
+NIFTI_FILES = [*SINGLE_FILES, ("a.hdr", nibabel.Nifti1Pair), ("a.hdr.gz", nibabel.Nifti2Pair)]
+
+
+@pytest.mark.parametrize(("name", "kind"), SINGLE_FILES)
+@pytest.mark.parametrize("offset", [0, 348, -352])
+def test_an_offset_inside_the_header_means_its_end(tmp_path, name, kind, offset):
+    path = write(tmp_path / name, ARRAY[::-1], LAS, kind, vox_offset=offset, scl_slope=2, scl_inter=1)
+    assert_reads(path, 2 * ARRAY + 1)
+
+
+def test_an_offset_that_does_not_locate_the_voxels(tmp_path):
+    path = write(tmp_path / "a.nii", vox_offset=0)
+    content = path.read_bytes()
+    path.write_bytes(content[:-2])
+    assert_refused(path, "truncated")
+    path.write_bytes(content[:348] + struct.pack("<3i8x", 1, 16, 6) + content[352:])  # With an extension.
+    assert_refused(path, "vox_offset is 0, and it has 16 bytes more")
+    assert_refused(write(tmp_path / "a.nii", vox_offset=np.nan), "vox_offset is nan")
+    for kind in (nibabel.Nifti1Pair, nibabel.AnalyzeImage):
+        assert_refused(write(tmp_path / "a.hdr", kind=kind, vox_offset=-4), "vox_offset is -4")
+
+
+def pixdim(*values):
+    return [*values, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("name", "kind"), NIFTI_FILES)
+def test_an_sform_must_agree_with_the_voxel_size(tmp_path, name, kind):
+    def stored(affine, code, *sizes):
+        return write(tmp_path / name, affine=affine, kind=kind, sform_code=code, pixdim=pixdim(1, *sizes))
+
+    assert_refused(stored(RAS, 1, 1, 2, 2.8), "sform gives voxels of 1 x 2 x 3, but its pixdim .*1 x 2 x 2.8")
+    assert_refused(stored(RAS, 4, 1, 1, 1), "sform gives", orientation="RAS")
+    assert_refused(stored(np.eye(4), 2, 1, 1, 1.2), "sform gives")
+    assert_reads(stored(RAS, 1, 1, 2, 3.01))
+    assert_reads(stored(RAS, 1, 0, 0, 0))
+    assert_reads(stored(RAS, 4, 0.9, 1.8, 2.5))  # Registered to a template.
+
+
+def test_an_spm_matrix_must_agree_with_the_voxel_size(tmp_path):
+    path = write(tmp_path / "a.hdr", kind=nibabel.Spm99AnalyzeImage, pixdim=pixdim(1, 2, 2, 2))
+    assert_refused(path, "SPM matrix gives voxels of 1 x 2 x 3")
+
+
+@pytest.mark.parametrize(("name", "kind"), NIFTI_FILES)
+@pytest.mark.parametrize("qfac", [-2, -0.5, 0, 2])
+def test_only_the_sign_of_qfac_counts(tmp_path, name, kind, qfac):
+    path = write(tmp_path / name, kind=kind, sform_code=0, qform_code=1, pixdim=pixdim(qfac, 1, 2, 3))
+    assert_reads(path, affine=RAS @ np.diag([1, 1, np.sign(qfac) or 1, 1]), reorder=False)
+
+
+@pytest.mark.parametrize(("name", "kind"), NIFTI_FILES)
+@pytest.mark.parametrize("sizes", [(-1, 2, 3), (-1, -2, 3)])
+def test_a_negative_voxel_size_voids_the_qform(tmp_path, name, kind, sizes):
+    fields = {"kind": kind, "qform_code": 1, "pixdim": pixdim(1, *sizes)}
+    assert_reads(write(tmp_path / name, ARRAY[::-1], LAS, **fields))  # By its sform.
+    path = write(tmp_path / name, ARRAY[::-1], sform_code=0, **fields)
+    assert_refused(path, "negative pixdim.*--orientation")
+    assert_reads(path, orientation="LAS")
 
 
 @pytest.mark.parametrize("orientation", ["", "LR", "LRS", "XYZ", "LASI"])

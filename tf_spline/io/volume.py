@@ -6,10 +6,11 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 
 from tf_spline.extras import needs_extra
-from tf_spline.io.volume_header import check_claims
+from tf_spline.io.volume_header import checked_header, data_offset
 from tf_spline.io.volume_orientation import axis_codes, world_affine
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".img", ".hdr.gz", ".img.gz")
@@ -45,7 +46,7 @@ def read_volume(
 
     Raises:
         ValueError: naming the file, if it is damaged or cut short, holds a series or more than 2^30
-            voxels, or does not tell left from right while `orientation` is not given.
+            voxels, states two voxel sizes, or does not tell left from right while `orientation` is not given.
     """
     path = Path(path)
     codes = None if orientation is None else axis_codes(orientation)
@@ -74,7 +75,14 @@ def read_volume(
 def _load(path: Path) -> Any:
     if not path.name.lower().endswith(VOLUME_SUFFIXES):
         raise ValueError(f"a scan's name must end in one of {', '.join(VOLUME_SUFFIXES)}")
-    check_claims(path)
+    header = checked_header(path)
+    if path.name.lower().endswith((".nii", ".nii.gz")) and isinstance(header, nibabel.Nifti1Header):
+        offset = data_offset(header, is_single=True)
+        if offset > header.get_data_offset():  # nibabel would read the header as voxels, or refuse it.
+            header.set_data_offset(offset)
+            kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
+            voxels = ArrayProxy(str(path), header, mmap=False)
+            return kind(voxels, None, header, file_map=kind.filespec_to_file_map(path))
     try:
         with needs_extra("mri"):  # SciPy reads the .mat file that SPM writes beside an Analyze pair.
             image = nibabel.load(path, mmap=False)

@@ -13,10 +13,11 @@ from tf_spline.io import bounded
 _MOST_VOXELS = 2**30
 _MOST_OTHER_BYTES = 64 << 20  # Headers, extensions and footers.
 _MOST_SIDECAR_BYTES = 128 << 10  # An affine takes a few hundred, and a .mat file may be compressed.
+_EXTENSION_FLAG_BYTES = 4
 
 
-def check_claims(path: Path) -> None:
-    """Raises a `ValueError` unless the file, or its pair, holds one whole volume and little else."""
+def checked_header(path: Path) -> Any:
+    """Returns the header as stored, if the file, or its pair, holds one whole volume and little else."""
     header_file = image_file = str(path)
     if path.name.lower().removesuffix(".gz").endswith((".hdr", ".img")):
         files = nibabel.Spm99AnalyzeImage.filespec_to_file_map(path)
@@ -36,10 +37,28 @@ def check_claims(path: Path) -> None:
     if dtype.kind not in "iuf":
         raise ValueError(f"its voxels are not real numbers, but {dtype}")
     voxel_bytes = math.prod(shape) * dtype.itemsize
-    needed = header.get_data_offset() + voxel_bytes
+    is_single = header_file == image_file
+    offset = data_offset(header, is_single)
+    needed = offset + voxel_bytes
     length = _length(image_file, voxel_bytes + _MOST_OTHER_BYTES)
     if length < needed:
         raise ValueError(f"the file is truncated: {size} voxels need {needed:,} bytes, but it has {length:,}")
+    if offset != header.get_data_offset() and length > needed:  # The surplus may be an extension.
+        raise ValueError(
+            f"its vox_offset is {header.get_data_offset()}, and it has {length - needed:,} bytes more than "
+            "its header and voxels need, so the start of the voxels is unknown"
+        )
+    return header
+
+
+def data_offset(header: Any, is_single: bool) -> int:
+    """Where the voxels start. In a .nii file, NIfTI takes an offset inside the header to mean its end."""
+    if isinstance(header, MGHHeader):
+        return header.get_data_offset()
+    stored = float(header["vox_offset"])
+    if not math.isfinite(stored) or (stored < 0 and not is_single):
+        raise ValueError(f"its vox_offset is {stored:g}, which is no position in a file")
+    return max(int(stored), header.sizeof_hdr + _EXTENSION_FLAG_BYTES if is_single else 0)
 
 
 def _header(filename: str) -> Any:

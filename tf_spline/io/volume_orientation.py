@@ -13,6 +13,9 @@ import numpy as np
 from nibabel.openers import ImageOpener
 
 _NIFTI_MILLIMETRES = {1: 1000.0, 3: 0.001}  # By unit code: metres and microns. The rest mean millimetres.
+_SCANNER_SPACE = 1  # The sform code whose millimetres are the head's own.
+_SIZE_TOLERANCE = 1.01  # For voxel sizes that were rounded.
+_MAX_REGISTRATION_SCALE = 1.5  # Between a head and a template, along one axis.
 
 
 def axis_codes(orientation: str) -> tuple[str, ...]:
@@ -34,6 +37,8 @@ def world_affine(image: Any, codes: tuple[str, ...] | None) -> np.ndarray:
         affine = stored[0]
     elif codes is None:
         cause = "its qform and sform have opposite handedness" if stored else "it stores no valid orientation"
+        if not stored and "qform_code" in header and (header["pixdim"][1:4] < 0).any():
+            cause += ": programs disagree on whether a negative pixdim flips its axis"
         raise ValueError(
             f"left and right cannot be told apart, since {cause}. "
             "State where the stored axes point, as in --orientation LAS or orientation='LAS'"
@@ -58,11 +63,7 @@ def _stored_affines(image: Any, header: Any) -> list[np.ndarray]:
     if isinstance(image, nibabel.MGHImage):
         return [image.affine] if header["goodRASFlag"] > 0 else []
     if isinstance(image, nibabel.Nifti1Pair):
-        forms = [image.get_sform()] if image.header["sform_code"] else []
-        if image.header["qform_code"] and header["pixdim"][1:4].all():
-            with contextlib.suppress(ValueError):  # Its quaternion is no rotation.
-                forms.append(image.get_qform())
-        return forms
+        return _nifti_affines(image.header, header["pixdim"])
     # SPM writes a .mat file beside an Analyze pair. Its "mat" includes any flip; its older "M" does not.
     sidecar = Path(image.file_map["mat"].filename)
     if sidecar.is_file() and sidecar.stat().st_size:
@@ -70,8 +71,42 @@ def _stored_affines(image: Any, header: Any) -> list[np.ndarray]:
 
         with ImageOpener(str(sidecar)) as file:
             if any(name == "mat" for name, *_ in whosmat(file)):
+                _check_voxel_size("SPM matrix", image.affine, header["pixdim"], may_be_registered=True)
                 return [image.affine]
     return []
+
+
+def _nifti_affines(repaired: Any, pixdim: np.ndarray) -> list[np.ndarray]:
+    """The sform and the qform, where valid. `pixdim` is as stored, since nibabel's repairs drop its signs."""
+    affines = []
+    if code := repaired["sform_code"]:
+        affines.append(repaired.get_sform())
+        _check_voxel_size("sform", affines[0], pixdim, may_be_registered=code != _SCANNER_SPACE)
+    if repaired["qform_code"] and (pixdim[1:4] > 0).all():
+        signed = repaired.copy()
+        signed["pixdim"][0] = -1 if pixdim[0] < 0 else 1  # qfac, of which only the sign counts.
+        with contextlib.suppress(ValueError):  # Its quaternion is no rotation.
+            affines.append(signed.get_qform())
+    return affines
+
+
+def _check_voxel_size(name: str, affine: np.ndarray, pixdim: np.ndarray, may_be_registered: bool) -> None:
+    """Refuses a matrix that contradicts `pixdim`, since either may be the one that a program left stale.
+
+    A registration to a template does scale the voxels, but never to exactly 1, as a placeholder does.
+    """
+    stated = np.abs(pixdim[1:4])
+    if not (_spans_space(affine) and (stated > 0).all()):
+        return
+    sizes = nibabel.affines.voxel_sizes(affine)
+    is_registered = may_be_registered and not np.allclose(sizes, 1)
+    limit = _MAX_REGISTRATION_SCALE if is_registered else _SIZE_TOLERANCE
+    if (sizes > limit * stated).any() or (stated > limit * sizes).any():
+        implied, declared = (" x ".join(f"{size:.4g}" for size in each) for each in (sizes, stated))
+        raise ValueError(
+            f"its {name} gives voxels of {implied}, but its pixdim gives {declared}. "
+            "Correct whichever is wrong, or convert the scan again"
+        )
 
 
 def _spans_space(affine: np.ndarray) -> bool:
