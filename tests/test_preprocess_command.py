@@ -1,6 +1,7 @@
 """Many scans at once: the cache, bad scans and the command."""
 
 import shutil
+import struct
 from pathlib import Path
 
 import nibabel
@@ -42,6 +43,7 @@ def test_results_are_in_order_and_apart(finished):
     assert [result.scan.parent.name for result in finished] == ["0", "10"]
     assert [round(np.degrees(result.transform[2, 1])) for result in finished] == [0, 10]
     assert len(contents(finished[0].volume.parent)) == 2 * 5
+    assert finished[0].volume.parent.stat().st_mode & 0o077 == 0
 
 
 def test_an_interrupted_job_resumes_to_the_same_bytes(finished, out, monkeypatch, capsys):
@@ -86,6 +88,15 @@ def test_other_contents_or_settings_are_not_cached(finished, out):
     assert not is_cached(array, np.diag([-1, 1, 1, 1]) @ AFFINE, COARSE)
     assert not is_cached(array, AFFINE, Settings(voxel_size=3))
     assert not is_cached(array, AFFINE, Settings("rigid", voxel_size=4))
+
+
+def test_the_result_of_a_misread_header_is_not_reused(finished, out, tmp_path, no_work):
+    """nibabel alone reads this file as the cached scan."""
+    content = bytearray(finished[0].scan.read_bytes())
+    struct.pack_into("<f", content, 80, 9)  # pixdim[1]
+    (tmp_path / "T1.nii").write_bytes(content)
+    (result,) = preprocess_scans([tmp_path / "T1.nii"], out, COARSE)
+    assert "pixdim" in result.error and result.volume is None
 
 
 def test_bad_scans_are_named_and_stop_no_other(finished, out, tmp_path, capsys):

@@ -50,10 +50,24 @@ def add_cache_option(parser: argparse.ArgumentParser, contents: str) -> None:
     parser.add_argument(
         "--cache",
         type=Path,
-        default=Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tf-spline",
+        default=_default_cache(),
         metavar="DIR",
         help=f"where {contents} are kept for later runs (default: %(default)s)",
     )
+
+
+def create_cache(folder: Path) -> None:
+    """Creates a cache that only its owner can read, and makes an existing default one so.
+
+    Another existing folder keeps its permissions, since its users may share it on purpose.
+    """
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.resolve() == _default_cache().expanduser().resolve():
+        folder.chmod(0o700)
+
+
+def _default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tf-spline"
 
 
 def add_recipe_option(parser: argparse.ArgumentParser, difference: str) -> None:

@@ -80,5 +80,5 @@ def _saliency_files(scans: list[Path], folder: Path) -> dict[Path, tuple[Path, P
     }
     if taken := next((file for pair in files.values() for file in pair if file.exists()), None):
         raise FileExistsError(f"{taken} exists. Choose another folder for --saliency.")
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # The maps show patients' brains.
     return files

@@ -31,7 +31,7 @@ def preprocess_scans(
 
     Args:
         scans: T1-weighted whole heads or stripped brains, in files that `tf_spline.io.read_volume` takes.
-        out: a folder, which is made if need be. Several cohorts, settings and processes can share one.
+        out: a folder, which several cohorts, settings and processes can share. A new one is private.
         settings: what to make of the scans.
         workers: how many scans to work on at once. The default is one per core, up to 8.
 
@@ -39,7 +39,7 @@ def preprocess_scans(
         One result per scan, in order.
     """
     out = Path(out)
-    out.mkdir(parents=True, exist_ok=True)
+    out.mkdir(mode=0o700, parents=True, exist_ok=True)
     workers = workers or min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
     with _single_threaded_itk(), ThreadPoolExecutor(workers) as pool:
         try:
