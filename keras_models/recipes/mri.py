@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from scipy.special import softmax
 
-from keras_models.cohort.cohort import Cohort, Record
+from keras_models.cohort.cohort import Cohort
 from keras_models.cohort.splits import Split
 from keras_models.datasets.volumes import VolumeStore, training_batches
 from keras_models.recipes import fitting, voxel_ridge
@@ -20,6 +20,9 @@ from keras_models.rfnn_3d import cnn_3d, fixed_and_trained, rfnn_3d
 
 _BUILDERS: dict[str, Callable[..., keras.Model]] = {"structured": rfnn_3d, "cnn": cnn_3d}
 _SETTLING_BATCHES = 20
+# Squared distance over squared norm, after preprocessing. A copy with another origin, axis order or intensity
+# scale was measured at up to 3e-6, and two people at 0.13.
+_MAX_COPY_DISTANCE = 5e-5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,8 +56,8 @@ def train(
     trainer: Trainer | None = None,
 ) -> Validation:
     """Trains a network and the linear control for each split. The model is the mean of the networks."""
-    _check_distinct(cohort, store)
     gram = voxel_ridge.gram_matrix(store)
+    _check_distinct(cohort, gram)
     build = partial(_BUILDERS[recipe.model], len(cohort.classes) if cohort.classes else 1, store.shape)
     fixed, _ = fixed_and_trained(build())
     all_maps = (fixed.predict_on_batch(store[row][None])[0] for row in range(len(store)))
@@ -154,13 +157,14 @@ def _optimizer(recipe: Recipe, steps: int) -> keras.Optimizer:
     return keras.optimizers.AdamW(rate, recipe.weight_decay)
 
 
-def _check_distinct(cohort: Cohort, store: VolumeStore) -> None:
+def _check_distinct(cohort: Cohort, gram: np.ndarray) -> None:
     """A copy of a scan under another id would get past a split by person."""
-    owners: dict[bytes, Record] = {}
-    for record, digest in zip(cohort.records, store.digests, strict=True):
-        first = owners.setdefault(digest, record)
-        if first.person != record.person:
+    norms, people = gram.diagonal(), cohort.people
+    for row, first in enumerate(cohort.records):
+        is_copy = norms[row] + norms - 2 * gram[row] <= _MAX_COPY_DISTANCE * norms[row]
+        if copies := np.flatnonzero(is_copy & (people != people[row])).tolist():
+            second = cohort.records[copies[0]]
             raise ValueError(
-                f"{first.scan} and {record.scan} are the same image, but the table gives them to two people, "
-                f"{first.person} and {record.person}."
+                f"{first.scan} and {second.scan} are the same image, but the table gives them to two people, "
+                f"{first.person} and {second.person}."
             )
