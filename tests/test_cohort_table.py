@@ -76,7 +76,9 @@ def test_a_workbook_is_read_as_it_shows(read, tmp_path):
     ("content", "options", "message"),
     [
         ("", {}, "empty"),
-        (bytes(range(256)) * 4, {}, "neither text nor"),
+        (bytes(range(256)) * 4, {}, "neither text in Unicode.*--encoding"),
+        (CLEAN, {"encoding": "klingon"}, "unknown encoding"),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-8"}, "cannot be read with --encoding utf-8"),
         (CLEAN, {"name": "table.xlsx"}, "not a complete .xlsx"),
         ("subject,age,path", {}, "no rows"),
         ("Title\n" + CLEAN, {"label": "sex"}, "No column is named 'sex'.* subject, age, group, path"),
@@ -138,76 +140,95 @@ def test_rows_left_out_are_counted_by_reason(read):
     assert "Left out 2 rows with another class: lines 4, 10." in cohort.summary()
 
 
-ADNI = "ADNI/{0}/MPRAGE/2006-04-18_08_20_30.0/I{1}/ADNI_{0}_MR_MPRAGE_S13408_I{1}.nii".format
-LAYOUTS = {  # A table's columns, then for each row its cells, person and scan, then other files.
-    "numbers": (
-        "Subject",
-        [("1", "1", "subject1.nii"), ("10", "10", "10/T1.mgz"), ("2", "2", "site_1/scan_2.nii.gz")],
-        ["100_1.nii", "01.nii", "sub-11_run-1.nii", "1.txt", "._subject1.nii"],
-    ),
-    "longest id": ("ID", [("A1", "A1", "a1_t1.nii"), ("A1-2", "A1-2", "A1-2_t1.nii")], ["A10.nii"]),
-    "accents": ("ID", [("Zo\u00eb", "Zo\u00eb", "Zoe\u0308.nii")], ["Zoe.nii"]),
-    "BIDS": (
-        "participant_id,session_id",
-        [
-            ("sub-01,ses-02", "sub-01", "sub-01/ses-02/anat/sub-01_ses-02_T1w.nii.gz"),
-            ("01,1", "sub-01", "sub-01/ses-01/anat/sub-01_ses-01_T1w.nii.gz"),
-            ("sub-02,n/a", "sub-02", "sub-02/ses-01/anat/sub-02_ses-01_T1w.nii.gz"),
-        ],
-        ["sub-02/ses-01/anat/sub-02_ses-01_T2w.nii.gz", "derivatives/sub-02/sub-02_desc-preproc_T1w.nii.gz"],
-    ),
-    "ADNI": (
-        "Image Data ID,Subject,Visit",
-        [
-            ("I4510,002_S_0295,sc", "002_S_0295", ADNI("002_S_0295", 4510)),
-            ("45108,002_S_0295,m06", "002_S_0295", ADNI("002_S_0295", 45108)),
-        ],
-        [ADNI("002_S_0295", 451)],
-    ),
-    "ADNI by visit": (
-        "ID,PTID,VISCODE",
-        [
-            ("1,011_S_0002,bl", "011_S_0002", "011_S_0002_bl.nii"),
-            ("2,011_S_0002,m06", "011_S_0002", "m06/011_S_0002.nii"),
-        ],
-        [],
-    ),
-    "OASIS-1": (
-        "ID",
-        [(f"OAS1_0001_MR{n}", "OAS1_0001", f"d1/OAS1_0001_MR{n}/OAS1_0001_MR{n}_anon.hdr") for n in (1, 2)],
-        ["d1/OAS1_0001_MR1/OAS1_0001_MR1_anon.img"],
-    ),
-    "OASIS-2": (
-        "Subject ID,MRI ID,Visit",
-        [(f"OAS2_0002,OAS2_0002_MR{n},{n}", "OAS2_0002", f"OAS2_0002_MR{n}/mpr-1.nifti.hdr") for n in (1, 3)],
-        ["OAS2_0002_MR2/mpr-1.nifti.hdr"],
-    ),
-}  # fmt: skip
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+@pytest.mark.parametrize("names", [("Contrôle", "Démence"), ("não", "sí"), ("Größe", "Übel"), ("a", "é")])
+def test_accents_are_kept(read, names, encoding):
+    assert read(with_labels(*names * 3).encode(encoding)).classes == list(names)
 
 
-@pytest.mark.parametrize(("columns", "rows", "others"), LAYOUTS.values(), ids=LAYOUTS)
-def test_scans_are_matched_in_the_usual_layouts(read, tmp_path, columns, rows, others):
-    table = [f"{columns},age", *(f"{cells},{age}" for age, (cells, _, _) in enumerate(rows))]
-    cohort = read("\n".join(table), files=[scan for _, _, scan in rows] + others, regression=True)
-    found = {int(record.label): (record.person, record.scan) for record in cohort.records}
-    assert found == {age: (person, tmp_path / "scans" / scan) for age, (_, person, scan) in enumerate(rows)}
+def test_another_encoding_is_named(read):
+    names = ["Болен", "Здоров"]
+    assert read(with_labels(*names).encode("cp1251"), encoding="cp1251").classes == names
+    assert read(with_labels(*names).encode("utf-8-sig"), encoding="utf-8").classes == names
 
 
-def test_an_ambiguous_match_lists_the_candidates_and_a_pattern_settles_it(read):
-    files = ["A/mpr-1.nii", "A/mpr-2.nii"]
-    with pytest.raises(ValueError, match=r"Line 2: A matches 2 scans: .*mpr-1.nii, .*mpr-2.nii"):
-        read("ID,Visit,age\nA,1,70", files=files)
-    assert contents(read(None, files=files, pattern="mpr-2*", regression=True)) == [("A", "mpr-2.nii", 70)]
+def with_numbers(read, title, numbers, **options):
+    rows = [f"s{row},{number},s{row}.nii" for row, number in enumerate(numbers)]
+    files = [f"s{row}.nii" for row in range(len(rows))]
+    return read("\n".join([f"subject,{title},path", *rows]), title, files, **options)
 
 
-def test_a_persons_only_scan_is_not_given_to_another_visit(read):
-    cohort = read("PTID,VISCODE,dx\nA,bl,CN\nA,m24,AD\nB,bl,CN", "dx", files=["A_m24.nii", "B_m24.nii"])
-    assert contents(cohort) == [("A", "A_m24.nii", "AD")] and cohort.left_out == {"no scan": [2, 4]}
+@pytest.mark.parametrize(
+    ("title", "real", "codes"),
+    [
+        *(("years", range(50, 78), [code]) for code in (-1, -4, -9, -99, -999, -9999, 888, 999, 999.9, 9999)),
+        ("years", range(20, 40), [-1, 99, 999]),
+        ("AGE_AT_SCAN", [0.2, 3, 9.5, 17], [-2, -1]),
+        ("MMSE", range(4, 31), [-1, 99]),
+        ("score", [-2.5, -1, 0.3, 1.8], [-999]),
+        ("volume", [1.2e6, 1.4e6, 1.7e6], [9999]),
+        ("dx", [0, 1, 0, 1], [-9]),
+        ("dx", ["CN", "AD", "CN", "AD"], [999]),
+    ],
+)
+def test_a_code_for_missing_must_be_declared(read, title, real, codes):
+    with pytest.raises(ValueError, match=f"{len(real) + 2}.*--missing {' '.join(map(str, codes))}\\."):
+        with_numbers(read, title, [*real, *codes])
+    cohort = with_numbers(read, title, [*real, *codes], missing=codes)
+    assert len(cohort.records) == len(real) and len(cohort.left_out["no label"]) == len(codes)
+    assert not with_numbers(read, title, [*real, *codes], missing=[]).left_out
 
 
-def test_a_scan_that_may_be_of_either_diagnosis_is_refused(read):
-    with pytest.raises(ValueError, match=r"Lines 2 and 3.* different labels"):
-        read("PTID,dx\nA,CN\nA,MCI\nB,AD", "dx", files=["A.nii", "B.nii"], classes=["CN", "AD"])
+@pytest.mark.parametrize(
+    ("title", "numbers"),
+    [
+        ("age", [*range(60, 90), 99]),
+        ("age", [-1.5, -1, 0.2, 1.4]),
+        ("age in days", [30, 400, 999, 2000]),
+        ("age gap", [-9, -4, -1, 0, 3, 8]),
+        ("change", [-1, 0, 1, 2, 3]),
+        ("dx", [-1, 1, -1, 1]),
+        ("eTIV", [999, 1200, 1250, 1300]),
+        ("IQ", [77, 88, 99, 104, 120]),
+    ],
+)
+def test_real_values_that_resemble_codes_are_kept(read, title, numbers):
+    assert len(with_numbers(read, title, numbers).records) == len(numbers)
+
+
+def test_declaring_one_code_does_not_excuse_another(read):
+    with pytest.raises(ValueError, match="age is 999"):
+        with_numbers(read, "age", [50, 60, 70, "-1.0", "Unknown", 999], missing=["-1", "unknown"])
+
+
+def with_column(read, first, second, values, **options):
+    rows = [f"{row},{value},{row % 3},s{row}.nii" for row, value in enumerate(values)]
+    files = [f"s{row}.nii" for row in range(len(rows))]
+    return read("\n".join([f"{first},{second},age,path", *rows]), files=files, **options)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "spelling"),
+    [
+        ("ID", "patient_id", "P{}"),
+        ("Subject", "MRN", "70{}"),
+        ("ID", "Probandennr", "{}"),
+        ("ID", "x", "a{}"),
+    ],
+)
+def test_a_row_number_is_not_the_person_if_another_column_repeats(read, first, second, spelling):
+    values = [spelling.format(row // 2) for row in range(12)]
+    with pytest.raises(ValueError, match=f"{second} repeats in rows that differ in {first}.*--subject"):
+        with_column(read, first, second, values)
+    assert len(with_column(read, first, second, values, subject=second).strata) == 6
+
+
+@pytest.mark.parametrize(
+    ("title", "values"),
+    [("sex", "MF" * 6), ("MMSE", [*range(24, 30)] * 2), ("site_id", "ABCDEF" * 2), ("patient_id", range(12))],
+)
+def test_other_columns_may_repeat(read, title, values):
+    assert len(with_column(read, "ID", title, values).strata) == 12
 
 
 def test_a_column_that_numbers_the_scans_is_not_taken_for_the_people(read):
@@ -215,3 +236,9 @@ def test_a_column_that_numbers_the_scans_is_not_taken_for_the_people(read):
     with pytest.raises(ValueError, match=r"Lines 2 and 3 differ in ID.* sub-A.* --subject"):
         read("ID,who,dx,path\n1,A,CN,{}\n2,A,AD,{}".format(*files), "dx", files=files)
     assert read(None, "dx", files=files, subject="who").people.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(("person", "file"), [("sub-01", "sub-02_T1w.nii"), ("IXI012", "IXI013-HH-1-T1.nii")])
+def test_a_path_of_another_person_is_refused(read, person, file):
+    with pytest.raises(ValueError, match="named for another person"):
+        read(f"subject,age,path\n{person},30,{file}", files=[file])

@@ -13,13 +13,14 @@ from commands import predict, read_run, run
 from scipy.ndimage import center_of_mass, gaussian_filter, shift
 from scipy.special import softmax
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics import confusion_matrix
 
 import tf_spline
 from keras_models import scan_prediction
 from keras_models.cohort.splits import plan_splits, stratified_folds
 from keras_models.cohort.table import read_cohort
 from keras_models.datasets.volumes import VolumeStore, epoch_batches, stored_scans, training_batches
-from keras_models.recipes import mri, voxel_ridge
+from keras_models.recipes import mri, mri_report, voxel_ridge
 from keras_models.rfnn_3d import cnn_3d, fixed_and_trained, rfnn_3d
 
 
@@ -62,10 +63,17 @@ def test_folds_learn_a_rare_class_and_report_each_scans_own_fold(diagnosis):
     metrics = read_run(diagnosis, "predictions.csv", "roc.png", "confusion.png")
     assert (metrics["classes"], metrics["people"], metrics["scans"]) == (["CN", "AD"], 24, 28)
     assert metrics["test_balanced_accuracy"] > 0.9 and metrics["linear"]["test_auc"] > 0.9
+    assert metrics["majority_share"] == pytest.approx(0.75)
 
     rows = read_predictions(diagnosis)
     assert len(set(zip(rows["subject"], rows["fold"], strict=True))) == 24
     assert all(subject.startswith("'=") for subject in rows["subject"])
+    table = confusion_matrix(
+        rows["label"], rows["prediction"], labels=["CN", "AD"], sample_weight=np.float64(rows["weight"])
+    )
+    np.testing.assert_allclose(metrics["confusion_matrix"], table)
+    printed = mri_report.summary(metrics).splitlines()
+    assert "75.0%" in printed[-5] and printed[-1].split() == ["AD", *(f"{n:g}" for n in table[1])]
     right = rows["label"] == rows["prediction"]
     assert np.average(right, weights=np.float64(rows["weight"])) == pytest.approx(metrics["test_accuracy"])
 
@@ -134,11 +142,42 @@ def test_regression_on_a_fixed_split_past_a_failed_scan(tmp_path, capsys):
     np.testing.assert_allclose(np.float64(again["prediction"]), np.float64(rows["prediction"]), rtol=1e-4)
 
 
-def test_a_copy_of_a_scan_under_another_id_is_refused(tmp_path, capsys):
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_a_copy_of_a_scan_under_another_id_is_refused(tmp_path, capsys, dtype):
     table = write_cohort(tmp_path)
-    (tmp_path / "20.nii").write_bytes((tmp_path / "5.nii").read_bytes())
+    nibabel.load(tmp_path / "5.nii").to_filename(tmp_path / "20.nii", dtype=dtype)
     assert train(table, tmp_path / "run", "--label", "age") == 1
     assert "same image" in capsys.readouterr().err
+
+
+def test_the_command_takes_codes_and_an_encoding_and_prints_its_matches(tmp_path, capsys):
+    scans = [tmp_path / f"{person}.nii" for person in "abcd"]
+    for scan in scans:
+        scan.touch()
+    (table := tmp_path / "table.csv").write_bytes("ID,пол\na,-1\nb,м\nc,999\nd,ж".encode("cp1251"))
+    options = tmp_path / "run", "--label", "пол", "--scans", tmp_path, "--encoding", "cp1251"
+    assert train(table, *options) == 1
+    assert "add --missing -1 999" in capsys.readouterr().err
+    assert train(table, *options, "--missing", -1, 999) == 1  # Two people are too few.
+    printed = capsys.readouterr().out
+    assert "ж (1), м (1)" in printed and f"Line 3: b, пол м, {scans[1]}" in printed
+    assert train(table, *options, "--missing", "none") == 1
+    assert "4 scans of 4 people" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [(None, None, 0o700), (None, 0o755, 0o700), ("chosen", None, 0o700), ("chosen", 0o750, 0o750)],
+)
+def test_the_cache_is_private_unless_the_user_shares_it(tmp_path, monkeypatch, name, before, after):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    cache = tmp_path / (name or "tf-spline")
+    if before:
+        cache.mkdir()
+        cache.chmod(before)
+    options = ["--table", tmp_path / "absent.csv", "--label", "age", *["--cache", cache] * bool(name)]
+    assert run("train", "mri", "--out", tmp_path / "run", *options) == 1
+    assert cache.stat().st_mode & 0o777 == after
 
 
 def test_test_people_have_no_say_in_either_model(table, tmp_path):

@@ -10,9 +10,11 @@ import numpy as np
 
 from keras_models.cohort.sheet import listing
 
+_EXAMPLES = 5
+
 
 class Record(NamedTuple):
-    """A row of the table."""
+    """A scan, and the row of the table that describes it."""
 
     line: int
     person: str  # Spelled alike in all of a person's records.
@@ -76,11 +78,19 @@ class Cohort:
     def summary(self) -> str:
         if self.classes:
             counts = collections.Counter(record.label for record in self.records)
-            labels = listing(f"{name} ({counts[name]:,})" for name in self.classes)
+            labels = ", ".join(f"{name} ({counts[name]:,})" for name in self.classes)
         else:
             labels = f"from {self.targets.min():g} to {self.targets.max():g}"
         lines = [f"{len(self.records):,} scans of {len(self.strata):,} people, with {self.label} {labels}."]
         return "\n".join(lines + describe_left_out(self.left_out))
+
+    def examples(self) -> str:
+        """A few records from across the cohort, by which to check that each scan has its own label."""
+        rows = np.unique(np.linspace(0, len(self.records) - 1, _EXAMPLES).astype(int))
+        return "\n".join(
+            f"Line {line}: {person}, {self.label} {label}, {scan}"
+            for line, person, scan, label, _ in self.take(rows).records
+        )
 
 
 def describe_left_out(left_out: dict[str, list[int]]) -> list[str]:

@@ -1,108 +1,150 @@
-"""How ids, visits and image numbers show in tables and in the paths of scans.
+"""Parsers for the ids of BIDS, ADNI, Clinica, OASIS, ABIDE and IXI, in table cells and in file names.
 
-Names are compared as whole words, in any letter case, so that subject 1 never matches subject 10.
+Each returns a key that all spellings of one person, session or image share.
 """
 
-import itertools
 import re
-from collections.abc import Container
-from pathlib import PurePath
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from keras_models.cohort.sheet import folded
 
-Words = tuple[str, ...]
+_START, _END = r"(?<![^\W_])", r"(?![^\W_])"  # Unlike \b, these take an underscore for a boundary.
+_ABIDE_SITES = "caltech|cmu|kki|leuven|maxmun|nyu|ohsu|olin|pitt|sbl|sdsu|stanford|trinity|ucla|um|usm|yale"
+# Clinica writes the same ids without underscores, as in sub-ADNI002S0295 and sub-OASIS10001.
+_STUDIES = {
+    "ADNI": re.compile(r"(?<!\d)(?P<group>\d{3})([_ -]?)s\2(?P<number>\d{4,5})(?!\d)"),
+    "OASIS": re.compile(r"oas(?:is)?(?P<group>[1-4])[_-]?(?P<number>\d{4})(?!\d)"),
+    "IXI": re.compile(r"ixi(?P<group>)[_-]?(?P<number>\d{3})(?!\d)(?:-(?:guys|hh|iop)-\d+)?"),
+}
+_ABIDE = re.compile(rf"(?:sub-)?(?:(?:{_ABIDE_SITES})(?:_?[a-d12])?_?)?00([235]\d{{4}}){_END}")
+_SUBJECT_WORD = r"(?:subject|subj|sub|participant|patient)"
+_LABEL_END = r"(?=$|[_.][^\W\d_])"  # In sub-1_2 the label is not 1.
+_BIDS_SUBJECT = re.compile(rf"{_START}sub-([^\W_]+){_LABEL_END}")
+_NUMBERED_SUBJECT = re.compile(rf"{_START}{_SUBJECT_WORD}[_ -]?(\d+){_LABEL_END}")
 
-_SUBJECT_WORDS = ("subject", "subj", "sub", "participant", "patient")
-_VISIT_WORDS = ("session", "ses", "visit", "v", "mr", "timepoint", "tp")
-_COUNTERS = (*_VISIT_WORDS, "run", "mpr", "echo", "site")  # A number after one of these is no subject.
-_JOINED = re.compile(rf"(?<![^\W_])({'|'.join(_SUBJECT_WORDS + _VISIT_WORDS)})(?=\d)")
-_SESSION = re.compile(r"(?<=.)[_-](MR\d+|MR_d\d+|ses-\w+)$", re.IGNORECASE)  # OASIS-1, OASIS-3 and BIDS.
-_STUDY_ID = re.compile(r"(?<![^\W_])(sub-[^\W_]+|\d{3}_S_\d{4}|OAS\d_?\d{4})(?=_)")  # BIDS, ADNI and OASIS.
+_SESSION_WORD = r"(?:session|sess|ses|visit|timepoint|tp)"
+_BIDS_SESSION = re.compile(rf"{_START}sess?-([^\W_]+)")  # OASIS-3 writes both.
+# ABIDE's session_1, the MR1 of OASIS-1 and OASIS-2, and OASIS-3's days from entry.
+_NUMBERED_SESSION = re.compile(rf"{_START}({_SESSION_WORD}[_ -]?\d+|mr\d+|d\d{{4}}){_END}")
+_SESSION_SUFFIX = re.compile(r"(?<=.)[_-](MR\d+|MR_d\d+|sess?-\w+)$", re.IGNORECASE)
+_VISIT_CODE = re.compile(r"bl|sc|baseline|[mv]\d+")  # ADNI's.
+_IMAGE_ID = re.compile(rf"{_START}i(\d+){_END}")  # ADNI's.
 
 
-def words(text: str) -> Words:
+class Person(NamedTuple):
+    key: str
+    study: str | None = None
+    number: int | None = None  # Within the study, such as ADNI's RID.
+
+
+class Mention(NamedTuple):
+    """A person's id within a name, and the text that follows it."""
+
+    person: Person
+    rest: str
+
+
+class Subject(NamedTuple):
+    """A cell that names a person, and perhaps one of their sessions."""
+
+    person: Person
+    spelling: str  # The cell without its session.
+    session: str
+
+
+def parse_subject(cell: str) -> Subject:
     """
-    >>> words("Subject01/OAS1_0001_MR2.nii")
-    ('subject', '01', 'oas1', '0001', 'mr', '2', 'nii')
+    >>> subject = parse_subject("OAS1_0001_MR2")
+    >>> subject.spelling, subject.session, subject.person == parse_subject("sub-OASIS10001").person
+    ('OAS1_0001', '2', True)
     """
-    return tuple(re.findall(r"[^\W_]+", _JOINED.sub(r"\1 ", folded(text))))
+    cell = _without_float_suffix(cell)
+    spelling = _SESSION_SUFFIX.sub("", cell)
+    if mention := next(study_ids(folded(cell)), None):
+        person, rest = mention
+    else:
+        person, rest = labelled_person(spelling), folded(cell.removeprefix(spelling))
+    return Subject(person, spelling, min(stated_sessions(rest), default=""))
 
 
-def without_session(subject: str) -> str:
-    """
-    >>> without_session("OAS1_0001_MR2")
-    'OAS1_0001'
-    """
-    return _SESSION.sub("", subject)
+def labelled_person(label: str) -> Person:
+    """The person with an id of no known study. Leading zeros count, but case and punctuation do not.
 
-
-def person_key(subject: str) -> Words:
-    """What the spellings of one person's id share.
-
-    >>> person_key("sub-01") == person_key("01") == person_key("SUB_01_ses-2") != person_key("1")
+    >>> labelled_person("sub-01") == labelled_person("Subject01") != labelled_person("1")
     True
     """
-    return _without_prefix(words(without_session(subject)), _SUBJECT_WORDS)
+    key = re.sub(rf"^{_SUBJECT_WORD}(?:_|(?=\d))", "", "_".join(words(label)))
+    return Person(key, None, int(key) if re.fullmatch(r"\d{1,18}", key) else None)
 
 
-def study_id(scan: PurePath) -> str | None:
-    """The person in a file name of a known study.
+def study_ids(name: str) -> Iterator[Mention]:
+    """The ids of ADNI, OASIS, IXI and ABIDE in a case-folded name."""
+    for study, pattern in _STUDIES.items():
+        for match in pattern.finditer(name):
+            number = int(match["number"])
+            yield Mention(Person(f"{study}{match['group']}:{number}", study, number), name[match.end() :])
+    if padded := _ABIDE.match(name):  # Its tables leave out the two zeros.
+        yield Mention(labelled_person(padded[1]), name[padded.end() :])
 
-    >>> study_id(Path("ADNI_002_S_0295_MR_I45108.nii")), study_id(Path("brain.nii"))
-    ('002_S_0295', None)
+
+def bids_ids(name: str) -> Iterator[Mention]:
+    """The `sub-LABEL` entities in a case-folded name."""
+    for match in _BIDS_SUBJECT.finditer(name):
+        yield Mention(parse_subject(match[1]).person, name[match.end() :])
+
+
+def numbered_ids(name: str) -> Iterator[Mention]:
+    """The ids such as `subject12` and `patient_12` in a case-folded name."""
+    for match in _NUMBERED_SUBJECT.finditer(name):
+        yield Mention(labelled_person(match[1]), name[match.end() :])
+
+
+def session_key(text: str) -> str:
     """
-    match = _STUDY_ID.search(scan.name)
-    return match[0] if match else None
-
-
-def owner(path: PurePath, people: Container[Words]) -> Words | None:
-    """The person whose key comes first in `path`, and of two that start together the longer.
-
-    After a word such as `sub` only that place counts. Elsewhere, an id that is a bare number must be the
-    path's first number, since later ones tend to count visits.
+    >>> [session_key(text) for text in ("ses-M006", "m06", "bl", "MR2", "visit 02", "2.0")]
+    ['m6', 'm6', 'm0', '2', '2', '2']
     """
-    parts = [words(part) for part in path.parts]
-    places = [(part, start) for part in parts for start in range(len(part))]
-    marked = [(part, start) for part, start in places if start and part[start - 1] in _SUBJECT_WORDS]
-    after_number = False
-    for part, start in marked or places:
-        is_number = part[start].isdecimal()
-        is_counter = start > 0 and part[start - 1] in _COUNTERS
-        shortest = 2 if is_number and (after_number or is_counter) else 1
-        for stop in range(len(part), start + shortest - 1, -1):
-            if part[start:stop] in people:
-                return part[start:stop]
-        after_number |= is_number and not is_counter
-    return None
+    key = "_".join(words(_without_float_suffix(text)))
+    key = re.sub(rf"^(?:(?:{_SESSION_WORD}|mr|v)(?:_|(?=\d)))+", "", key)
+    return "m0" if key in ("bl", "baseline") else re.sub(r"(?<!\d)0+(?=\d)", "", key)
 
 
-def shows_image(path: Words, person: Words, cell: str) -> bool:
-    """Whether a path has this image id. ADNI writes it with or without its I."""
-    if cell.isdecimal():
-        return f"i{cell}" in path or cell in _beside(path, person)
-    return _holds(path, words(cell))
+def bids_sessions(name: str) -> set[str]:
+    return set(map(session_key, _BIDS_SESSION.findall(name)))
 
 
-def shows_visit(path: Words, person: Words, cell: str) -> bool:
-    """Whether a path has this visit. A number must follow the person, or a word such as `ses` or `MR`."""
-    key, rest = _without_prefix(words(cell), _VISIT_WORDS), _beside(path, person)
-    if len(key) != 1 or not key[0].isdecimal():
-        return _holds(rest, key)
-    return any(
-        before in ("", *_VISIT_WORDS) and word.lstrip("0") == key[0].lstrip("0") and word.isdecimal()
-        for before, word in itertools.pairwise(rest)
-    )
+def stated_sessions(name: str) -> set[str]:
+    """The sessions that a case-folded name marks as such."""
+    return bids_sessions(name) or set(map(session_key, _NUMBERED_SESSION.findall(name)))
 
 
-def _beside(path: Words, person: Words) -> Words:
-    """The path with an empty word for the person's id, whose digits might pass for something else."""
-    start = next((start for start in range(len(path)) if path[start : start + len(person)] == person), 0)
-    return (*path[:start], "", *path[start + len(person) :])
+def is_session(text: str) -> bool:
+    """Whether words, joined by underscores, are a session by some convention."""
+    return bool(re.fullmatch(rf"{_SESSION_WORD}_[^_]+", text) or _NUMBERED_SESSION.fullmatch(text))
 
 
-def _holds(path: Words, key: Words) -> bool:
-    return any(path[start : start + len(key)] == key for start in range(len(path)))
+def is_visit_code(word: str) -> bool:
+    return bool(_VISIT_CODE.fullmatch(word))
 
 
-def _without_prefix(key: Words, prefixes: Container[str]) -> Words:
-    return key[1:] if len(key) > 1 and key[0] in prefixes else key
+def image_key(text: str) -> str:
+    """
+    >>> image_key("I45108") == image_key("45108") == image_key("45108.0")
+    True
+    """
+    return re.sub(r"^i?0*(?=\d+$)", "", "_".join(words(_without_float_suffix(text))))
+
+
+def stated_images(name: str) -> set[str]:
+    """ADNI's image ids in a case-folded name."""
+    return set(map(image_key, _IMAGE_ID.findall(name)))
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", folded(text))
+
+
+def _without_float_suffix(cell: str) -> str:
+    """pandas writes 77 as 77.0 in a column that has an empty cell."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", cell)

@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from keras_models.cohort.sheet import Sheet, folded, is_missing, listing
+from keras_models.cohort.missing_codes import check_missing_codes
+from keras_models.cohort.sheet import Row, Sheet, folded, is_missing, listing
 
 _MOST_NUMBERED_CLASSES = 5  # Such as the clinical dementia rating's 0, 0.5, 1, 2 and 3.
 _NO_NUMBER = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "."}  # Among words, "-" may be a class.
@@ -20,15 +21,33 @@ class Labels(NamedTuple):
     classes: list[str] | None  # Those selected, in order. `None` for regression.
 
 
-def read_labels(sheet: Sheet, column: int, selected: Sequence[str] | None, regression: bool) -> Labels:
-    """Words, and a few numbers that recur, are classes unless `regression` is set. Other numbers are not."""
-    cells = sheet.cells(column)
+def read_labels(
+    sheet: Sheet,
+    column: int,
+    selected: Sequence[str] | None,
+    regression: bool,
+    missing: Sequence[str | float] | None = None,
+) -> Labels:
+    """Words, and a few numbers that recur, are classes unless `regression` is set. Other numbers are not.
+
+    `missing` lists the values that mean no label. Any other number that looks like a code for that is an
+    error, unless `missing` is empty.
+    """
+    declared = {_key(str(value)) for value in missing or ()}
+    rows = [
+        Row(line, ["" if _key(cells[column]) in declared else cells[column]]) for line, cells in sheet.rows
+    ]
+    sheet = Sheet([sheet.header[column]], rows, sheet.separator)
+    cells = sheet.cells(0)
     if selected:
         return _classes(cells, selected)
     distinct = {cell for cell in cells if not is_missing(cell) and cell not in _NO_NUMBER}
-    if not regression and 2 * sum(bool(_readings(cell)) for cell in distinct) <= len(distinct):
+    are_words = not regression and 2 * sum(bool(_readings(cell)) for cell in distinct) <= len(distinct)
+    numbers = [_readings(cell).get(".") for cell in cells] if are_words else _numbers(sheet, 0)
+    if missing is None or declared:
+        check_missing_codes(sheet.header[0], [row.line for row in rows], numbers)
+    if are_words:
         return _classes(cells)
-    numbers = _numbers(sheet, column)
     counts = collections.Counter(number for number in numbers if number is not None)
     if regression or len(counts) > max(2, min(_MOST_NUMBERED_CLASSES, counts.total() // 2)):
         return Labels(list(numbers), None)
@@ -36,22 +55,24 @@ def read_labels(sheet: Sheet, column: int, selected: Sequence[str] | None, regre
     return Labels([None if number is None else names[number] for number in numbers], list(names.values()))
 
 
-def _classes(cells: list[str], selected: Sequence[str] = ()) -> Labels:
-    def key(name: str) -> str | float:
-        numbers = set(_readings(name).values())
-        return numbers.pop() if len(numbers) == 1 else " ".join(folded(name).split())
+def _key(label: str) -> str | float:
+    """What the spellings of one label share."""
+    numbers = set(_readings(label).values())
+    return numbers.pop() if len(numbers) == 1 else " ".join(folded(label).split())
 
-    names = {key(name): name for name in selected}
+
+def _classes(cells: list[str], selected: Sequence[str] = ()) -> Labels:
+    names = {_key(name): name for name in selected}
     if len(names) < len(selected):
         raise ValueError(f"--classes names a class twice: {listing(selected)}.")
     keys = {}
     for cell, _ in collections.Counter(cells).most_common():  # A class takes its commonest spelling.
-        keys[cell] = key(cell)
+        keys[cell] = _key(cell)
         if not is_missing(cell):
             names.setdefault(keys[cell], cell)
     values = [names.get(keys[cell]) for cell in cells]
     present = sorted(
-        set(filter(None, values)), key=lambda name: (key(name) not in _CONTROLS, name.casefold())
+        set(filter(None, values)), key=lambda name: (_key(name) not in _CONTROLS, name.casefold())
     )
     if absent := [name for name in selected if name not in present]:
         raise ValueError(f"No row is of the class {listing(absent)}. The labels are: {listing(present)}.")

@@ -20,6 +20,7 @@ from tf_spline.io import bounded
 
 _SEPARATORS = "\t;,|"
 _MISSING = {"", "n/a", "na", "nan", "null", "#n/a"}
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _MOST_LISTED = 10
 _MOST_BYTES, _MOST_UNPACKED_BYTES = 2**26, 2**29
 _MOST_CELLS = 2**24
@@ -62,10 +63,11 @@ class Sheet:
         return [row.cells[column] for row in self.rows]
 
 
-def read_sheet(path: Path, wanted: Sequence[Sequence[str]]) -> Sheet:
+def read_sheet(path: Path, wanted: Sequence[Sequence[str]], encoding: str | None = None) -> Sheet:
     """Reads the table whose header has most of the `wanted` columns, each given by its possible names.
 
     That rule picks the separator or the worksheet, and passes over titles and notes above the header.
+    Text is Unicode or Windows-1252, unless `encoding` names another.
     """
     names = [set(map(plain, each)) for each in wanted]
 
@@ -79,7 +81,7 @@ def read_sheet(path: Path, wanted: Sequence[Sequence[str]]) -> Sheet:
         return found, 0 if found == len(names) else sum(map(bool, row.cells))
 
     content = bounded.read_bytes(path, _MOST_BYTES)
-    text = None if path.suffix.lower() in (".xlsx", ".xlsm") else _text(content)
+    text = None if path.suffix.lower() in (".xlsx", ".xlsm") else _text(content, encoding)
     readings = _worksheets(content) if text is None else {each: _split(text, each) for each in _SEPARATORS}
     headers = {key: max(rows, key=fitness) for key, rows in readings.items() if rows}
     if not headers:
@@ -124,10 +126,21 @@ def _check_size(cells: int) -> None:
         raise ValueError(f"It spans more than {_MOST_CELLS:,} cells, which is the limit.")
 
 
-def _text(content: bytes) -> str:
-    decoded = charset_normalizer.from_bytes(content).best()
+def _text(content: bytes, encoding: str | None) -> str:
+    if encoding:
+        try:
+            return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"It cannot be read with --encoding {encoding}: {error}.") from None
+    # The default threshold suits prose, and rejects a table of short words with many accents.
+    decoded = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
+    ).best()
     if decoded is None:
-        raise ValueError("It is neither text nor an .xlsx file. Save it as CSV, TSV or xlsx.")
+        raise ValueError(
+            "It is neither text in Unicode or Windows-1252 nor an .xlsx file. "
+            "Save it as UTF-8 or xlsx, or name its encoding with --encoding."
+        )
     return str(decoded)
 
 

@@ -4,15 +4,20 @@ import collections
 from collections.abc import Sequence
 from pathlib import Path
 
-from keras_models.cohort import names
 from keras_models.cohort.cohort import Cohort, Record, describe_left_out
 from keras_models.cohort.labels import Labels, read_labels
-from keras_models.cohort.scans import matched_scans, named_scans, path_column
+from keras_models.cohort.matching import Match, key_columns, match_scans
+from keras_models.cohort.people import (
+    SUBJECT_ADVICE,
+    SUBJECT_COLUMNS,
+    People,
+    check_file_names,
+    check_other_columns,
+    read_people,
+)
+from keras_models.cohort.scans import named_scans, path_column, scans_in
 from keras_models.cohort.sheet import Sheet, is_missing, listing, read_sheet
 
-# ADNI's tables have an ID too, which numbers the rows. So it comes last.
-SUBJECT_COLUMNS = ("participant_id", "PTID", "Subject ID", "Subject", "RID", "ID")
-_SUBJECT_ADVICE = "Name the column that tells people apart with --subject."
 _IS_TEST = {"train": False, "training": False, "test": True, "testing": True}
 _UNUSED_SIDES = ("val", "valid", "validation")
 
@@ -28,10 +33,13 @@ def read_cohort(
     split: str | None = None,
     classes: Sequence[str] | None = None,
     regression: bool = False,
+    missing: Sequence[str | float] | None = None,
+    encoding: str | None = None,
 ) -> Cohort:
     """Reads a CSV, TSV or xlsx file. The arguments are the options of `tf-spline train mri`.
 
     The records are sorted by person and scan, so the order of the table's rows decides nothing.
+    An empty `missing` stands for `--missing none`.
     """
     if not table.is_file():
         raise FileNotFoundError(f"There is no table at {table}.")
@@ -39,25 +47,27 @@ def read_cohort(
         raise NotADirectoryError(f"There is no folder of scans at {scans}.")
     try:
         subject_titles = (subject,) if subject else SUBJECT_COLUMNS
-        sheet = read_sheet(table, [subject_titles, (label,)])
+        sheet = read_sheet(table, [subject_titles, (label,)], encoding)
         label_column = sheet.require(label)
-        subject_column = sheet.require(*subject_titles, advice=_SUBJECT_ADVICE)
-        subjects = sheet.cells(subject_column)
+        people = read_people(sheet, sheet.require(*subject_titles, advice=SUBJECT_ADVICE))
         if not sheet.rows:
             raise ValueError("It has no rows below its header.")
-        labels = read_labels(sheet, label_column, classes, regression)
-
+        labels = read_labels(sheet, label_column, classes, regression, missing)
         column = sheet.require(path) if path else None if pattern else path_column(sheet)
+        if not subject:
+            check_other_columns(sheet, people, ignored={label_column, column, *key_columns(sheet)})
+
         if column is not None:
-            candidates = named_scans(sheet, column, scans or table.parent)
+            matches = list(map(Match, named_scans(sheet, column, scans or table.parent)))
         elif scans:
-            candidates = matched_scans(sheet, subjects, scans, pattern)
+            matches = match_scans(sheet, people, scans, scans_in(scans, pattern))
         else:
             raise ValueError("Its scans are unknown. Give it a column `path`, or their folder with --scans.")
         sides = _sides(sheet, sheet.require(split)) if split else None
-        records, left_out = _records(sheet, subjects, labels, candidates, sides)
+        _check_visits(sheet, labels, matches)
+        records, left_out = _records(sheet, people, labels, matches, sides)
         if not subject:
-            _check_people(records, sheet.header[subject_column])
+            check_file_names(records, people)
     except ValueError as error:
         raise ValueError(f"{table}: {error}") from error
     # A class that was not asked for by name may have lost all its rows.
@@ -75,58 +85,62 @@ def _sides(sheet: Sheet, column: int) -> list[bool | None]:
 
 
 def _records(
-    sheet: Sheet,
-    subjects: list[str],
-    labels: Labels,
-    candidates: list[list[Path]],
-    sides: list[bool | None] | None,
+    sheet: Sheet, people: People, labels: Labels, matches: list[Match], sides: list[bool | None] | None
 ) -> tuple[list[Record], dict[str, list[int]]]:
-    """Returns the usable rows, and the lines of the others by reason."""
+    """Returns the scans of the usable rows, and the lines of the others by reason."""
     left_out = collections.defaultdict(list)
-    spellings: dict[names.Words, str] = {}
+    spellings: dict[str, str] = {}
     claims: dict[Path, Record] = {}
     records: dict[Path, Record] = {}
     for row, (line, _) in enumerate(sheet.rows):
-        key, label, scans = names.person_key(subjects[row]), labels.values[row], candidates[row]
-        if is_missing(subjects[row]) or not key:
+        subject, label, match = people.subjects[row], labels.values[row], matches[row]
+        if not subject.person.key:
             left_out["no subject"].append(line)
         elif label is None:
             left_out["no label"].append(line)
-        elif not scans:
+        elif not match.scans:
             left_out["no scan"].append(line)
         else:
-            person = spellings.setdefault(key, names.without_session(subjects[row]))
-            record = Record(line, person, scans[0], label, sides[row] if sides else None)
-            file = record.scan.resolve()
-            # Rows that are left out count here too, since the scan may be theirs.
-            if len(scans) == 1:
-                _check_agreement(claims.setdefault(file, record), record)
+            person = spellings.setdefault(subject.person.key, subject.spelling)
+            side = sides[row] if sides else None
+            found = {scan.resolve(): Record(line, person, scan, label, side) for scan in match.scans}
+            # A person's class holds for all their sessions, but a number such as their age does not.
+            is_clear = len(match.scans) == 1 or (match.spans_sessions and labels.classes)
+            if is_clear:  # Rows that are left out count here too, since the scan may be theirs.
+                for file, record in found.items():
+                    _check_agreement(claims.setdefault(file, record), record)
             if labels.classes and label not in labels.classes:
                 left_out["another class"].append(line)
-            elif sides and record.is_test is None:
+            elif sides and side is None:
                 left_out["neither train nor test"].append(line)
-            elif len(scans) > 1:
+            elif not is_clear:
                 raise ValueError(
-                    f"Line {line}: {subjects[row]} matches {len(scans)} scans: {listing(scans)}. "
-                    "Tell them apart with a column for the visit, image id or path, or with --pattern."
+                    f"Line {line}: {person} matches {len(match.scans)} scans: {listing(match.scans)}. "
+                    "Tell them apart with a column for the session, image id or path, or with --pattern."
                 )
-            elif not file.is_file():
-                raise ValueError(f"Line {line}: there is no scan at {record.scan}.")
-            elif records.setdefault(file, record) is not record:
+            elif absent := [scan for scan in match.scans if not scan.is_file()]:
+                raise ValueError(f"Line {line}: there is no scan at {absent[0]}.")
+            elif found.keys() <= records.keys():
                 left_out["a scan that an earlier row has"].append(line)
+            else:
+                records.update(found)
     if not records:
         raise ValueError(" ".join(["No row is usable.", *describe_left_out(left_out)]))
     return sorted(records.values(), key=lambda record: (record.person, record.scan)), dict(left_out)
 
 
-def _check_people(records: list[Record], title: str) -> None:
-    """A column such as `ID` may number the scans, and would then let a person onto both sides of a split."""
-    firsts: dict[str, Record] = {}
-    for record in records:
-        if (name := names.study_id(record.scan)) and firsts.setdefault(name, record).person != record.person:
+def _check_visits(sheet: Sheet, labels: Labels, matches: list[Match]) -> None:
+    """A scan that does not tell its visit may be from one that has no label."""
+    unlabelled = {
+        scan: row for row, match in enumerate(matches) if labels.values[row] is None for scan in match.scans
+    }
+    for row, match in enumerate(matches):
+        other = unlabelled.get(match.scans[0], row) if len(match.scans) == 1 else row
+        if labels.values[row] is not None and matches[other].session != match.session:
             raise ValueError(
-                f"Lines {firsts[name].line} and {record.line} differ in {title}, but both scans are named "
-                f"{name}. {_SUBJECT_ADVICE}"
+                f"Lines {sheet.rows[row].line} and {sheet.rows[other].line} are different visits, of which "
+                f"only the first has a label, and the scan {match.scans[0]} may be from either. "
+                "Add a column for the image id or path."
             )
 
 

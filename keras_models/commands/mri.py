@@ -3,9 +3,9 @@
 import argparse
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from keras_models.commands.options import add_cache_option, add_train_options, whole_number
+from keras_models.commands.options import add_cache_option, add_train_options, create_cache, whole_number
 from keras_models.commands.preprocess import add_settings_options, read_settings
 from keras_models.commands.training import start_training
 
@@ -14,7 +14,17 @@ if TYPE_CHECKING:
     from keras_models.preprocessing import Settings
 
 _DEFAULT_FOLDS = 5
-_TABLE_OPTIONS = ("scans", "pattern", "subject", "path", "split", "classes", "regression")
+_TABLE_OPTIONS = (
+    "scans",
+    "pattern",
+    "subject",
+    "path",
+    "split",
+    "classes",
+    "regression",
+    "missing",
+    "encoding",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--pattern", metavar="GLOB", help="match only such scans, as in '*mpr-1*'")
     parser.add_argument(
-        "--subject", metavar="COLUMN", help="the person (default: that of BIDS, ADNI or OASIS)"
+        "--subject", metavar="COLUMN", help="the person (default: that of BIDS, ADNI, OASIS, ABIDE or IXI)"
     )
     parser.add_argument(
         "--path", metavar="COLUMN", help="the scan's file (default: the column that has files)"
@@ -41,6 +51,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--classes", type=_names, metavar="A,B", help="use only these; of two, the second is the positive one"
     )
     kind.add_argument("--regression", action="store_true", help="predict a number, even if it has few values")
+    parser.add_argument(
+        "--missing",
+        nargs="+",
+        action=_MissingValues,
+        metavar="VALUE",
+        help="labels that mean missing, such as -1 999; or none, if such numbers are real",
+    )
+    parser.add_argument(
+        "--encoding", metavar="NAME", help="of the table, such as cp1251 (default: Unicode or Windows-1252)"
+    )
     test = parser.add_mutually_exclusive_group()
     test.add_argument(
         "--folds", type=whole_number(2, 1000), metavar="N", help=f"of people (default: {_DEFAULT_FOLDS})"
@@ -70,8 +90,9 @@ def run(args: argparse.Namespace) -> None:
         settings, cache, folds = read_settings(args), args.cache.expanduser(), args.folds or _DEFAULT_FOLDS
         if cache.resolve().is_relative_to(args.out.resolve()):
             raise ValueError("--cache must lie outside --out, which holds nothing but the run.")
+        create_cache(cache)
         cohort = read_cohort(args.table, args.label, **{name: vars(args)[name] for name in _TABLE_OPTIONS})
-        print(cohort.summary(), flush=True)
+        print(cohort.summary(), "Some of the matches:", cohort.examples(), sep="\n", flush=True)
         plan_splits(cohort, folds, args.seed)  # A bad split must not first show after hours of preprocessing.
         cohort, volumes = _preprocessed(cohort, cache, settings, args.skip_failed)
 
@@ -105,6 +126,14 @@ def _preprocessed(
         cohort = cohort.without("a scan that failed preprocessing", set(failed))
         print(cohort.summary(), flush=True)
     return cohort, volumes
+
+
+class _MissingValues(argparse.Action):
+    """Collects values between spaces or commas. `none` adds nothing, which leaves an empty list."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: Any = None) -> None:
+        listed = [] if values == ["none"] else ",".join(values).split(",")
+        namespace.missing = (namespace.missing or []) + listed
 
 
 def _names(text: str) -> list[str]:

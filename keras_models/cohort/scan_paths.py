@@ -1,0 +1,117 @@
+"""Parses the path of a scan into its person, session and image id."""
+
+from collections.abc import Callable, Container, Iterator
+from pathlib import PurePath
+from typing import NamedTuple
+
+from keras_models.cohort import conventions
+from keras_models.cohort.conventions import Mention, Person
+from keras_models.cohort.sheet import folded
+from tf_spline.io import VOLUME_SUFFIXES
+
+# What may follow an id in a name of no known convention, beside a session or an image id.
+_SCAN_WORDS = {"t1", "t1w", "mprage", "mpr", "spgr", "mr", "mri", "anat", "struct", "structural"}
+_SCAN_WORDS |= {"scan", "image", "img", "head", "brain", "raw", "orig", "defaced"}
+
+
+class ScanPath:
+    """A path under the folder of scans.
+
+    Attributes:
+        stated: the people that it names by a convention, with the index of the part that does.
+        is_contradictory: whether one convention names two people or two sessions in it.
+    """
+
+    def __init__(self, path: PurePath) -> None:
+        self.path = path
+        name = folded(path.name)
+        suffix = next((suffix for suffix in VOLUME_SUFFIXES if name.endswith(suffix)), "")
+        self.parts = [*map(folded, path.parts[:-1]), name.removesuffix(suffix)]
+        kinds = [self._find(conventions.study_ids), self._find(conventions.bids_ids)]
+        if not any(kinds):  # OASIS-1 has a folder SUBJ_111, which is named for its voxel size.
+            kinds = [self._find(conventions.numbered_ids)]
+        self.stated = [each for kind in kinds for each in kind]
+        values: list[set[str]] = [{mention.person.key for _, mention in kind} for kind in kinds]
+        values.append(set().union(*map(conventions.bids_sessions, self.parts)))
+        self.is_contradictory = any(len(each) > 1 for each in values)
+
+    def plain_ids(
+        self, people: Container[str], is_listed: Callable[[str], bool]
+    ) -> list[tuple[int, Mention]]:
+        """The parts that are one of these ids, alone or followed by a session or a word such as T1.
+
+        `is_listed` tells the table's own sessions and image ids, which may follow too, or be the whole part.
+        """
+        found = []
+        for index, part in enumerate(self.parts):
+            words = conventions.words(part)
+            for count in range(len(words), 0, -1):
+                person, rest = conventions.labelled_person("_".join(words[:count])), words[count:]
+                is_site_or_visit = self.stated and person.number is not None
+                is_contrast = index > 0 and person.key in _SCAN_WORDS  # A table may have a person T1.
+                if person.key not in people or is_site_or_visit or is_contrast:
+                    continue
+                if not rest or _describes_scan(rest) or any(map(is_listed, [part, *_prefixes(rest)])):
+                    found.append((index, Mention(person, part[_end_of_words(part, count) :])))
+                    break
+        return found
+
+    def _find(self, parser: Callable[[str], Iterator[Mention]]) -> list[tuple[int, Mention]]:
+        return [(index, mention) for index, part in enumerate(self.parts) for mention in parser(part)]
+
+
+class Scan(NamedTuple):
+    """What a path tells of a scan, beside its person."""
+
+    path: PurePath
+    sessions: set[str]
+    images: set[str]
+    tags: set[str]  # Texts that are a session or an image id only if the table lists them as one.
+
+
+def parse_scan(path: ScanPath, mentions: list[tuple[int, Mention]]) -> Scan:
+    """`mentions` are the places of the person's id, whose own letters and digits must not count."""
+    rests = {index: mention.rest for index, mention in mentions}
+    sessions: set[str] = set()
+    tags: set[str] = set()
+    for index, part in enumerate(path.parts):
+        text = rests.get(index, part)
+        words = conventions.words(text)
+        sessions |= conventions.stated_sessions(text)
+        if index < min(rests):  # A number above the person's folder is no visit.
+            tags |= set() if text.isdecimal() else {text}
+            continue
+        leading = [*_prefixes(words), part] if index in rests and words else [text]
+        tags.update(leading, (word for word in words if not word.isdecimal()))
+        if conventions.is_visit_code(leading[0]):
+            sessions.add(conventions.session_key(leading[0]))
+    person = mentions[0][1].person
+    if _is_clinica_oasis1(person, sessions):
+        sessions.add("1")
+    images = set().union(*map(conventions.stated_images, path.parts)) if person.study == "ADNI" else set()
+    return Scan(path.path, sessions, images, tags)
+
+
+def _describes_scan(words: list[str]) -> bool:
+    first = words[0]
+    return (
+        first in _SCAN_WORDS
+        or conventions.is_visit_code(first)
+        or any(map(conventions.is_session, _prefixes(words)))
+    )
+
+
+def _is_clinica_oasis1(person: Person, sessions: set[str]) -> bool:
+    """Clinica renames OASIS-1's MR1 to ses-M000."""
+    return person.key.startswith("OASIS1:") and "m0" in sessions
+
+
+def _prefixes(words: list[str]) -> Iterator[str]:
+    return ("_".join(words[:count]) for count in range(1, len(words) + 1))
+
+
+def _end_of_words(text: str, count: int) -> int:
+    end = 0
+    for word in conventions.words(text)[:count]:
+        end = text.index(word, end) + len(word)
+    return end
