@@ -12,6 +12,8 @@ namespace tf_spline::gaussian {
 namespace {
 
 constexpr int64_t kProductDepth = 128;
+// The weight gradient accumulates this many chunks in the features' precision, and such blocks in double.
+constexpr int64_t kChunksPerBlock = 256;
 
 template <typename T>
 struct Job {
@@ -206,13 +208,16 @@ void Analyse(const Device& device, const Bank<T>& bank, const Analysis<T>& pass)
   const auto& [z, y, x] = bank.axes;
   const Tiling tiling(device.workers, bank.images * z.coarse, y.coarse, x.coarse,
                       ChunkPixels<T>(bank.terms.count, pass.channels),
-                      bank.terms.rank == 3 ? bank.Radius(kY) : 0, bank.Radius(kX));
+                      bank.terms.rank == 3 ? bank.Radius(kY) : 0, bank.Radius(kX),
+                      pass.weight_grad ? kChunksPerBlock : kMaxInt32);
   const Job<T> job{bank, pass, tiling,
                    weights.data && pass.out ? PackStacked(device, weights) : PackedMatrix<T>{}};
   std::vector<Analyser<T>> workers;
   for (int i = 0; i < Min<int64_t>(device.workers, tiling.Count()); ++i) workers.emplace_back(device, job);
-  SumOverTasks(device, tiling.Count(), pass.weight_grad, weights.Size(),
-               [&](int64_t i, int worker, T* weight_grad) { workers[worker].Run(tiling[i], weight_grad); });
+  SumOverTasks(
+      device, tiling.Count(), pass.weight_grad, weights.Size(),
+      [&](int64_t i, int worker, T* weight_grad) { workers[worker].Run(tiling[i], weight_grad); },
+      CeilDiv(kChunksPerBlock, tiling.ChunksPerTile()));
 }
 
 template void Analyse(const Device&, const Bank<float>&, const Analysis<float>&);

@@ -58,25 +58,46 @@ Array<T> Flatten(const Gpu& device, Weights<Full<T>> weights, bool side_by_side)
   return flat;
 }
 
+constexpr int kPieceWeights = 32, kPieceWarps = 16;
+
+// Adds all pieces of `parts`, [pieces, terms * depth, columns], to the weight gradient, in double precision.
+// A block takes one weight per lane, and its warps take the pieces in turn.
+template <typename T>
+__global__ void AddPiecesKernel(const T* parts, int64_t pieces, Weights<T> weights, T* weight_grad) {
+  __shared__ double sums[kPieceWarps][kPieceWeights];
+  const int lane = threadIdx.x % kPieceWeights, warp = threadIdx.x / kPieceWeights;
+  const int64_t size = weights.count * weights.in * weights.out,
+                i = int64_t{blockIdx.x} * kPieceWeights + lane;
+  double sum = 0;
+  for (int64_t piece = warp; i < size && piece < pieces; piece += kPieceWarps) sum += parts[piece * size + i];
+  sums[warp][lane] = sum;
+  __syncthreads();
+  if (warp > 0 || i >= size) return;
+  for (int other = 1; other < kPieceWarps; ++other) sum += sums[other][lane];
+  const int64_t row = i / weights.Columns(), column = i % weights.Columns();
+  weight_grad[weights.Index(row / weights.Depth(), row % weights.Depth(), column)] += sum;
+}
+
+// The pixels that one block sums. More than 1024 would lose accuracy in float, and are only allowed where
+// the partial sums would otherwise take more memory than the responses.
+template <typename T>
+int64_t PixelsPerPiece(int64_t pixels, int64_t rows, int64_t columns) {
+  constexpr int64_t kMinPixels = 512, kMaxPixels = 1024;
+  const int64_t even_share = CeilDiv(pixels, CeilDiv(kWantedBlocks, TilesOf(rows, columns)));
+  return RoundUp(std::clamp(even_share, +kMinPixels, Max(+kMaxPixels, columns)), kStepDepth<T>);
+}
+
 template <typename T>
 void AddWeightGrad(const Gpu& device, Weights<Full<T>> weights, const T* responses, const T* own,
                    int64_t pixels, Full<T>* weight_grad) {
-  constexpr int64_t kLeastPixels = 512;
   const int64_t rows = weights.count * weights.Depth(), columns = weights.Columns();
-  const int64_t even_share = CeilDiv(pixels, CeilDiv(kWantedBlocks, TilesOf(rows, columns)));
   DenseProduct<T, Full<T>, true> product{responses, own, nullptr, rows, pixels, columns};
-  product.piece_depth = Max(+kLeastPixels, RoundUp(even_share, kStepDepth<T>));
-  const int64_t pieces = product.Pieces();
-  const Array<Full<T>> storage = device.Allocate<Full<T>>(pieces, weights.Size());
-  Full<T>* const parts = product.out = storage.get();
+  product.piece_depth = PixelsPerPiece<T>(pixels, rows, columns);
+  const Array<Full<T>> parts = device.Allocate<Full<T>>(product.Pieces(), weights.Size());
+  product.out = parts.get();
   product.Launch(device);
-  ForEach(
-      device, rows, columns, TFS_LAMBDA(int64_t i, int64_t column) {
-        Full<T> sum = 0;
-#pragma unroll 16
-        for (int64_t piece = 0; piece < pieces; ++piece) sum += parts[(piece * rows + i) * columns + column];
-        weight_grad[weights.Index(i / weights.Depth(), i % weights.Depth(), column)] += sum;
-      });
+  Launch(device, CeilDiv(weights.Size(), kPieceWeights), kPieceWarps * kPieceWeights,
+         AddPiecesKernel<Full<T>>, parts.get(), product.Pieces(), weights, weight_grad);
 }
 
 template <typename T>

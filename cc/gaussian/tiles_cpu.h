@@ -17,27 +17,31 @@ struct Tile {
   Range y, x;
 };
 
-// The pixels that go through one product: so few that all their terms stay in cache, yet enough to repay
-// reading the weights.
+// A *chunk* is the pixels that go through one product.
+constexpr int64_t kChunkBytes = 160 << 10;  // for all their terms: a third of a 512 KiB L2 cache
+constexpr int64_t kMinChunkPixels = 48;     // enough to repay reading the weights
+constexpr int64_t kMaxChunkPixels = 384;
+
 template <typename T>
 int64_t ChunkPixels(int64_t terms, int64_t channels) {
-  return std::clamp<int64_t>((160 << 10) / (terms * channels * sizeof(T)), 48, 384);
+  return std::clamp<int64_t>(kChunkBytes / (terms * channels * sizeof(T)), kMinChunkPixels, kMaxChunkPixels);
 }
 
 class Tiling {
  public:
-  // A cut along an axis repeats the work on a halo, so tiles stay several halos long.
   Tiling(int workers, int64_t planes, int64_t height, int64_t width, int64_t chunk, int64_t y_halo,
-         int64_t x_halo)
+         int64_t x_halo, int64_t max_chunks_per_tile = kMaxInt32)
       : planes_(planes), height_(height), width_(width) {
-    tile_width = CeilDiv(width, Max<int64_t>(1, width / Max(chunk, 8 * x_halo)));
+    tile_width = CeilDiv(width, Max<int64_t>(1, width / Max(chunk, kMinHalosAcross * x_halo)));
     across_ = CeilDiv(width, tile_width);
     chunk_rows = across_ == 1 ? std::clamp<int64_t>(chunk / width, 1, height) : 1;
-    const int64_t wanted = CeilDiv((y_halo ? 1 : 4) * workers, planes * across_);
-    tile_height_ = Max(CeilDiv(height, wanted), Max(chunk_rows, 4 * y_halo));
+    const int64_t wanted = CeilDiv((y_halo ? 1 : kTilesPerWorker) * workers, planes * across_);
+    const int64_t rows = Min(CeilDiv(height, wanted), max_chunks_per_tile * chunk_rows);
+    tile_height_ = Max(rows, Max(chunk_rows, kMinHalosDown * y_halo));
     down_ = CeilDiv(height, tile_height_);
   }
 
+  int64_t ChunksPerTile() const { return CeilDiv(Min(tile_height_, height_), chunk_rows); }
   int64_t Count() const { return planes_ * down_ * across_; }
 
   Tile operator[](int64_t index) const {
@@ -49,6 +53,10 @@ class Tiling {
   int64_t chunk_rows;  // above 1 only if tiles span the width, so that a chunk's pixels follow each other
 
  private:
+  // A cut along an axis repeats the work on a halo, so tiles stay several halos long.
+  static constexpr int64_t kMinHalosAcross = 8, kMinHalosDown = 4;
+  static constexpr int64_t kTilesPerWorker = 4;  // balances the load where cuts are free
+
   int64_t planes_, height_, width_, tile_height_, across_, down_;
 };
 

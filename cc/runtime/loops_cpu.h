@@ -98,17 +98,32 @@ void AddParts(const Device& device, const T* part, int64_t parts, int64_t size, 
   });
 }
 
+// Sets `sum` to the total of what add(i) adds to it, for i from `begin` to `end`. After every `block` calls
+// it moves to a total in double precision, which bounds the rounding error however many calls there are.
+template <typename T, typename Add>
+void SumInBlocks(int64_t begin, int64_t end, int64_t block, T* sum, int64_t size, Add add) {
+  std::vector<double> total(end - begin > block ? size : 0);
+  for (int64_t first = begin; first < end; first += block) {
+    std::fill_n(sum, size, 0);
+    for (int64_t i = first; i < Min(first + block, end); ++i) add(i);
+    for (size_t i = 0; i < total.size(); ++i) total[i] += sum[i];
+  }
+  std::copy(total.begin(), total.end(), sum);
+}
+
 // Runs task(index, worker, part) for every index. If `sum` is not null, each fixed run of tasks adds to a
-// part of its own, and `sum` gets their total; so the bits do not depend on which thread did what.
+// part of its own, and `sum` gets their total; so the bits do not depend on which thread did what. At most
+// `block` tasks accumulate in the precision of T.
 template <typename T, typename Task>
-void SumOverTasks(const Device& device, int64_t count, T* sum, int64_t size, Task task) {
+void SumOverTasks(const Device& device, int64_t count, T* sum, int64_t size, Task task,
+                  int64_t block = kMaxInt32) {
   if (!sum) return device.ParallelFor(count, [&](int64_t i, int worker) { task(i, worker, nullptr); });
   const int64_t runs = std::min<int64_t>(device.workers, count);
   const Array<T> later_parts = device.Allocate<T>(runs - 1, size);
   device.ParallelFor(runs, [&](int64_t run, int worker) {
     T* const part = run == 0 ? sum : &later_parts[(run - 1) * size];
-    std::fill_n(part, size, 0);
-    for (int64_t i = count * run / runs; i < count * (run + 1) / runs; ++i) task(i, worker, part);
+    SumInBlocks(count * run / runs, count * (run + 1) / runs, block, part, size,
+                [&](int64_t i) { task(i, worker, part); });
   });
   AddParts(device, later_parts.get(), runs - 1, size, sum);
 }

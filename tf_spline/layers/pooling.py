@@ -8,8 +8,9 @@ import keras
 import tensorflow as tf
 
 from tf_spline.layers.graph_layer import GraphLayer, Shape, check_axes, lengths
-from tf_spline.ops import arguments, graph, guards
+from tf_spline.ops import arguments, graph, guards, segments
 from tf_spline.ops.batch import graph_of_nodes
+from tf_spline.ops.portable.segments import laid_out_like, rows_first
 
 
 class _ClusterPool(GraphLayer, abc.ABC):
@@ -160,9 +161,8 @@ class Unpool(GraphLayer):
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         x, cluster = tf.cast(inputs[0], self.full_dtype), arguments.as_indices("`cluster`", inputs[1])
         cluster = guards.require_ids("`cluster`", "cluster", cluster, tf.shape(x)[-2])
-        # A gather's gradient is sparse. This has it summed over each cluster before it is rounded.
-        x = tf.reshape(x, tf.shape(x))
-        return tf.cast(tf.gather(x, cluster, axis=x.shape.rank - 2), self.compute_dtype)
+        spread = laid_out_like(x, segments.gather(rows_first(x), cluster))
+        return tf.cast(spread, self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         x, cluster = input_shape

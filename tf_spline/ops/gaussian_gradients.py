@@ -17,17 +17,19 @@ from tf_spline.ops.library import native
 from tf_spline.ops.portable import gaussian as portable
 
 _X, _SIGMA, _KERNEL = range(3)
+_BLOCK_ROWS = 128
 
 
 @tf.RegisterGradient("TfSplineGaussianBasis")
 def _basis_gradient(op: tf.Operation, out_grad: tf.Tensor) -> Gradients:
-    def products(axis: int, terms: int) -> tf.Tensor:
+    def term_slopes(axis: int, terms: int) -> tf.Tensor:
         x = arguments.as_floats(op.inputs[_X], out_grad)
         slopes = native.tf_spline_gaussian_basis(x, op.inputs[_SIGMA], **_bank(op, slope_axis=axis))
-        return tf.reshape(slopes * tf.cast(out_grad, x.dtype), (-1, terms, tf.shape(x)[-1]))
+        products = tf.reshape(slopes * tf.cast(out_grad, x.dtype), (-1, terms, tf.shape(x)[-1]))
+        return tf.reduce_sum(_sum_rows(products), 1)
 
     x_grad = native.tf_spline_gaussian_basis_grad(*op.inputs, out_grad, **_bank(op))
-    return [x_grad, _sigma_gradient(op, out_grad, products)]
+    return [x_grad, _sigma_gradient(op, out_grad, term_slopes)]
 
 
 @tf.RegisterGradient("TfSplineGaussianBasisGrad")
@@ -45,12 +47,13 @@ def _conv_gradient(op: tf.Operation, out_grad: tf.Tensor) -> Gradients:
         )
 
     # The output is linear in the kernel, so the loss's slope is the kernel times the slope of its gradient.
-    def products(axis: int, _: int) -> tf.Tensor:
-        return tf.transpose(op.inputs[_KERNEL] * gradients([False, True], slope_axis=axis)[1], (1, 0, 2))
+    def term_slopes(axis: int, _: int) -> tf.Tensor:
+        products = op.inputs[_KERNEL] * gradients([False, True], slope_axis=axis)[1]
+        return tf.reduce_sum(tf.cast(products, tf.float64), (1, 2))
 
     needed = derivatives.needed_gradients(op, _X, _KERNEL)
     x_grad, kernel_grad = derivatives.only_needed(gradients(needed), needed)
-    return [x_grad, _sigma_gradient(op, out_grad, products), kernel_grad]
+    return [x_grad, _sigma_gradient(op, out_grad, term_slopes), kernel_grad]
 
 
 @tf.RegisterGradient("TfSplineStructuredConvGrad")
@@ -70,9 +73,9 @@ def _bank(op: tf.Operation, **changes: int) -> dict[str, Any]:
 
 
 def _sigma_gradient(
-    op: tf.Operation, out_grad: tf.Tensor, products: Callable[[int, int], tf.Tensor]
+    op: tf.Operation, out_grad: tf.Tensor, term_slopes: Callable[[int, int], tf.Tensor]
 ) -> tf.Tensor | None:
-    """`products(axis, terms)` is `[?, terms, ?]`, and sums to the loss's slope in the sigmas of that axis."""
+    """`term_slopes(axis, terms)` is the loss's slope in each term's sigma along that axis, in float64."""
     if not derivatives.needed_gradients(op, _SIGMA)[0]:
         return None
     if op.get_attr("slope_axis") != -1:
@@ -84,5 +87,17 @@ def _sigma_gradient(
     scales = len(op.get_attr("radius")) // rank
     terms = derivative_orders(rank, op.get_attr("order"), scales, op.get_attr("smooth_every_scale"))
     in_scale = np.eye(scales)[:, [scale for scale, _ in terms]]
-    slopes = [tf.reduce_sum(products(axis, len(terms)), (0, 2)) for axis in range(rank)]
-    return tf.matmul(in_scale, tf.cast(tf.stack(slopes, 1), tf.float64))
+    slopes = [term_slopes(axis, len(terms)) for axis in range(rank)]
+    return tf.matmul(in_scale, tf.stack(slopes, 1))
+
+
+def _sum_rows(values: tf.Tensor) -> tf.Tensor:
+    """Sums `[rows, terms, channels]` over its rows into float64, without a float64 copy of it.
+
+    TensorFlow adds rows in order, which loses several percent over millions of float32 values.
+    """
+    rows, terms, channels = tf.unstack(tf.shape(values))
+    blocks, leftover = rows // _BLOCK_ROWS, rows % _BLOCK_ROWS
+    whole, rest = tf.split(values, [rows - leftover, leftover])
+    of_blocks = tf.reduce_sum(tf.reshape(whole, (blocks, _BLOCK_ROWS, terms, channels)), 1)
+    return tf.reduce_sum(tf.cast(tf.concat([of_blocks, rest], 0), tf.float64), 0)

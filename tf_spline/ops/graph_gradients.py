@@ -2,9 +2,10 @@
 
 import tensorflow as tf
 
+from tf_spline.ops import segments
 from tf_spline.ops.derivatives import Gradients
 from tf_spline.ops.library import native
-from tf_spline.ops.portable import segments
+from tf_spline.ops.portable.segments import at_winners, laid_out_like, rows_first
 
 
 @tf.RegisterGradient("TfSplineEdgeOffsets")
@@ -19,10 +20,13 @@ def _offsets_gradient(op: tf.Operation, gradient: tf.Tensor, scales_grad: tf.Ten
         through_scale = _sum_by(tf.reduce_sum(gradient * offsets, axis=1) - scales * scales_grad, groups)
         shares = extremes * tf.math.divide_no_nan(through_scale, ties)[:, None]
         gradient = (gradient - shares) / scales[:, None]
-    sources, targets = (
-        tf.math.unsorted_segment_sum(gradient, edges[:, end], tf.shape(positions)[0]) for end in (0, 1)
-    )
-    return [sources - targets, None, None]
+    # A node's sums as a source and as a target nearly cancel in an undirected graph, so they are one sum.
+    ends = tf.concat([edges[:, 0], edges[:, 1]], 0)
+    return [
+        segments.segment_sum(tf.concat([gradient, -gradient], 0), ends, tf.shape(positions)[0]),
+        None,
+        None,
+    ]
 
 
 @tf.RegisterGradient("TfSplineGraclus")
@@ -30,7 +34,7 @@ def _offsets_gradient(op: tf.Operation, gradient: tf.Tensor, scales_grad: tf.Ten
 def _coarse_gradient(op: tf.Operation, _edges: None, positions_grad: tf.Tensor, *_: None) -> Gradients:
     cluster, gradient = op.outputs[3], tf.convert_to_tensor(positions_grad)
     sizes = _sum_by(tf.ones_like(cluster, gradient.dtype), cluster)
-    return [tf.gather(gradient, cluster) / sizes[:, None], None, None, None]
+    return [segments.gather(gradient, cluster) / sizes[:, None], None, None, None]
 
 
 @tf.RegisterGradient("TfSplineClusterMax")
@@ -42,11 +46,11 @@ def _max_gradient(op: tf.Operation, gradient: tf.Tensor, _: None) -> Gradients:
 def _max_second_order(op: tf.Operation, direction: tf.Tensor) -> Gradients:
     out_grad, cluster, winners = op.inputs
     direction = tf.ensure_shape(direction, op.outputs[0].shape)  # It may come sparse, or of unknown rank.
-    chosen = segments.at_winners(segments.rows_first(direction), cluster, segments.rows_first(winners))
-    return [segments.laid_out_like(out_grad, chosen), None, None]
+    chosen = at_winners(rows_first(direction), cluster, rows_first(winners))
+    return [laid_out_like(out_grad, chosen), None, None]
 
 
 def _sum_by(values: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
     """Gives each value the sum of those with its id."""
     count = tf.maximum(tf.reduce_max(ids), 0) + 1
-    return tf.gather(tf.math.unsorted_segment_sum(values, ids, count), ids)
+    return segments.gather(segments.segment_sum(values, ids, count), ids)
