@@ -20,8 +20,10 @@ def clean_text(content: bytes) -> bytes:
     """Returns the text without `#` comments, and with every line ending in a line feed alone."""
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b"#" in content:
-        content = _COMMENT.sub(b"", content)
+    if (last := content.rfind(b"#")) >= 0:
+        # Comments are mostly at the top, and the regular expression is slow on the rest.
+        end = content.find(b"\n", last) + 1 or len(content)
+        content = _COMMENT.sub(b"", content[:end]) + memoryview(content)[end:]
     if not content.isascii():
         content = content.replace(codecs.BOM_UTF8, b"").replace("\N{NO-BREAK SPACE}".encode(), b" ")
     content = content.removesuffix(b"\0")
