@@ -14,6 +14,8 @@ import tensorflow as tf
 import tf_spline
 from keras_models.datasets.archives import checked_zip_size
 from keras_models.datasets.digits import ink_graph
+from keras_models.datasets.image_files import IMAGE_SUFFIXES
+from keras_models.datasets.image_ranges import EIGHT_BIT
 from keras_models.datasets.images import read_image
 from keras_models.datasets.meshes import read_mesh_graph
 from keras_models.recipes.image_graphs import grid_batch
@@ -25,7 +27,11 @@ _DIGIT_SIZE = 28
 
 
 def _digit(file: Path) -> np.ndarray:
-    return read_image(file, _DIGIT_SIZE).mean(axis=2)
+    return read_image(file, _DIGIT_SIZE, ranges=[EIGHT_BIT]).mean(axis=2)
+
+
+def _image(file: Path, metrics: Metrics) -> np.ndarray:
+    return read_image(file, metrics["image_size"], **metrics.get("preprocessing", {}))[None]
 
 
 def _superpixels(file: Path, metrics: Metrics) -> tf_spline.Graph:
@@ -59,10 +65,11 @@ _READERS: dict[str, Callable[[Path, Metrics], Any]] = {
     "superpixels": _superpixels,
     "grid": _grid,
     "mnist": lambda file, _: _digit(file)[None, :, :, None],
-    "images": lambda file, metrics: read_image(file, metrics["image_size"])[None],
+    "images": _image,
 }
 _PER_NODE = ("cora", "correspondence")
 _ON_GRAPHS = (*_PER_NODE, "digit_graphs", "superpixels")
+_SUFFIXES = {"cora": (), "correspondence": tf_spline.io.MESH_SUFFIXES}  # The other tasks read images.
 
 
 class Predictor:
@@ -72,6 +79,7 @@ class Predictor:
         self.model, self.metrics = load_run(path, _READERS)
         self.task = self.metrics["task"]
         self.per_node = self.task in _PER_NODE
+        self.suffixes = _SUFFIXES.get(self.task, IMAGE_SUFFIXES) + (".npz",) * (self.task in _ON_GRAPHS)
 
     def __call__(self, file: Path) -> tuple[list[int] | list[str], np.ndarray]:
         """Returns the most likely classes, by name if the run has names, and their probabilities."""

@@ -3,57 +3,16 @@ import shutil
 import numpy as np
 import pytest
 from image_samples import stripes, write_class_folders
-from PIL import ExifTags, Image
+from PIL import Image
 
 from keras_models.datasets.images import image_folder, read_image
 
 PIXELS = stripes(1)[0][0]
-EXPECTED = np.dstack([PIXELS / 255] * 3)
 
 
 @pytest.fixture
 def folder(tmp_path):
     return write_class_folders(tmp_path / "photos")
-
-
-@pytest.mark.parametrize(
-    ("name", "image"),
-    [
-        ("grey.png", Image.fromarray(PIXELS)),
-        ("opaque.png", Image.fromarray(PIXELS).convert("RGBA")),
-        ("palette.gif", Image.fromarray(PIXELS).convert("P")),
-        ("colour.BMP", Image.fromarray(PIXELS).convert("RGB")),
-        ("deep.png", Image.fromarray(PIXELS.astype("uint16") * 257)),
-        ("deep.pgm", Image.fromarray(PIXELS.astype("uint16") * 257)),
-        ("big_endian.tif", Image.fromarray((PIXELS.astype("uint16") * 257).astype(">u2"))),
-        ("float.tiff", Image.fromarray(np.float32(PIXELS / 255))),
-    ],
-)
-def test_every_depth_gives_the_same_pixels(tmp_path, name, image):
-    image.save(tmp_path / name)
-    pixels = read_image(tmp_path / name, 28)
-    assert pixels.dtype == "float32" and read_image(tmp_path / name, 9).shape == (9, 9, 3)
-    np.testing.assert_allclose(pixels, EXPECTED, atol=1e-6)
-
-
-def test_a_photo_is_turned_upright(tmp_path):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6  # To be turned clockwise.
-    Image.fromarray(np.rot90(PIXELS)).save(tmp_path / "a.jpg", exif=exif, quality=100)
-    np.testing.assert_allclose(read_image(tmp_path / "a.jpg", 28), EXPECTED, atol=0.02)
-
-
-@pytest.mark.parametrize("ink", [0, 255])
-def test_a_drawing_on_a_transparent_ground_shows(tmp_path, ink):
-    drawn = PIXELS > 128
-    Image.fromarray(np.uint8(np.dstack([np.full_like(PIXELS, ink), 255 * drawn]))).save(tmp_path / "a.png")
-    np.testing.assert_allclose(read_image(tmp_path / "a.png", 28)[..., 0] * 255, np.where(drawn, ink, 128))
-
-
-def test_values_of_an_unknown_range_are_refused(tmp_path):
-    Image.fromarray(np.float32(PIXELS)).save(tmp_path / "a.tif")
-    with pytest.raises(ValueError, match=r"a\.tif.*not within 0 to 1"):
-        read_image(tmp_path / "a.tif", 28)
 
 
 def test_strays_are_skipped_and_links_followed(folder, tmp_path, capsys):
@@ -75,13 +34,28 @@ def test_an_archive_may_add_a_level(folder, tmp_path):
         assert images.classes == ["level", "upright"] and read_image(images.files[0], 8).std() > 0
 
 
-def test_the_split_is_seeded_and_stratified(folder):
-    for file in sorted((folder / "level").iterdir())[2:]:
-        file.unlink()
-    with image_folder(folder) as images:
-        train, test = images.split(seed=0)
-    assert sorted([*train, *test]) == list(range(12)) and np.bincount(images.labels[test]).tolist() == [1, 2]
-    assert list(images.split(seed=0)[1]) == list(test) != list(images.split(seed=1)[1])
+def test_copies_in_other_formats_and_classes_stay_on_one_side(tmp_path):
+    for number, pixels in enumerate(stripes(20)[0]):
+        for name, mode, suffix in (("a", "L", "png"), ("a", "RGB", "bmp"), ("b", "RGBA", "tif")):
+            (tmp_path / name).mkdir(exist_ok=True)
+            Image.fromarray(pixels).convert(mode).save(tmp_path / name / f"{number}.{suffix}")
+    with image_folder(tmp_path) as images:
+        holdout = images.split(seed=0)
+    assert len(holdout.test) == 12 and len({images.files[row].stem for row in holdout.test}) == 4
+
+
+def test_the_range_comes_from_the_training_images_alone(tmp_path):
+    def ranges(test_factor):
+        for side, factor in (("train", 10), ("test", test_factor)):
+            for name, high in (("a", 200), ("b", 250)):
+                (tmp_path / side / name).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(np.uint16([[1, high]]) * factor).save(tmp_path / side / name / "0.png")
+        with image_folder(tmp_path) as images:
+            return images.ranges(images.split(seed=0))
+
+    assert [(each["low"], each["high"]) for each in ranges(12)] == [(10, 2500)]
+    with pytest.raises(ValueError, match=r"test/b/0\.png has 16-bit values from 257 to 64250, unlike"):
+        ranges(257)
 
 
 @pytest.mark.parametrize("kept", [0, 20, 400])
@@ -99,16 +73,12 @@ def test_a_damaged_image_is_named(folder, name, kept):
         (["cats/notes.txt"], "no image"),
         (["1.png", "2.png"], "at least 2 classes"),
         (["cats/1.png", "cats/2.png"], "at least 2 classes"),
-        (["cats/1.png", "cats/2.png", "dogs/1.png"], "class dogs .* has 1 image"),
-        (
-            ["train/cats/1.png", "train/dogs/1.png", "val/cats/1.png", "val/dogs/1.png"],
-            "splits .*not classes",
-        ),
+        (["cats/1.png", "dogs/1.png", "dogs/2.png"], "class cats has 1 file"),
     ],
 )
 def test_a_wrong_layout_is_refused(tmp_path, names, message):
     for name in names:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(PIXELS).save(tmp_path / name, "PNG")
-    with pytest.raises(ValueError, match=message), image_folder(tmp_path):
-        pass
+    with pytest.raises(ValueError, match=message), image_folder(tmp_path) as images:
+        images.split(seed=0)

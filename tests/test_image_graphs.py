@@ -91,6 +91,30 @@ def test_a_bad_file_is_named_in_one_line(graph_run, tmp_path, capsys, name, mess
     assert name in line and message in line
 
 
+def test_a_folder_gives_its_visible_files_of_the_runs_kinds(graph_run, tmp_path, capsys):
+    for folder in ("B", "a/deeper", ".hidden"):
+        (tmp_path / folder).mkdir(parents=True)
+        write_pngs(tmp_path / folder, stripes(1)[0])
+    np.savez(tmp_path / "c.npz", edges=[[0, 1]], x=np.ones((2, 1)), positions=np.eye(2))
+    (tmp_path / "notes").mkdir()
+    for name in ("B/._0.png", "notes/mesh.obj"):
+        (tmp_path / name).write_text("text")
+    names = "c.npz", "a/deeper/0.png", "B/0.png", "c.npz"
+    assert predict(graph_run, tmp_path / "c.npz", tmp_path) == predict(
+        graph_run, *map(tmp_path.joinpath, names)
+    )
+    assert run("predict", graph_run, tmp_path / "notes") == 1
+    assert "notes holds no file that this run reads" in capsys.readouterr().err
+
+
+def test_a_12_bit_digit_is_refused_and_stops_no_other(graph_run, tmp_path, capsys):
+    pixels = stripes(1)[0][0]
+    write_pngs(tmp_path, [pixels * np.uint16(16), pixels])
+    assert run("predict", graph_run, tmp_path) == 1
+    out, err = capsys.readouterr()
+    assert "1.png" in out and "0.png" not in out and "1 of 2 files" in err and "0.png has 16-bit" in err
+
+
 def test_only_finished_runs_of_a_known_format_are_applied(tmp_path, capsys):
     assert run("predict", tmp_path, __file__) == 1
     assert "not a finished run" in capsys.readouterr().err

@@ -1,11 +1,12 @@
 import json
+import re
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from checks import assert_close, run_python
-from commands import predict
+from commands import predict, read_run
 from image_samples import stripes, write_class_folders, write_mnist, write_pngs
 
 from keras_models import cli, rfnn
@@ -85,7 +86,10 @@ def test_both_tasks_learn_and_their_models_load_with_tf_spline_alone(tmp_path):
     assert photos["test_accuracy"] > 0.9 and len(photos["test_files"]) == 16
     np.savez(
         tmp_path / "images/test.npz",
-        x=[read_image(data / name, photos["image_size"]) for name in photos["test_files"]],
+        x=[
+            read_image(data / name, photos["image_size"], **photos["preprocessing"])
+            for name in photos["test_files"]
+        ],
         y=[photos["classes"].index(name.partition("/")[0]) for name in photos["test_files"]],
     )
 
@@ -107,6 +111,32 @@ for run in sys.argv[1:]:
     np.testing.assert_allclose(
         np.float64(losses), expected, rtol=0.02, atol=1e-4
     )  # A GPU may use TF32 there.
+
+
+def test_rare_12_bit_rods_are_told_from_discs_and_8_bit_copies_refused(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    for side, name, count in (
+        ("Train", "disc", 57),
+        ("Train", "rod", 3),
+        ("test_set", "disc", 9),
+        ("test_set", "rod", 3),
+    ):
+        (tmp_path / "data" / side / name).mkdir(parents=True)
+        # Both are ellipses that fill their crop, so they are alike once stretched to a square.
+        y, x = np.ogrid[-1:1:32j, -1 : 1 : 32j if name == "disc" else 12j]
+        cells = np.uint16(3000 * (x**2 + y**2 < 1) + rng.integers(100, 500, (count, len(y), x.size)))
+        write_pngs(tmp_path / "data" / side / name, cells)
+    options = f"--data={tmp_path}/data", f"--out={tmp_path}/run", "--width=0.125", "--epochs=25"
+    assert cli.main(["train", "images", "--model=rfnin", *options]) == 0
+    metrics = read_run(tmp_path / "run", "confusion.png")
+    assert metrics["confusion_matrix"] == [[9, 0], [0, 3]] and metrics["majority_share"] == 0.75
+    assert re.search(r"disc +57 +9\nrod +3 +3\n.*Balanced accuracy: 100", capsys.readouterr().out, re.DOTALL)
+    assert predict(tmp_path / "run", tmp_path / "data/test_set")["prediction"] == ["disc"] * 9 + ["rod"] * 3
+
+    assert (
+        cli.main(["predict", f"{tmp_path}/run", *map(str, write_pngs(tmp_path, np.uint8(cells >> 4)))]) == 1
+    )
+    assert "unlike the training images, which have 16-bit values from 100 to 3499" in capsys.readouterr().err
 
 
 def test_too_large_a_training_size_gives_one_line(tmp_path, capsys, monkeypatch):

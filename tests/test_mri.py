@@ -19,7 +19,8 @@ import tf_spline
 from keras_models import scan_prediction
 from keras_models.cohort.splits import plan_splits, stratified_folds
 from keras_models.cohort.table import read_cohort
-from keras_models.datasets.volumes import VolumeStore, epoch_batches, stored_scans, training_batches
+from keras_models.datasets.sampling import epoch_batches
+from keras_models.datasets.volumes import VolumeStore, stored_scans, training_batches
 from keras_models.recipes import mri, mri_report, voxel_ridge
 from keras_models.rfnn_3d import cnn_3d, fixed_and_trained, rfnn_3d
 
@@ -103,6 +104,16 @@ def test_predict_writes_saliency_in_both_spaces_and_over_no_file(diagnosis, tabl
 
     assert run("predict", diagnosis, scans[0], "--saliency", tmp_path) == 1
     assert "4_saliency_mni.nii.gz exists" in capsys.readouterr().err
+
+
+def test_predict_takes_a_folder_and_an_analyze_pair_once(diagnosis, table, tmp_path):
+    scan = nibabel.load(table.parent / "4.nii")
+    nibabel.Nifti1Pair(scan.get_fdata(), scan.affine).to_filename(tmp_path / "a.img")
+    scan.to_filename(tmp_path / "b.nii.gz")
+    (tmp_path / "b.json").write_text("{}")
+    rows = predict(diagnosis, tmp_path)
+    assert rows["file"] == [str(tmp_path / "a.hdr"), str(tmp_path / "b.nii.gz")]
+    assert rows["prediction"] == ["AD", "AD"]
 
 
 def test_a_bad_scan_stops_no_other_prediction(diagnosis, table, tmp_path, capsys):

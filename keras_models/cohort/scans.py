@@ -5,6 +5,7 @@ import re
 from pathlib import Path, PurePath
 
 from keras_models.cohort.sheet import Sheet, is_missing, listing
+from keras_models.datasets.analyze_pairs import one_per_pair
 from keras_models.datasets.files import data_files
 from tf_spline.io import VOLUME_SUFFIXES
 
@@ -40,9 +41,9 @@ def named_scans(sheet: Sheet, column: int, folder: Path) -> list[list[Path]]:
 def scans_in(folder: Path, pattern: str | None) -> list[PurePath]:
     """Paths from `folder` on. A header and its image count once."""
     with data_files(folder) as files:
-        scans: list[PurePath] = [file.relative_to(folder) for file in files if _is_scan(file.name)]
-    lowered = {str(scan).lower() for scan in scans}
-    scans = [scan for scan in scans if _header_of(str(scan).lower()) not in lowered]
+        scans: list[PurePath] = [
+            file.relative_to(folder) for file in one_per_pair(files) if _is_scan(file.name)
+        ]
     if pattern:
         scans = [
             scan for scan in scans if any(fnmatch.fnmatch(text, pattern) for text in (scan.name, str(scan)))
@@ -60,8 +61,3 @@ def scans_in(folder: Path, pattern: str | None) -> list[PurePath]:
 
 def _is_scan(name: str) -> bool:
     return name.lower().endswith(VOLUME_SUFFIXES)
-
-
-def _header_of(name: str) -> str | None:
-    stem, is_image, compression = name.rpartition(".img")
-    return f"{stem}.hdr{compression}" if is_image and compression in ("", ".gz") else None

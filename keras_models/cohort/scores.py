@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_models.cohort.cohort import Cohort
 from keras_models.cohort.splits import head_counts
+from keras_models.scores import accuracies, confusion
 
 _RESAMPLES = 2000
 _TAIL = 0.025
@@ -38,12 +39,6 @@ def score(cohort: Cohort, outputs: np.ndarray, seed: int = 0) -> dict[str, Any]:
     return scores | {"intervals": intervals}
 
 
-def confusion(targets: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weight of each true class, by row, that goes to each predicted class, by column."""
-    size = outputs.shape[1]
-    return np.bincount(targets * size + outputs.argmax(axis=1), weights, size * size).reshape(size, size)
-
-
 def positive_classes(count: int) -> list[int]:
     """Of two classes the second is the positive one. Of more each is in turn, and the scores are means."""
     return [1] if count == 2 else list(range(count))
@@ -62,9 +57,7 @@ def _class_scorer(targets: np.ndarray, outputs: np.ndarray) -> Scorer:
         table = confusion(targets, outputs, weights)
         right, actual, predicted = table.diagonal(), table.sum(axis=1), table.sum(axis=0)
         recall, specificity = right / actual, 1 - (predicted - right) / (actual.sum() - actual)
-        scores = {
-            "test_accuracy": right.sum() / actual.sum(),
-            "test_balanced_accuracy": recall.mean(),
+        scores = accuracies(table) | {
             "test_sensitivity": recall[positives].mean(),
             "test_specificity": specificity[positives].mean(),
             "test_auc": np.mean([_auc(ranks[each], targets == each, weights) for each in positives]),

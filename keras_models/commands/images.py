@@ -1,15 +1,13 @@
 """Classify your own images, given as a folder per class, with RFNiN-Scale or RFNiN."""
 
 import argparse
-import itertools
-from pathlib import Path
 
 from keras_models.commands.options import add_data_option, add_train_options, positive, prefer_onednn
 from keras_models.commands.training import start_training
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_data_option(parser, "class folders; a fifth of each class is kept for the test")
+    add_data_option(parser, "class folders; without train and test folders, a fifth is held out")
     add_train_options(parser, default_epochs="30")
     parser.add_argument(
         "--model",
@@ -25,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--image-size",
         type=positive,
         metavar="N",
-        help="resize to N x N pixels (default: the median longer side, kept within 32 to 224)",
+        help="resize and pad to N x N pixels (default: the median longer side, kept within 32 to 224)",
     )
 
 
@@ -36,7 +34,11 @@ def run(args: argparse.Namespace) -> None:
 
         with image_folder(args.data) as images:
             from keras_models.recipes.images import train
+            from tf_spline.plot import confusion_matrix
 
-            trainer = training.trainer(itertools.chain([images.labels], map(Path.read_bytes, images.files)))
+            content = repr((images.groups, images.sides, images.summaries)).encode()
+            trainer = training.trainer([images.labels, content])
             network = args.model, args.order, args.width, args.image_size
-            training.save(*train(images, *network, args.epochs, args.seed, trainer))
+            model, metrics = train(images, *network, args.epochs, args.seed, trainer)
+            figure = confusion_matrix(metrics["confusion_matrix"], images.classes)
+            training.save(model, metrics, [("confusion.png", figure)])

@@ -7,15 +7,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keras_models.csv_output import write_rows
+from keras_models.datasets.files import data_files
 from keras_models.runs import read_metrics
 
 Rows = Iterator[list[object]]
+_MAX_LISTED_ERRORS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="RUN", help="a folder that `train` or `demo` wrote")
     parser.add_argument(
-        "files", type=Path, nargs="+", metavar="FILE", help="meshes, images, raw scans, or graphs as .npz"
+        "paths",
+        type=Path,
+        nargs="+",
+        metavar="PATH",
+        help="meshes, images, raw scans, graphs as .npz, or folders of them",
     )
     scans = parser.add_argument_group("for a run of `train mri`")
     scans.add_argument("--saliency", type=Path, metavar="DIR", help="write saliency maps there, as NIfTI")
@@ -25,33 +31,60 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    for file in args.files:
-        if not file.is_file():
-            raise FileNotFoundError(f"There is no file at {file}.")
+    for path in args.paths:
+        if not (path.is_file() or path.is_dir()):
+            raise FileNotFoundError(f"There is no file at {path}, and no folder.")
     on_scans = read_metrics(args.folder).get("task") == "mri"
     if not on_scans and (args.saliency or args.orientation):
         raise ValueError(f"--saliency and --orientation are for runs of `train mri`, unlike {args.folder}.")
     write_rows(sys.stdout, (_scan_rows if on_scans else _rows)(args))
 
 
+def _files(paths: list[Path], suffixes: tuple[str, ...]) -> list[Path]:
+    """Replaces each folder by its files with these suffixes, at any depth."""
+    from keras_models.datasets.analyze_pairs import one_per_pair
+
+    files = []
+    for path in paths:
+        if path.is_file():
+            files.append(path)
+            continue
+        with data_files(path) as inside:
+            found = one_per_pair([file for file in inside if file.name.lower().endswith(suffixes)])
+        if not found:
+            raise ValueError(f"{path} holds no file that this run reads: {', '.join(sorted(suffixes))}.")
+        files += found
+    return files
+
+
 def _rows(args: argparse.Namespace) -> Rows:
+    """A bad file stops no other. The error comes after their rows."""
     from keras_models.prediction import Predictor
 
     predictor = Predictor(args.folder)
+    files, errors = _files(args.paths, predictor.suffixes), []
     yield ["file", *["node"] * predictor.per_node, "prediction", "probability"]
-    for file in args.files:
-        for node, (label, probability) in enumerate(zip(*predictor(file), strict=True)):
+    for file in files:
+        try:
+            labels, probabilities = predictor(file)
+        except ValueError as error:
+            errors.append(str(error))
+            continue
+        for node, (label, probability) in enumerate(zip(labels, probabilities, strict=True)):
             yield [str(file), *[node] * predictor.per_node, label, f"{probability:.4f}"]
+    _raise_any(errors, len(files), "files")
 
 
 def _scan_rows(args: argparse.Namespace) -> Rows:
     """A bad scan stops no other. The error comes after their rows."""
     from keras_models.scan_prediction import ScanPredictor
+    from tf_spline.io import VOLUME_SUFFIXES
 
     predictor = ScanPredictor(args.folder, args.orientation)
-    maps = _saliency_files(args.files, args.saliency) if args.saliency else {}
+    files = _files(args.paths, VOLUME_SUFFIXES)
+    maps = _saliency_files(files, args.saliency) if args.saliency else {}
     with tempfile.TemporaryDirectory(prefix="tf-spline-") as scratch:
-        scans = predictor.preprocess(args.files, Path(scratch))
+        scans = predictor.preprocess(files, Path(scratch))
         yield ["file", "prediction", *["probability"] * bool(predictor.classes), *["saliency"] * bool(maps)]
         for scan in (each for each in scans if not each.error):
             label, probability = predictor(scan)
@@ -63,8 +96,13 @@ def _scan_rows(args: argparse.Namespace) -> Rows:
                 on_scan.save(scan_file, "scanner")
                 row.append(str(scan_file))
             yield row
-    if errors := [scan.error.rstrip(".") for scan in scans if scan.error]:
-        raise ValueError(f"{len(errors):,} of {len(scans):,} scans have no prediction. {'; '.join(errors)}.")
+    _raise_any([scan.error for scan in scans if scan.error], len(scans), "scans")
+
+
+def _raise_any(errors: list[str], count: int, noun: str) -> None:
+    if errors:
+        causes = "; ".join(error.rstrip(".") for error in errors[:_MAX_LISTED_ERRORS])
+        raise ValueError(f"{len(errors):,} of {count:,} {noun} have no prediction. {causes}.")
 
 
 def _saliency_files(scans: list[Path], folder: Path) -> dict[Path, tuple[Path, Path]]:

@@ -1,44 +1,60 @@
 """A folder of class folders, whose images may differ in size, format, depth and orientation."""
 
-import collections
 import concurrent.futures
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
+from keras_models.datasets.class_folders import ClassFolders, class_folders
+from keras_models.datasets.deep_image import BACKDROP, GREY, DeepImage
 from keras_models.datasets.files import data_files
+from keras_models.datasets.holdout import Holdout, hold_out
+from keras_models.datasets.image_files import FORMATS, IMAGE_SUFFIXES, decode
+from keras_models.datasets.image_fingerprints import fingerprint
+from keras_models.datasets.image_ranges import WHITE_8, Levels, Range, check_fits, fit_ranges, scaling
 
-# Pillow knows many more, but would hand an EPS file to Ghostscript, whatever its name.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_SUFFIXES = {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
-_WHITE = {"I": 65535, "F": 1}  # By the first letter of the modes that have more than 8 bits.
-_BACKDROP = (128, 128, 128, 255)  # Both black and white drawings show on it.
-_TEST_SHARE = 0.2
+
+class Summary(NamedTuple):
+    """What is kept of a decoded image."""
+
+    digest: bytes  # Of its pixels, whatever the format that stores them.
+    is_blank: bool
+    longer_side: int
+    levels: Levels
 
 
 @dataclasses.dataclass(frozen=True)
-class ImageFolder:
+class ImageFolder(ClassFolders):
     """Labelled image files, all known to be readable. Make one with `image_folder`."""
 
-    root: Path
-    files: list[Path]
-    labels: np.ndarray  # [files], places in `classes`
-    classes: list[str]
-    typical_size: int  # The median of the images' longer sides.
+    summaries: list[Summary]
 
-    def split(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of the training and the test files. The test has a fifth of each class, or one."""
-        rng = np.random.default_rng(seed)
-        is_test = np.zeros(len(self.files), bool)
-        for label in range(len(self.classes)):
-            rows = np.flatnonzero(self.labels == label)
-            is_test[rng.choice(rows, max(round(len(rows) * _TEST_SHARE), 1), replace=False)] = True
-        return np.flatnonzero(~is_test), np.flatnonzero(is_test)
+    @property
+    def typical_size(self) -> int:
+        """The median of the images' longer sides."""
+        return int(np.median([each.longer_side for each in self.summaries]))
+
+    def split(self, seed: int) -> Holdout:
+        """Keeps identical images, and those of one sub-folder, on one side."""
+        digests = [each.digest for each in self.summaries]
+        return hold_out(self, digests, seed, blank={each.digest for each in self.summaries if each.is_blank})
+
+    def ranges(self, holdout: Holdout) -> list[Range]:
+        """The training images' ranges. Held-out images may be outliers, but not of another depth."""
+        ranges = fit_ranges([self.summaries[row].levels for row in holdout.train])
+        for rows in (holdout.validation, holdout.test):
+            images = sorted((self.summaries[row].levels.high, row) for row in rows)
+            for white in {self.summaries[row].levels.white for row in rows}:
+                alike = [row for _, row in images if self.summaries[row].levels.white == white]
+                median = alike[len(alike) // 2]
+                check_fits(self.summaries[median].levels, ranges, self.files[median])
+        return ranges
 
 
 @contextlib.contextmanager
@@ -48,58 +64,64 @@ def image_folder(path: Path | str) -> Iterator[ImageFolder]:
     Each is decoded once, so that a damaged one is named before any training. None is kept in memory.
     """
     with data_files(path) as everything:
-        images = [file for file in everything if file.suffix.lower() in _SUFFIXES]
+        images = [file for file in everything if file.suffix.lower() in IMAGE_SUFFIXES]
         if not images:
-            raise ValueError(f"{path} holds no image in any of the formats {', '.join(_FORMATS)}.")
-        root = Path(os.path.commonpath([file.parent for file in images]))  # Archives often add a level.
-        files = [file for file in images if file.parent != root]
-        names = [file.relative_to(root).parts[0] for file in files]
-        _check_classes(collections.Counter(names), path)
-        if strays := sorted(set(everything) - set(files)):
-            example = os.path.relpath(strays[0], root)
+            raise ValueError(f"{path} holds no image in any of the formats {', '.join(FORMATS)}.")
+        folders = class_folders(images, path)
+        if strays := sorted(set(everything) - set(folders.files)):
+            example = os.path.relpath(strays[0], folders.root)
             print(f"Files skipped as no image of a class: {len(strays):,}, such as {example}")
         with concurrent.futures.ThreadPoolExecutor() as pool:
-            sides = list(pool.map(lambda file: max(_decode(file).size), files))
-        classes, labels = np.unique(names, return_inverse=True)
-        yield ImageFolder(root, files, labels, classes.tolist(), int(np.median(sides)))
+            summaries = list(pool.map(_summary, folders.files))
+        yield ImageFolder(**vars(folders), summaries=summaries)
 
 
-def read_image(file: Path | str, size: int) -> np.ndarray:
-    """An image as the models take it: upright RGB, stretched to `[size, size, 3]`, float32 from 0 to 1."""
-    image = _decode(file).resize((size, size), Image.Resampling.BILINEAR)
-    pixels = np.asarray(image, np.float32)
-    return pixels / 255 if image.mode == "RGB" else np.dstack([pixels] * 3)
+def read_image(
+    file: Path | str,
+    size: int,
+    keep_aspect: bool = False,
+    ranges: Sequence[Range] | None = None,
+    check: bool = True,
+) -> np.ndarray:
+    """An image as the models take it: upright RGB, `[size, size, 3]`, float32 from 0 to 1.
+
+    A run of `train images` records its `keep_aspect` and `ranges` in metrics.json, under `preprocessing`.
+
+    Args:
+        keep_aspect: pads the image with grey to a square, instead of stretching it.
+        ranges: the stored values that become 0 and 1. By default they are the format's black and white.
+        check: refuses an image whose depth or values do not fit `ranges`.
+    """
+    image = decode(file)
+    levels = _levels(image)
+    if check:
+        check_fits(levels, ranges, file)
+    if isinstance(image, DeepImage):
+        planes = np.moveaxis(image.scaled(*scaling(levels, ranges)), 2, 0)
+        squares = [np.asarray(_square(Image.fromarray(plane), size, keep_aspect)) for plane in planes]
+        return np.dstack(squares if len(squares) == 3 else squares * 3)
+    return np.divide(np.asarray(_square(image, size, keep_aspect).convert("RGB")), WHITE_8, dtype=np.float32)
 
 
-def _decode(file: Path | str) -> Image.Image:
-    """Returns mode RGB, or for deep grey images mode F from 0 to 1, where Pillow's conversion would clip."""
-    try:
-        with Image.open(file, formats=_FORMATS) as stored:
-            image = ImageOps.exif_transpose(stored)
-        if white := _WHITE.get(image.mode[0]):
-            pixels = np.asarray(image, np.float32)
-            if not 0 <= pixels.min() <= pixels.max() <= white:
-                raise ValueError(
-                    f"its values go from {pixels.min()} to {pixels.max()}, not within 0 to {white}"
-                )
-            return Image.fromarray(pixels / white)
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, _BACKDROP), image.convert("RGBA"))
-        return image.convert("RGB")
-    except Exception as error:  # A damaged image can raise nearly anything.
-        raise ValueError(f"Cannot read the image {file}: {error}") from None
+def _square(image: Image.Image, size: int, keep_aspect: bool) -> Image.Image:
+    if not keep_aspect or image.width == image.height:
+        return image.resize((size, size), Image.Resampling.BILINEAR)
+    width, height = (max(round(side * size / max(image.size)), 1) for side in image.size)
+    grey = GREY if image.mode == "F" else (BACKDROP,) * len(image.mode)
+    square = Image.new(image.mode, (size, size), grey)
+    resized = image.resize((width, height), Image.Resampling.BILINEAR)
+    square.paste(resized, ((size - width) // 2, (size - height) // 2))
+    return square
 
 
-def _check_classes(counts: collections.Counter[str], path: Path | str) -> None:
-    if len(counts) < 2:
-        raise ValueError(f"{path} must hold a folder of images for each of at least 2 classes.")
-    names = {name.lower() for name in counts}
-    if names & {"train", "training"} and names & {"test", "testing", "val", "valid", "validation"}:
-        raise ValueError(
-            f"{path} holds the splits {sorted(counts)}, not classes. Pass one of them as --data."
-        )
-    for name, count in counts.items():
-        if count < 2:
-            raise ValueError(
-                f"The class {name} in {path} has 1 image, but needs one to train and one to test."
-            )
+def _levels(image: Image.Image | DeepImage) -> Levels:
+    """8-bit images always count as using their whole range."""
+    if isinstance(image, DeepImage):
+        return Levels(image.white, *image.extremes())
+    return Levels(WHITE_8, 0, WHITE_8)
+
+
+def _summary(file: Path) -> Summary:
+    image = decode(file)
+    sides = image.values.shape[:2] if isinstance(image, DeepImage) else image.size
+    return Summary(*fingerprint(image), max(sides), _levels(image))

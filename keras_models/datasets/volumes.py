@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
+from keras_models.datasets.sampling import epoch_batches
 from tf_spline.io import read_volume
 
 _MOST_SHIFT = 0.4  # In voxels: about the error of a registration. Whole voxels would blur where things lie.
@@ -82,21 +83,6 @@ def training_batches(
 
     signature = tf.TensorSpec((size, *store.shape)), tf.TensorSpec((size,))
     return tf.data.Dataset.from_generator(batches, output_signature=signature).prefetch(1)
-
-
-def epoch_batches(
-    targets: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator
-) -> np.ndarray:
-    """`[steps, size]` indices, in which each comes as often as its weight asks, rounded up or down.
-
-    Every batch spans the range of the targets. Batch normalisation would otherwise take away the mean of a
-    batch that happened to be all old or all ill, which is the very thing to learn.
-    """
-    count = math.ceil(len(targets) / size) * size
-    order = np.lexsort((rng.random(len(targets)), targets))
-    ends = np.cumsum(weights[order])
-    drawn = order[np.searchsorted(ends[:-1], (np.arange(count) + rng.random()) * ends[-1] / count)]
-    return rng.permuted(drawn.reshape(size, -1), axis=1).T
 
 
 def _shift(volume: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> None:

@@ -9,8 +9,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_models import rfnn
+from keras_models import rfnn, scores
+from keras_models.datasets.holdout import describe
 from keras_models.datasets.images import ImageFolder, read_image
+from keras_models.datasets.sampling import balanced_batches
 from keras_models.recipes import fitting
 from keras_models.recipes.trainer import Trainer
 
@@ -35,7 +37,7 @@ def train(
     seed: int = 0,
     trainer: Trainer | None = None,
 ) -> tuple[keras.Model, dict[str, Any]]:
-    """Trains on four fifths of each class, and returns the model and its scores on the rest."""
+    """Trains with balanced classes, and returns the model and its scores on the held-out images."""
     recipe: dict[str, Any] = _RECIPE | {
         "epochs": epochs or _RECIPE["epochs"],
         "model": model_name,
@@ -43,38 +45,40 @@ def train(
         "width": width,
     }
     size = image_size or int(np.clip(images.typical_size, *_DEFAULT_SIZES))
-    train_rows, test_rows = images.split(seed)
-    print(
-        f"Training on {len(train_rows):,} images of {len(images.classes):,} classes "
-        f"at {size} x {size} pixels, testing on {len(test_rows):,}.",
-        flush=True,
-    )
+    holdout, batch_size = images.split(seed), recipe["batch_size"]
+    print(describe(images, holdout))
+    preprocessing = {"keep_aspect": True, "ranges": images.ranges(holdout)}
+    print(f"Training at {size} x {size} pixels.", flush=True)
 
     keras.utils.set_random_seed(seed)
-    steps = math.ceil(len(train_rows) / recipe["batch_size"])
+    steps = math.ceil(len(holdout.train) / batch_size)
 
     def build() -> keras.Model:
         model = _BUILDERS[model_name](len(images.classes), (size, size, 3), order, width=width)
         fitting.compile_classifier(model, _optimizer(recipe, steps * recipe["epochs"]))
         return model
 
-    # Batches run on across epochs, since a last batch of one image would wreck batch normalisation.
-    endless = tf.data.Dataset.from_tensor_slices(train_rows).shuffle(len(train_rows), seed).repeat()
-    load, batch_size = partial(_load, images, size), recipe["batch_size"]
-    model, history = (trainer or Trainer()).fit(
-        build, endless.batch(batch_size), recipe["epochs"], steps, load
-    )
-    scores = fitting.score(
-        model, load(tf.data.Dataset.from_tensor_slices(test_rows).batch(batch_size)), "test"
-    )
-    print(f"Test accuracy: {scores['test_accuracy']:.2%}")
+    load = partial(_load, images, size, preprocessing)
+    batches = balanced_batches(holdout.train, images.labels[holdout.train], batch_size, seed)
+    model, history = (trainer or Trainer()).fit(build, batches, recipe["epochs"], steps, load)
 
-    return model, scores | {
+    metrics: dict[str, Any] = {}
+    for side, rows in (("test", holdout.test), ("validation", holdout.validation)):
+        if len(rows):
+            logits = model.predict(
+                load(tf.data.Dataset.from_tensor_slices(rows).batch(batch_size)), verbose=0
+            )
+            metrics |= scores.class_scores(images.labels[rows], logits, side)
+    print(scores.report(metrics, images.classes))
+
+    return model, metrics | {
         "classes": images.classes,
         "image_size": size,
+        "preprocessing": preprocessing,
         "recipe": recipe,
         "history": history,
-        "test_files": [str(images.files[row].relative_to(images.root)) for row in test_rows],
+        "test_files": list(map(images.name, holdout.test)),
+        "unscored_files": list(map(images.name, holdout.unscored)),
     }
 
 
@@ -87,9 +91,11 @@ def _optimizer(recipe: dict[str, Any], steps: int) -> keras.Optimizer:
     return optimizer
 
 
-def _load(images: ImageFolder, size: int, batches_of_rows: tf.data.Dataset) -> tf.data.Dataset:
+def _load(
+    images: ImageFolder, size: int, preprocessing: dict[str, Any], batches_of_rows: tf.data.Dataset
+) -> tf.data.Dataset:
     def read(batch: np.ndarray) -> np.ndarray:
-        return np.stack([read_image(images.files[row], size) for row in batch])
+        return np.stack([read_image(images.files[row], size, **preprocessing, check=False) for row in batch])
 
     def load(batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         pixels = tf.numpy_function(read, [batch], tf.float32, stateful=False)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from sklearn.metrics import roc_curve
 
 from keras_models.cohort.cohort import Cohort
-from keras_models.cohort.scores import confusion, positive_classes, score
+from keras_models.cohort.scores import positive_classes, score
 from keras_models.recipes.mri import Validation
+from keras_models.scores import confusion, confusion_lines, majority_share
 from tf_spline import plot
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def metrics(cohort: Cohort, result: Validation, seed: int) -> dict[str, Any]:
     scores = score(result.tested, result.network, seed)
     if cohort.classes:
         table = confusion(result.tested.targets, result.network, result.tested.weights)
-        scores["majority_share"] = float(table.sum(axis=1).max() / table.sum())
+        scores["majority_share"] = majority_share(table)
         scores["confusion_matrix"] = table.round(6).tolist()
     return scores | {
         "linear": score(result.tested, result.linear, seed),
@@ -60,16 +61,9 @@ def summary(scores: dict[str, Any]) -> str:
         positive = classes[1] if len(classes) == 2 else "each in turn, and the scores are means"
         lines.append(f"The positive class is {positive}.")
         lines.append(f"Always answering the largest class has an accuracy of {scores['majority_share']:.1%}.")
-        lines += _confusion_lines(classes, scores["confusion_matrix"])
+        lines.append("The network's confusion matrix in people, with a row per true class:")
+        lines += confusion_lines(scores["confusion_matrix"], classes)
     return "\n".join(lines)
-
-
-def _confusion_lines(classes: list[str], table: list[list[float]]) -> list[str]:
-    rows = [["", *classes]]
-    rows += [[name, *(f"{round(n, 1):g}" for n in row)] for name, row in zip(classes, table, strict=True)]
-    width = max(len(cell) for row in rows for cell in row)
-    title = "The network's confusion matrix in people, with a row per true class:"
-    return [title, *("  ".join(cell.rjust(width) for cell in row) for row in rows)]
 
 
 def predictions(result: Validation) -> Iterator[list[object]]:

@@ -11,6 +11,8 @@ from tf_spline.plot.canvas import new_figure
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MAX_LABELLED_CLASSES = 40  # The text of more would overlap, and take minutes to draw.
+
 
 def roc_curves(curves: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> "Figure":
     """Draws named pairs of false and true positive rates, such as `sklearn.metrics.roc_curve` returns.
@@ -30,7 +32,7 @@ def roc_curves(curves: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> "Figure":
 
 
 def confusion_matrix(counts: ArrayLike, classes: Sequence[str]) -> "Figure":
-    """Draws `counts[true, predicted]`, each shaded by its share of its row.
+    """Draws `counts[true, predicted]`, each shaded by its share of its row. Up to 40 classes are labelled.
 
     >>> [text.get_text() for text in tf_spline.plot.confusion_matrix([[8, 2], [0.5, 9]], "AB").axes[0].texts]
     ['8', '2', '0.5', '9']
@@ -43,6 +45,8 @@ def confusion_matrix(counts: ArrayLike, classes: Sequence[str]) -> "Figure":
     figure = new_figure(side, side)
     axes = figure.add_subplot(xlabel="predicted", ylabel="true")
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    if len(classes) > _MAX_LABELLED_CLASSES:
+        return figure
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(range(len(classes)), list(map(_literal, classes)))
     for (row, column), count in np.ndenumerate(table):
