@@ -61,7 +61,7 @@ __attribute__((noinline)) void FillRows(TapReader<T>& reader, int64_t per_edge, 
 // The adjoint of FillRows, for slots of scalars.
 template <int kScalars, typename T>
 __attribute__((noinline)) void SpreadRows(TapReader<T>& reader, int64_t per_edge, Rows<T> table,
-                                          int64_t first_row, int64_t rows, T* in_grad) {
+                                          int64_t first_row, int64_t rows, double* in_grad) {
   const int64_t taps = per_edge * kBlockEdges;
   reader.ForEachEdge(first_row, first_row + rows,
                      [=](const Edge<T>& edge, const T* basis, const int32_t* index) {
@@ -95,10 +95,9 @@ void MultiplyFullRows(const Device& device, const Slots<Device, T>& slots, const
     for (int64_t p = 0; p < depth; ++p) row[p] = weights.At(p / width, p % width, j);
   });
 
-  // The sums are the weight gradient, stacked like the weights, and then `in_grad`.
-  const int64_t stacked_size = depth * columns, size = stacked_size + (in_grad ? pass.in.Size() : 0);
-  const auto run_strip = [&](int64_t task, int worker, T* sums) {
-    const int64_t signal = task / strips, first = task % strips * kStripRows;
+  // Adds to the weight gradient, which is stacked like the weights, and to the input's.
+  const auto run_strip = [&](int64_t strip, int worker, T* weight_sums, double* in_sums) {
+    const int64_t signal = strip / strips, first = strip % strips * kStripRows;
     const int64_t rows = Min(kStripRows, pass.out.rows - first),
                   at = (signal * pass.out.rows + first) * columns;
     const Rows<T> table{tables[worker], RowStride<T>(depth)}, own{copies[worker], RowStride<T>(columns)};
@@ -113,23 +112,42 @@ void MultiplyFullRows(const Device& device, const Slots<Device, T>& slots, const
       Multiply<Result::kSet>({Min(step, rows - i), depth, columns}, left.From(i, 0), stacked.panels,
                              Rows<T>{pass.out.data + at + i * columns, columns});
     }
-    if (!sums) return;
+    if (!weight_sums) return;
     for (int64_t i = 0; i < rows; ++i) CopyPadded(pass.own + at + i * columns, columns, own(i));
     Multiply<Result::kAdd>({depth, rows, columns}, left.Transposed(), Panels<T>{own.data, own.stride},
-                           Rows<T>{sums, columns});
+                           Rows<T>{weight_sums, columns});
     if (!in_grad) return;
     Multiply<Result::kSet>({rows, columns, depth}, Matrix<T>{own.data, own.stride}, turned.panels, table);
     WithConstant<kMostScalars>(channels, [&](auto known) {
       SpreadRows<known()>(readers[worker], slots.taps.per_edge, table, first, rows,
-                          sums + stacked_size + signal * pass.in.rows * channels);
+                          in_sums + signal * pass.in.rows * channels);
     });
   };
-  const Array<T> sums = pass.weight_grad ? device.Allocate<T>(size) : nullptr;
-  SumOverTasks(device, pass.in.signals * strips, sums.get(), size, run_strip);
+  const int64_t all_strips = pass.in.signals * strips;
+  if (!pass.weight_grad) {
+    return device.ParallelFor(all_strips,
+                              [&](int64_t i, int worker) { run_strip(i, worker, nullptr, nullptr); });
+  }
+
+  // A task sums a few strips in T. The totals, the weight gradient and then `in_grad`, are doubles.
+  constexpr int64_t kMaxTaskStrips = 32;
+  const int64_t tasks =
+      RoundUp(CeilDiv(all_strips, kMaxTaskStrips), Min<int64_t>(device.workers, all_strips));
+  const int64_t stacked_size = depth * columns, size = stacked_size + (in_grad ? pass.in.Size() : 0);
+  const Scratch<T> task_sums(device, stacked_size);
+  const Array<double> sums = device.Allocate<double>(size);
+  SumOverTasks(device, tasks, sums.get(), size, [&](int64_t task, int worker, double* totals) {
+    T* const recent = task_sums[worker];
+    std::fill_n(recent, stacked_size, 0);
+    for (int64_t i = all_strips * task / tasks; i < all_strips * (task + 1) / tasks; ++i) {
+      run_strip(i, worker, recent, totals + stacked_size);
+    }
+    for (int64_t i = 0; i < stacked_size; ++i) totals[i] += recent[i];
+  });
   if (in_grad) std::copy(&sums[stacked_size], &sums[size], in_grad);
-  for (int64_t k = 0; pass.weight_grad && k < weights.count; ++k) {
+  for (int64_t k = 0; k < weights.count; ++k) {
     for (int64_t c = 0; c < channels; ++c) {
-      const T* const row = &sums[(k * width + c) * columns];
+      const double* const row = &sums[(k * width + c) * columns];
       for (int64_t j = 0; j < columns; ++j) pass.weight_grad[weights.Index(k, c, j)] = row[j];
     }
   }

@@ -1,21 +1,27 @@
 // Chooses among the three ways to run a pass, and finds the gradient of the basis.
 #include "cc/spline/full_rows_cpu.h"
 #include "cc/spline/multiply_first_cpu.h"
+#include "cc/spline/overflow_cpu.h"
 #include "cc/spline/stream_cpu.h"
 
 namespace tf_spline::spline {
 
 template <typename Device, typename T>
 void Multiplier<Device, T>::Run(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass) {
-  if (PrefersFullRows(slots, pass)) return MultiplyFullRows(device, slots, pass);
-  if (PrefersMultiplyFirst(slots, pass)) return MultiplyFirst(device, slots, pass);
-  MultiplyStreaming(device, slots, pass);
+  if (PrefersFullRows(slots, pass)) {
+    MultiplyFullRows(device, slots, pass);
+  } else if (PrefersMultiplyFirst(slots, pass)) {
+    MultiplyFirst(device, slots, pass);
+  } else {
+    MultiplyStreaming(device, slots, pass);
+  }
+  if (slots.overflow) AddOverflow(device, slots, pass);
 }
 
 template <typename Device, typename T>
 bool Multiplier<Device, T>::TryBothGradients(const Device& device, const Slots<Device, T>& slots,
                                              const Pass<T>& pass, T* in_grad) {
-  if (pass.in.channels > kMostScalars || !PrefersFullRows(slots, pass)) return false;
+  if (slots.overflow || pass.in.channels > kMostScalars || !PrefersFullRows(slots, pass)) return false;
   MultiplyFullRows(device, slots, pass, in_grad);
   return true;
 }
@@ -48,15 +54,16 @@ void Multiplier<Device, T>::BasisGradient(const Device& device, const Slots<Devi
         used += i == 0 || tap[i].row != tap[i - 1].row;
         slot_of[i] = used - 1, row_of[used - 1] = tap[i].row;
       }
+      double dots[2 * kChunkSlots] = {};
       for (int64_t signal = 0; signal < in.signals; ++signal) {
         for (int64_t i = 0; i < used; ++i) CopyPadded(own.Row(signal, row_of[i]), own.channels, copy(i));
         Multiply<Result::kSet>({used, own.channels, in.channels}, Matrix<T>{copy.data, copy.stride}, panels,
                                product);
         for (int64_t i = 0; i < count; ++i) {
-          const T dot = Dot(product(slot_of[i]), in.Row(signal, tap[i].input), in.channels);
-          basis_grad[tap[i].id] = signal > 0 ? basis_grad[tap[i].id] + dot : dot;
+          dots[i] += Dot(product(slot_of[i]), in.Row(signal, tap[i].input), in.channels);
         }
       }
+      for (int64_t i = 0; i < count; ++i) basis_grad[tap[i].id] = dots[i];
     });
     const auto sort = [&](const Edge<T>& edge, const T*, const int32_t* index) {
       for (int64_t s = 0; s < per_edge; ++s) {
@@ -68,6 +75,10 @@ void Multiplier<Device, T>::BasisGradient(const Device& device, const Slots<Devi
     TapReader<T>(slots).ForEachEdge(RunBegin(slots, 1, run, runs), RunBegin(slots, 1, run + 1, runs), sort);
     buckets.EmptyAll();
   });
+  if (!slots.overflow) return;
+  const Array<T> own_rows = ContinuedRows(device, slots, own);
+  BasisGradient(device, *slots.overflow, in, weights,
+                {own_rows.get(), own.signals, slots.overflow->taps.rows, own.channels}, basis_grad);
 }
 
 template struct Multiplier<Device, float>;

@@ -54,6 +54,8 @@ struct Pass {
   // gather.
   Full<T>* weight_grad = nullptr;
   const T* own = nullptr;  // shaped like `out`
+
+  Features<const T> Own() const { return {own, out.signals, out.rows, out.channels}; }
 };
 
 // In both of these, all ids must be valid and no size may be 0.

@@ -1,5 +1,9 @@
 // The CPU's plan holds just the edges, sorted by row. Their taps are expanded again in every pass, a block of
 // edges at a time, which is quicker than sorting the taps or even reading them from memory.
+//
+// A pass adds a row's edges in order, so a long row would lose precision, and keep one thread busy. Therefore
+// a row keeps only its first kMaxRowEdges edges. The rest form the rows of an *overflow*, with a pass of its
+// own.
 #pragma once
 
 #include "cc/runtime/target.h"
@@ -9,6 +13,7 @@ namespace tf_spline::spline {
 
 constexpr int kBlockEdges = 16;
 constexpr int kLookAheadEdges = 8;  // passes prefetch this far ahead, so the edges end in as many blanks
+constexpr int kMaxRowEdges = 512;   // for a relative error of at most about 1e-5 in float32
 
 template <typename T>
 struct Edge {
@@ -18,10 +23,12 @@ struct Edge {
 
 template <Isa kIsa, typename T>
 struct Slots<Cpu<kIsa>, T> {
-  Taps<T> taps;
+  Taps<T> taps;          // `edges` and `rows` count those that are here
   Array<int32_t> begin;  // of each row's edges
   Array<Edge<T>> edges;
-  Array<T> pseudo;  // [blocks, dimensions, kBlockEdges]
+  Array<T> pseudo;                        // [blocks, dimensions, kBlockEdges]
+  std::shared_ptr<const Slots> overflow;  // or null
+  std::vector<int32_t> continued_rows;    // ascending: the row that each of the overflow's rows continues
 
   int64_t TapCount() const { return taps.edges * taps.per_edge; }
 

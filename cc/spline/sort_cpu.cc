@@ -44,14 +44,17 @@ Grouping Sorter<Device, T>::Group(const Device& device, const int32_t* row, int6
   return grouping;
 }
 
-template <typename Device, typename T>
-std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& device, const Taps<T>& taps) {
-  const Grouping by_row = taps.row ? *taps.by_row : GroupAscending(device, nullptr, taps.edges, taps.rows);
+namespace {
+
+// Copies the edges into the order of their rows.
+template <typename T>
+std::shared_ptr<Slots<Device, T>> Arrange(const Device& device, Taps<T> taps, const Grouping& by_row,
+                                          int64_t rows) {
+  taps.rows = rows, taps.edges = by_row.begin[rows];
   const int64_t dimensions = taps.pseudo ? taps.pseudo->grid.dimensions : 0;
   const int64_t padded = RoundUp(taps.edges + kLookAheadEdges, kBlockEdges);
-  const auto slots = std::make_shared<Slots<Device, T>>(
-      Slots<Device, T>{taps, by_row.begin, device.template Allocate<Edge<T>>(padded),
-                       device.template Allocate<T>(padded, dimensions)});
+  const auto slots = std::make_shared<Slots<Device, T>>(Slots<Device, T>{
+      taps, by_row.begin, device.Allocate<Edge<T>>(padded), device.Allocate<T>(padded, dimensions)});
   const int32_t* const order = by_row.order.get();
   const T* const from = taps.pseudo ? taps.pseudo->values : nullptr;
   Edge<T>* const edges = slots->edges.get();
@@ -73,6 +76,53 @@ std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& de
     }
   });
   return slots;
+}
+
+// Moves the edges past the first kMaxRowEdges of each row to an overflow.
+template <typename T>
+std::shared_ptr<Slots<Device, T>> ArrangeWithOverflow(const Device& device, const Taps<T>& taps) {
+  const int32_t *const order = taps.by_row->order.get(), *const begin = taps.by_row->begin.get();
+  const auto allocate = [&](int64_t rows) {
+    const Grouping grouping{device.Allocate<int32_t>(taps.edges), device.Allocate<int32_t>(rows + 1)};
+    grouping.begin[0] = 0;
+    return grouping;
+  };
+  const auto fill_row = [&](const Grouping& to, int64_t row, int64_t first, int64_t end) {
+    int32_t next = to.begin[row];
+    for (int64_t i = first; i < Min(end, first + kMaxRowEdges); ++i) to.order[next++] = order ? order[i] : i;
+    to.begin[row + 1] = next;
+  };
+  const Grouping kept = allocate(taps.rows), moved = allocate(taps.edges / kMaxRowEdges);
+  std::vector<int32_t> continued_rows;
+  for (int64_t row = 0; row < taps.rows; ++row) {
+    const int64_t end = begin[row + 1];
+    fill_row(kept, row, begin[row], end);
+    for (int64_t first = int64_t{begin[row]} + kMaxRowEdges; first < end; first += kMaxRowEdges) {
+      fill_row(moved, continued_rows.size(), first, end);
+      continued_rows.push_back(row);
+    }
+  }
+  const auto slots = Arrange(device, taps, kept, taps.rows);
+  const auto overflow = Arrange(device, taps, moved, continued_rows.size());
+  for (int32_t row = 0; row < overflow->taps.rows; ++row) {
+    for (int32_t i = moved.begin[row]; i < moved.begin[row + 1]; ++i) overflow->edges[i].row = row;
+  }
+  slots->overflow = overflow;
+  slots->continued_rows = std::move(continued_rows);
+  return slots;
+}
+
+}  // namespace
+
+template <typename Device, typename T>
+std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& device, const Taps<T>& taps) {
+  if (!taps.row)
+    return Arrange(device, taps, GroupAscending(device, nullptr, taps.edges, taps.rows), taps.rows);
+  const int32_t* const begin = taps.by_row->begin.get();
+  int32_t longest = 0;
+  for (int64_t row = 0; row < taps.rows; ++row) longest = Max(longest, begin[row + 1] - begin[row]);
+  return longest > kMaxRowEdges ? ArrangeWithOverflow(device, taps)
+                                : Arrange(device, taps, *taps.by_row, taps.rows);
 }
 
 template struct Sorter<Device, float>;

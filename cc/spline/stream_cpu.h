@@ -6,6 +6,8 @@
 // are added in order, so the bits do not depend on which thread did what.
 #pragma once
 
+#include <unordered_map>
+
 #include "cc/spline/buckets_cpu.h"
 #include "cc/spline/slots_cpu.h"
 #include "cc/spline/weight_blocks_cpu.h"
@@ -14,6 +16,9 @@ namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
 constexpr int64_t kStripRows = 48, kChunkSlots = 72, kBlockColumns = 128;
+
+// A weight's gradient sums this many products in T, and then moves to a total in double precision.
+constexpr int kMaxSummedChunks = 128;
 
 // Rough costs, in cycles, by which passes choose their algorithm and their tasks.
 template <typename T>
@@ -81,7 +86,7 @@ class Stream {
         sums_(input_ + stride_),
         own_{sums_ + layout.buckets.Places() * stride_, RowStride<T>(layout.width)},
         weight_grad_(weight_grad),
-        cleared_(weight_grad ? pass.weights.count : 0),
+        chunks_(weight_grad ? pass.weights.count : 0),
         rows_(new int64_t[layout.buckets.Places()]),
         taps_(slots),
         buckets_(pass.weights.count, layout.buckets,
@@ -98,8 +103,7 @@ class Stream {
   void Run(int64_t row, int64_t end) {
     constexpr int kMostVectors = 8;
     const int64_t rows = pass_.out.rows, vectors = CeilDiv(pass_.in.channels, kLanes<T>);
-    const int64_t first_column = first_block_ * layout_.width;
-    const int64_t columns = Min(end_block_ * layout_.width, pass_.out.channels) - first_column;
+    const int64_t first_column = first_block_ * layout_.width, columns = Columns();
     for (int64_t count; row < end; row += count) {
       count = Min(kStripRows, Min(end - row, rows - row % rows));
       for (int64_t i = 0; pass_.out.data && i < count; ++i) {
@@ -110,10 +114,14 @@ class Stream {
       });
     }
     buckets_.EmptyAll();
-    for (size_t weight = 0; weight < cleared_.size(); ++weight) Clear(weight);
+    for (size_t weight = 0; weight < chunks_.size(); ++weight) Finish(weight);
   }
 
  private:
+  int64_t Columns() const {
+    return Min(end_block_ * layout_.width, pass_.out.channels) - first_block_ * layout_.width;
+  }
+
   // kVectors is 0 for inputs that are too wide for the registers.
   template <int kVectors>
   __attribute__((noinline)) void Fill(int64_t signal, int64_t first_row, int64_t end_row) {
@@ -168,11 +176,35 @@ class Stream {
                               : GradBlock{matrix, weights.in, columns};
   }
 
-  void Clear(int64_t weight) {
-    for (int64_t block = first_block_; !cleared_[weight] && block < end_block_; ++block) {
+  // Calls visit(values, count, offset) for each line of this task's share of a weight's gradient. The offset
+  // counts the values of the earlier lines.
+  template <typename Visit>
+  void ForEachGradLine(int64_t weight, Visit visit) const {
+    for (int64_t block = first_block_, offset = 0; block < end_block_; ++block) {
       const GradBlock grad = GradOf(weight, block);
-      for (int64_t i = 0; i < grad.rows; ++i) std::fill_n(grad.matrix(i), grad.columns, 0);
+      for (int64_t i = 0; i < grad.rows; ++i, offset += grad.columns)
+        visit(grad.matrix(i), grad.columns, offset);
     }
+  }
+
+  void MoveToTotal(int64_t weight) {
+    std::vector<double>& total = totals_[weight];
+    total.resize(pass_.in.channels * Columns());
+    ForEachGradLine(weight, [&](const T* values, int64_t count, int64_t offset) {
+      for (int64_t i = 0; i < count; ++i) total[offset + i] += values[i];
+    });
+    chunks_[weight] = 0;
+  }
+
+  void Finish(int64_t weight) {
+    if (chunks_[weight] == 0) {
+      ForEachGradLine(weight, [](T* values, int64_t count, int64_t) { std::fill_n(values, count, 0); });
+    }
+    const auto total = totals_.find(weight);
+    if (total == totals_.end()) return;
+    ForEachGradLine(weight, [&](T* values, int64_t count, int64_t offset) {
+      for (int64_t i = 0; i < count; ++i) values[i] += total->second[offset + i];
+    });
   }
 
   void Multiply(int32_t weight, int64_t first, int64_t count) {
@@ -194,14 +226,16 @@ class Stream {
         const Rows<T> left = pass_.weights.transposed ? own_ : sums,
                       right = pass_.weights.transposed ? sums : own_;
         const GradBlock grad = GradOf(weight, block);
-        const auto multiply = slot == first && !cleared_[weight]
+        const auto multiply = slot == first && chunks_[weight] == 0
                                   ? tf_spline::Multiply<Result::kSet, T, Rows<T>>
                                   : tf_spline::Multiply<Result::kAdd, T, Rows<T>>;
         multiply({grad.rows, chunk, grad.columns}, Matrix<T>{left.data, 1, left.stride},
                  Panels<T>{right.data, right.stride}, grad.matrix);
       }
     }
-    if (weight_grad_) cleared_[weight] = true;
+    if (!weight_grad_) return;
+    chunks_[weight] += CeilDiv(count, kChunkSlots);
+    if (chunks_[weight] >= kMaxSummedChunks) MoveToTotal(weight);
   }
 
   const Slots<Device, T>& slots_;
@@ -213,8 +247,9 @@ class Stream {
   T *const zeros_, *const input_, *const sums_;
   const Rows<T> own_;
   T* const weight_grad_;
-  std::vector<bool> cleared_;
-  const std::unique_ptr<int64_t[]> rows_;  // of the slots
+  std::vector<uint8_t> chunks_;  // how many products each weight's gradient holds; with 0 it is uninitialised
+  std::unordered_map<int64_t, std::vector<double>> totals_;  // by weight: the sum of its earlier products
+  const std::unique_ptr<int64_t[]> rows_;                    // of the slots
   TapReader<T> taps_;
   Buckets buckets_;
 };
