@@ -144,3 +144,28 @@ for model in keras.models.load_model(sys.argv[1] + "/model.keras"), saved.serve:
 def test_bad_arguments(rng, make, message):
     with pytest.raises(ValueError, match=message):
         make(random_graph(rng))
+
+
+@pytest.mark.parametrize("is_built", [False, True], ids=["new", "built"])
+@pytest.mark.parametrize(
+    ("make", "names"),
+    [
+        (lambda: SplineConv(4, 3), ["x", "edges", "pseudo", "x_target"]),
+        (lambda: SplineWeighting(4, 3), ["x", "basis", "weight_index"]),
+        (lambda: SplineBasis(3), ["pseudo"]),
+    ],
+    ids=["conv", "weighting", "basis"],
+)
+def test_an_input_of_the_wrong_rank_is_named(make, names, is_built):
+    def call(layer, **shapes):
+        dtypes = {"edges": "int32", "weight_index": "int32"}
+        inputs = [tf.zeros(shapes.get(name, (2, 2)), dtypes.get(name, "float32")) for name in names]
+        return layer(inputs if len(inputs) > 1 else inputs[0])
+
+    for name in names:
+        for shape in (), (2,), (2, 2, 2, 2):
+            layer = make()
+            if is_built:
+                call(layer)
+            with pytest.raises(ValueError, match=rf"`{name}`|{name} must"):
+                call(layer, **{name: shape})

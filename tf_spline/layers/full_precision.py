@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_spline.ops import guards
+from tf_spline.ops import dense, guards
 
 Shape = tuple[int | None, ...]
 
@@ -29,15 +29,5 @@ class FullPrecisionLayer(keras.layers.Layer):
         return "float64" if self.compute_dtype == "float64" else "float32"
 
     def add_bias(self, x: tf.Tensor, bias: keras.Variable) -> tf.Tensor:
-        """`x + bias`, with the bias's gradient summed in full precision."""
-        bias = tf.cast(bias, self.full_dtype)
-        return tf.nn.bias_add(x, bias) if x.dtype == bias.dtype else _add_wider_bias(x, bias)
-
-
-@tf.custom_gradient
-def _add_wider_bias(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
-    # On a CPU, TensorFlow's own gradient sums in bfloat16, which stops growing after 256 equal terms.
-    def gradients(out_grad: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return out_grad, tf.raw_ops.BiasAddGrad(out_backprop=tf.cast(out_grad, bias.dtype))
-
-    return tf.nn.bias_add(x, tf.cast(bias, x.dtype)), gradients
+        """`x + bias`, with the bias's gradient summed accurately and in full precision."""
+        return dense.bias_add(x, tf.cast(bias, self.full_dtype))

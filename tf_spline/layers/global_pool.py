@@ -10,6 +10,7 @@ from tf_spline.layers.graph_layer import GraphLayer, Shape
 from tf_spline.ops import arguments
 from tf_spline.ops.batch import graph_of_nodes
 from tf_spline.ops.graph import cluster_max
+from tf_spline.ops.segments import SortedSegments
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -45,7 +46,7 @@ class GlobalGraphPool(GraphLayer):
         if self.reduction == "max":
             pooled = cluster_max(x, node_graphs, num_graphs)  # TensorFlow's own would pass over a NaN.
         else:
-            pooled = tf.math.unsorted_segment_sum(x, node_graphs, num_graphs)
+            pooled = SortedSegments(node_graphs, num_graphs).sum(x)
         if self.reduction == "mean":
             pooled /= tf.maximum(tf.cast(node_counts, x.dtype)[:, None], 1.0)
         return tf.cast(pooled, self.compute_dtype)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_spline.layers.graph_layer import GraphLayer, Shape
 from tf_spline.ops.batch import graph_of_nodes
+from tf_spline.ops.segments import SortedSegments, gather
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -55,17 +56,20 @@ class GraphNormalization(GraphLayer):
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         x, node_counts = inputs
-        x, gamma, beta = (tf.cast(value, self.full_dtype) for value in (x, self.gamma, self.beta))
-        node_graphs = graph_of_nodes(node_counts, x)
+        x = tf.cast(x, self.full_dtype)
+        graphs = SortedSegments(graph_of_nodes(node_counts, x), tf.size(node_counts))
         sizes = tf.cast(tf.maximum(node_counts, 1), x.dtype)[:, None]
+        # Unlike a broadcast, this gather has an accurate gradient over any number of graphs.
+        first_row = tf.zeros_like(node_counts, tf.int32)
+        gamma, beta = (gather(tf.cast(each, x.dtype)[None], first_row) for each in (self.gamma, self.beta))
 
-        def graph_means(values: tf.Tensor) -> tf.Tensor:
-            return tf.math.unsorted_segment_sum(values, node_graphs, tf.size(node_counts)) / sizes
-
-        # Centring before squaring keeps the variance right for channels with a large mean.
-        centred = x - tf.gather(graph_means(x), node_graphs)
-        gains = gamma * tf.math.rsqrt(graph_means(tf.square(centred)) + self.epsilon)
-        return tf.cast(tf.nn.bias_add(centred * tf.gather(gains, node_graphs), beta), self.compute_dtype)
+        # The corrected two-pass algorithm: `residual` is the rounding error of a large mean.
+        centred = x - graphs.gather(tf.stop_gradient(graphs.sum(x) / sizes))
+        residual = graphs.sum(centred) / sizes
+        variance = tf.maximum(graphs.sum(tf.square(centred)) / sizes - tf.square(residual), 0.0)
+        gains = gamma * tf.math.rsqrt(variance + self.epsilon)
+        out = centred * graphs.gather(gains) + graphs.gather(beta - residual * gains)
+        return tf.cast(out, self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return input_shape[0]

@@ -11,7 +11,7 @@ from tf_spline import ops
 from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 from tf_spline.layers.pyg_state import load_pyg_state
 from tf_spline.layers.weight_options import WeightOptions, fan_in_uniform
-from tf_spline.ops import arguments
+from tf_spline.ops import arguments, dense
 from tf_spline.ops.spline import AGGREGATIONS
 from tf_spline.ops.spline_grid import Grid
 
@@ -121,10 +121,14 @@ class SplineConv(FullPrecisionLayer):
         x, edges, pseudo, *bipartite = inputs
         x = tf.cast(x, self.compute_dtype)
         x_target = tf.cast(bipartite[0], self.compute_dtype) if bipartite else x
+        if len({x.shape.rank, x_target.shape.rank} - {None}) > 1:
+            raise ValueError(
+                f"`x` and `x_target` must have the same rank. Received: {x.shape}, {x_target.shape}"
+            )
         num_targets = tf.shape(x_target)[-2] if bipartite else None
         out = ops.spline_conv(x, edges, pseudo, self.kernel, *self.grid, self.aggregation, num_targets)
         if self.root_kernel is not None:
-            root = tf.matmul(x_target, tf.cast(self.root_kernel, x.dtype))
+            root = dense.matmul(x_target, tf.cast(self.root_kernel, self.full_dtype))
             out = tf.add_n([out, root])  # unlike `+`, refuses an x_target with another number of signals
         if self.bias is not None:
             out = self.add_bias(out, self.bias)

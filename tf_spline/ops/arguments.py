@@ -43,6 +43,13 @@ def one_of(name: str, value: Any, choices: Sequence[Any]) -> Any:
     return value
 
 
+def check_matrices(**tensors: tf.Tensor) -> None:
+    """Refuses, by its name, a tensor that is known not to have two axes."""
+    for name, tensor in tensors.items():
+        if tensor.shape.rank not in (None, 2):
+            raise ValueError(f"{name} must have shape [edges, columns], got {tensor.shape}")
+
+
 def as_features(value: Any) -> tf.Tensor:
     tensor = tf.convert_to_tensor(value)
     if tensor.dtype not in (tf.float16, tf.bfloat16, tf.float32, tf.float64):

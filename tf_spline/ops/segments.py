@@ -32,6 +32,26 @@ def gather(table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
     return _dense_gather(blocks.replicate(table), blocks.ids)
 
 
+class SortedSegments:
+    """`segment_sum` and `gather` for ascending ids, at nearly the cost of TensorFlow's own.
+
+    Only the sums of short runs of rows, and not the rows themselves, take the slower way.
+    """
+
+    def __init__(self, ids: tf.Tensor, count: Size) -> None:
+        rows = sizes(ids)[0]
+        self._count, self._runs = count, count + rows // _BLOCK_ROWS
+        self._run_of = ids + tf.range(rows) // _BLOCK_ROWS
+        self._id_of = tf.maximum(tf.math.unsorted_segment_max(ids, self._run_of, self._runs), 0)
+
+    def sum(self, values: tf.Tensor) -> tf.Tensor:
+        of_runs = tf.math.unsorted_segment_sum(values, self._run_of, self._runs)
+        return segment_sum(of_runs, self._id_of, self._count)
+
+    def gather(self, table: tf.Tensor) -> tf.Tensor:
+        return _dense_gather(gather(table, self._id_of), self._run_of)
+
+
 class Blocks:
     """New ids that split each long segment into blocks of about `_BLOCK_ROWS` rows, without sorting.
 

@@ -60,8 +60,10 @@ def spline_weighting(x: tf.Tensor, weight: tf.Tensor, basis: tf.Tensor, weight_i
     """
     x = arguments.as_features(x)
     weight, basis = arguments.as_floats(weight, x), arguments.as_floats(basis, x)
+    weight_index = arguments.as_indices("weight_index", weight_index)
+    arguments.check_matrices(x=x, basis=basis, weight_index=weight_index)
     weighting = portable.spline_weighting if mode.is_portable() else native.tf_spline_weighting
-    return weighting(x, weight, basis, arguments.as_indices("weight_index", weight_index))
+    return weighting(x, weight, basis, weight_index)
 
 
 def spline_conv(
@@ -95,6 +97,7 @@ def spline_conv(
     """
     x, edges = arguments.as_features(x), arguments.as_indices("edges", edges)
     pseudo, weight = arguments.as_floats(pseudo, x), arguments.as_floats(weight, x)
+    arguments.check_matrices(edges=edges)
     arguments.one_of("aggregation", aggregation, AGGREGATIONS)
     grid = Grid.of(kernel_size, is_open_spline, degree, pseudo.shape)
     if x.shape.rank not in (None, 2, 3):

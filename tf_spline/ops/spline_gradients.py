@@ -7,6 +7,7 @@ from tf_spline.ops.derivatives import Gradients
 from tf_spline.ops.library import native
 from tf_spline.ops.portable import segments
 from tf_spline.ops.portable.spline_basis import taps
+from tf_spline.ops.segments import gather, segment_sum
 from tf_spline.ops.shapes import sizes
 from tf_spline.ops.spline_grid import Grid
 
@@ -93,10 +94,11 @@ def _conv_with_basis(
 ) -> tf.Tensor:
     """The convolution that `op` differentiates, with its winners, as a linear function of any basis."""
     sources, targets = tf.unstack(op.inputs[_EDGES], 2, axis=1)
-    at_sources = tf.gather(segments.rows_first(tf.cast(x, weight.dtype)), sources)
+    at_sources = gather(segments.rows_first(tf.cast(x, weight.dtype)), sources)
     edges, signals, channels = sizes(at_sources)
     if x.shape.rank == 3:
-        basis, index = (tf.gather(each, tf.range(edges * signals) // signals) for each in (basis, index))
+        edge_of_rows = tf.range(edges * signals) // signals
+        basis, index = gather(basis, edge_of_rows), tf.gather(index, edge_of_rows)
     rows = tf.reshape(at_sources, (edges * signals, channels))
     products = native.tf_spline_weighting(rows, weight, basis, index)
     messages = tf.reshape(products, (edges, signals, sizes(weight)[2]))
@@ -104,7 +106,7 @@ def _conv_with_basis(
     if aggregation == b"max":
         out = segments.at_winners(messages, targets, segments.rows_first(op.inputs[_WINNERS]))
     else:
-        out = tf.math.unsorted_segment_sum(messages, targets, count)
+        out = segment_sum(messages, targets, count)
     if aggregation == b"mean":
         out = segments.sums_to_means(out, targets)
     return tf.cast(segments.laid_out_like(x, out), x.dtype)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_spline.ops import arguments, guards
+from tf_spline.ops import arguments, dense, guards
 from tf_spline.ops.derivatives import tangent_of
 from tf_spline.ops.gaussian_bank import MAX_RADIUS, derivative_orders
 from tf_spline.ops.portable.gaussian_taps import discrete_taps, sampled_taps
@@ -76,9 +76,10 @@ def apply_bank(
         value = sigma[scale, axis]
         return tangent_of(at, value, tf.ones_like(value)) if axis == slope_axis else at(value)
 
+    is_learned = tf.executing_eagerly() or tf.get_static_value(sigma) is None
     by_scale = []
     for scale, its_terms in itertools.groupby(terms, key=lambda term: term[0]):
-        responses = _responses(x, [taps(scale, axis) for axis in range(rank)], axes, order)
+        responses = _responses(x, [taps(scale, axis) for axis in range(rank)], axes, order, is_learned)
         by_scale.append([tf.reshape(responses[n], (math.prod(pixels), channels)) for _, n in its_terms])
     if kernel is None:
         out = tf.reshape(tf.concat(tf.nest.flatten(by_scale), 1), (*pixels, len(terms) * channels))
@@ -87,7 +88,7 @@ def apply_bank(
     kernel = guards.require_shape("kernel", kernel, [len(terms), channels, None], meaning)
     filters = sizes(kernel)[2]
     products = [
-        tf.concat(group, 1) @ tf.reshape(part, (len(group) * channels, filters))
+        dense.matmul(tf.concat(group, 1), tf.reshape(part, (len(group) * channels, filters)))
         for group, part in zip(by_scale, tf.split(kernel, list(map(len, by_scale))), strict=True)
     ]
     return tf.cast(tf.reshape(tf.add_n(products), (*pixels, filters)), dtype)
@@ -102,13 +103,13 @@ def _require_support(x: tf.Tensor, support: list[int]) -> tf.Tensor:
 
 
 def _responses(
-    x: tf.Tensor, taps: Sequence[tf.Tensor], axes: Sequence[_Axis], order: int
+    x: tf.Tensor, taps: Sequence[tf.Tensor], axes: Sequence[_Axis], order: int, is_learned: bool
 ) -> dict[tuple[int, ...], tf.Tensor]:
     """One scale's responses, by their orders. Each still needs reshaping to the output's sizes."""
     images, *_, channels = sizes(x)
     partial: dict[tuple[int, ...], tf.Tensor] = {(): x}  # by the orders along the axes done so far
     for a in reversed(range(len(axes))):  # The last axis has the slowest products, so it gets the fewest.
-        apply = _line_filters(tf.cast(taps[a], x.dtype), axes[a])
+        apply = _line_filters(tf.cast(taps[a], x.dtype), axes[a], is_learned)
         before = math.prod([images, *(axis.fine for axis in axes[:a])])
         shape = before, axes[a].fine, math.prod([*(axis.coarse for axis in axes[a + 1 :]), channels])
         partial = {
@@ -119,12 +120,15 @@ def _responses(
     return partial
 
 
-def _line_filters(taps: tf.Tensor, axis: _Axis) -> Callable[[tf.Tensor, int], list[tf.Tensor]]:
+def _line_filters(
+    taps: tf.Tensor, axis: _Axis, is_learned: bool
+) -> Callable[[tf.Tensor, int], list[tf.Tensor]]:
     """Returns a function that filters the middle axis of `[before, fine, after]` with the lowest orders."""
     radius = taps.shape[1] // 2
+    multiply = dense.left_matmul if is_learned else tf.matmul  # A custom gradient slows every export.
     if isinstance(axis.fine, int) and axis.fine <= _LONGEST_WHOLE_AXIS:
         whole = _bands(taps, tf.range(axis.coarse) * axis.stride + axis.offset, axis.fine)
-        return lambda x, orders: [tf.matmul(band, x) for band in whole[:orders]]
+        return lambda x, orders: [multiply(band, x) for band in whole[:orders]]
 
     tile = math.ceil(max(_LEAST_TILE, 2 * radius) / axis.stride)
     tiles, width = (axis.coarse + tile - 1) // tile, (tile - 1) * axis.stride + 2 * radius + 1
@@ -136,7 +140,7 @@ def _line_filters(taps: tf.Tensor, axis: _Axis) -> Callable[[tf.Tensor, int], li
         before, _, after = sizes(x)
         windows = tf.gather(tf.pad(x, [(0, 0), (0, 1), (0, 0)]), places, axis=1)
         shape = (before, tiles * tile, after)
-        return [tf.reshape(tf.matmul(band, windows), shape)[:, : axis.coarse] for band in bands[:orders]]
+        return [tf.reshape(multiply(band, windows), shape)[:, : axis.coarse] for band in bands[:orders]]
 
     return apply
 

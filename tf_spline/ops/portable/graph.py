@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from tf_spline.ops import batch, guards, mode
 from tf_spline.ops.portable import segments
+from tf_spline.ops.segments import gather
 from tf_spline.ops.shapes import columns, sizes
 
 _ABOVE_ANY_WEIGHT = 2.0**200
@@ -15,8 +16,7 @@ def edge_offsets(
     positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, scope: str
 ) -> tuple[tf.Tensor, tf.Tensor]:
     positions, sources, targets, node_graphs = _checked(positions, edges, node_counts)
-    positions = tf.reshape(positions, sizes(positions))  # This makes the gathers' sparse gradients dense.
-    offsets = tf.gather(positions, sources) - tf.gather(positions, targets)
+    offsets = gather(positions, sources) - gather(positions, targets)
     groups = tf.gather(node_graphs, targets) if scope == "graph" else targets
     if scope == "unscaled":
         return offsets, groups
@@ -26,7 +26,7 @@ def edge_offsets(
         tf.reshape(tf.broadcast_to(tf.expand_dims(groups, 1), tf.shape(offsets)), [-1]),
         tf.size(node_counts if scope == "graph" else node_graphs),
     )
-    return offsets / tf.expand_dims(tf.gather(tf.where(largest > 0, largest, 1.0), groups), 1), groups
+    return offsets / tf.expand_dims(gather(tf.where(largest > 0, largest, 1.0), groups), 1), groups
 
 
 @guards.nan_if_invalid

@@ -18,7 +18,7 @@ def laid_out_like(x: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
 
 
 def counts(ids: tf.Tensor, count: Size, dtype: tf.DType = tf.int32) -> tf.Tensor:
-    return tf.math.unsorted_segment_sum(tf.ones_like(ids, dtype), ids, count)
+    return tf.cast(tf.math.unsorted_segment_sum(tf.ones_like(ids, tf.int32), ids, count), dtype)
 
 
 def sums_to_means(sums: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:

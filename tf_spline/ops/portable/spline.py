@@ -9,9 +9,10 @@ import math
 
 import tensorflow as tf
 
-from tf_spline.ops import guards
+from tf_spline.ops import dense, guards
 from tf_spline.ops.portable import segments
 from tf_spline.ops.portable.spline_basis import spline_basis
+from tf_spline.ops.segments import Blocks, gather, segment_sum
 from tf_spline.ops.shapes import Size, columns, sizes
 from tf_spline.ops.spline_grid import Grid
 
@@ -58,7 +59,7 @@ def spline_conv(
     inputs, outputs = (size or 1 for size in weight.shape[1:])
     sums_first = aggregation != "max" and inputs <= outputs
     table_per_node = grid.weights * (inputs if sums_first else outputs)
-    reduce = segments.maximum if aggregation == "max" else tf.math.unsorted_segment_sum
+    reduce = segments.maximum if aggregation == "max" else segment_sum
     if table_per_node > _USUAL_DEGREE * grid.taps * inputs:
         messages = _messages_in_blocks(features, weight, sources, basis, index, math.prod(grid.cells))
         out = reduce(messages, targets, count)
@@ -87,20 +88,22 @@ def _table_rows(nodes: tf.Tensor, signals: Size, index: tf.Tensor, weights: Size
 
 def _spread(x: tf.Tensor, sources: tf.Tensor, basis: tf.Tensor) -> tf.Tensor:
     """`[edges, signals, taps, channels]`: the source's features times the value of each tap."""
-    return tf.expand_dims(tf.gather(x, sources), 2) * tf.reshape(basis, (-1, 1, basis.shape[1], 1))
+    return tf.expand_dims(gather(x, sources), 2) * tf.reshape(basis, (-1, 1, basis.shape[1], 1))
 
 
 def _sum_then_multiply(
     terms: tf.Tensor, weight: tf.Tensor, targets: tf.Tensor, index: tf.Tensor, count: Size
 ) -> tf.Tensor:
     (edges, signals, taps, channels), (weights, _, filters) = sizes(terms), sizes(weight)
+    rows = Blocks(targets, count)  # A hub gets several.
     slots = tf.math.unsorted_segment_sum(
         tf.reshape(terms, (edges * signals * taps, channels)),
-        tf.reshape(_table_rows(targets, signals, index, weights), [-1]),
-        count * signals * weights,
+        tf.reshape(_table_rows(rows.ids, signals, index, weights), [-1]),
+        rows.count * signals * weights,
     )
-    slots = tf.reshape(slots, (count * signals, weights * channels))
-    return tf.reshape(slots @ tf.reshape(weight, (weights * channels, filters)), (count, signals, filters))
+    slots = tf.reshape(slots, (rows.count * signals, weights * channels))
+    products = dense.matmul(slots, tf.reshape(weight, (weights * channels, filters)))
+    return rows.merge(tf.reshape(products, (rows.count, signals, filters)))
 
 
 def _messages_from_table(
@@ -108,9 +111,10 @@ def _messages_from_table(
 ) -> tf.Tensor:
     (nodes, signals, channels), (weights, _, filters) = sizes(x), sizes(weight)
     matrix = tf.reshape(tf.transpose(weight, (1, 0, 2)), (channels, weights * filters))
-    table = tf.reshape(x, (nodes * signals, channels)) @ matrix
-    table = tf.reshape(table, (nodes * signals * weights, filters))
-    products = tf.gather(table, _table_rows(sources, signals, index, weights))
+    rows = Blocks(sources, nodes)  # A hub gets several, which share the sum of its gradient.
+    table = dense.matmul(tf.reshape(rows.replicate(x), (rows.count * signals, channels)), matrix)
+    table = tf.reshape(table, (rows.count * signals * weights, filters))
+    products = tf.gather(table, _table_rows(rows.ids, signals, index, weights))
     return tf.reduce_sum(products * tf.reshape(basis, (-1, 1, basis.shape[1], 1)), axis=2)
 
 
@@ -122,7 +126,8 @@ def _messages_in_blocks(
     groups = tf.minimum(cells, edges)
     # This length balances the rows that pad each group against the copies of the weights in each block.
     per_group = tf.cast(edges // tf.maximum(groups, 1), tf.float32)
-    length = tf.cast(tf.sqrt(per_group * tf.cast(filters, tf.float32)), tf.int32) + 1
+    length = tf.cast(tf.sqrt(per_group * tf.cast(filters, tf.float32)), tf.int32)
+    length = tf.minimum(length, dense.PRODUCT_ROWS // tf.maximum(signals, 1)) + 1  # for an accurate gradient
     blocks = (edges + groups * (length - 1)) // length
 
     order = tf.argsort(index[:, 0], stable=True)
@@ -133,7 +138,7 @@ def _messages_in_blocks(
 
     terms = _spread(x, tf.gather(sources, edge_at), tf.gather(basis, edge_at))
     block_index = tf.gather(index, tf.gather(edge_at, tf.range(blocks) * length))
-    matrices = tf.gather(tf.reshape(weight, (weights, channels * filters)), block_index)
+    matrices = gather(tf.reshape(weight, (weights, channels * filters)), tf.reshape(block_index, [-1]))
     products = tf.matmul(
         tf.reshape(terms, (blocks, length * signals, taps * channels)),
         tf.reshape(matrices, (blocks, taps * channels, filters)),
