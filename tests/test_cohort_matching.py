@@ -78,6 +78,7 @@ LAYOUTS = {  # A table, and each file with the label that it must get, or None.
         "RID,dx 2,a 295,b 1340,c",
         {adni(P, 295): None, adni(Q, 1): "a", "IXI295-HH-1-T1.nii": None},
     ),
+    "grouped thousands": ('RID,IMAGEUID,dx "9,295","45,108",a', {adni(P, 45108): "a", adni(P, 45): None}),
     "ADNI by visit": (
         f"ID,PTID,VISCODE,dx 1,{P},bl,a 2,{P},m06,b",
         {f"{P}_bl.nii": "a", f"m06/{P}.nii": "b"},
