@@ -82,6 +82,57 @@ def test_learned_sigma_finds_a_blur_and_stays_in_range(rng):
         assert layer.terms[0].sigma == pytest.approx(expected, abs=0.05) and layer.sigma[0] <= 2
 
 
+def scale_layer(**options):
+    layer = layers.StructuredConv1D(1, 2, 1, learn_sigma=True, **options)
+    return keras.Sequential([keras.Input((8, 1)), layer]), layer
+
+
+def test_learned_scales_keep_their_size_in_another_spacing_or_range(tmp_path):
+    (fine, trained), (coarse, layer) = scale_layer(), scale_layer(spacing=2)
+    trained.sigma_logit.assign([0.4])
+    coarse.set_weights(fine.get_weights())
+    assert layer.sigma == trained.sigma == pytest.approx((1 + 3 / (1 + np.exp(-0.4)),))
+    fine.save_weights(tmp_path / "fine.weights.h5")
+    other, layer = scale_layer(sigma_range=(2, 9))
+    other.load_weights(tmp_path / "fine.weights.h5")
+    assert layer.sigma == pytest.approx(trained.sigma)
+
+
+def test_a_scale_that_another_spacing_cannot_sample_is_refused(tmp_path):
+    (fine, trained), (coarse, _) = scale_layer(), scale_layer(spacing=2)
+    trained.sigma_logit.assign([-3.0])
+    fine.save_weights(tmp_path / "fine.weights.h5")
+    with pytest.raises(ValueError, match="discrete"):
+        coarse.load_weights(tmp_path / "fine.weights.h5")
+    coarse.set_weights(fine.get_weights())
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"sigma=\[1.14"):
+        coarse(np.ones((1, 8, 1)))
+
+
+def test_training_stops_at_the_least_scale_and_can_leave_it():
+    _, layer = scale_layer(spacing=2)
+    layer.kernel.assign([[[1.0]], [[0.0]]])
+    for push, expected in (-1, 1.5), (1, 4):  # A wider blur lowers the peak.
+        for _ in range(4):
+            with tf.GradientTape() as tape:
+                loss = push * layer(np.eye(8)[None, :, 4:5])[0, 4]
+            keras.optimizers.SGD(200.0).apply(tape.gradient(loss, [layer.sigma_logit]), [layer.sigma_logit])
+        assert layer.sigma[0] == pytest.approx(expected, rel=2e-3)
+
+
+def test_weights_of_release_0_1_0_keep_their_scales_in_a_new_layer():
+    _, layer = scale_layer(spacing=2)
+    layer.load_own_variables({"0": np.zeros((2, 1, 1)), "1": np.zeros(1), "2": np.zeros(1)})
+    assert layer.sigma == pytest.approx(((1.5 + 4) / 2,))
+
+
+@pytest.mark.parametrize(("name", "gain"), [("he_normal", 2), ("glorot_uniform", 1), ("orthogonal", 1)])
+def test_keras_initializers_keep_their_gain_on_smooth_inputs(name, gain, rng):
+    x = np.broadcast_to(rng.choice([-1.0, 1], (50, 1, 1, 64)), (50, 9, 9, 64))
+    out = StructuredConv2D(64, [0.9, 1], 2, padding="valid", kernel_initializer=name)(x)
+    assert np.mean(np.square(out)) == pytest.approx(gain, rel=0.15)
+
+
 def test_options_survive_the_config():
     options = {
         "spacing": (1, 0.5),

@@ -11,12 +11,15 @@ import tensorflow as tf
 
 from tf_spline.layers.full_precision import Shape
 from tf_spline.layers.gaussian_basis import GaussianBasis
+from tf_spline.layers.learned_scales import LearnedScales
 from tf_spline.layers.weight_options import WeightOptions
 from tf_spline.ops import arguments
 from tf_spline.ops.gaussian import apply_bank
 from tf_spline.ops.gaussian_bank import Bank
 
 _RECTIFIERS = tuple(map(keras.activations.get, ("relu", "relu6", "leaky_relu", "gelu", "silu")))
+_SCALED_BY_FAN = keras.initializers.VarianceScaling, keras.initializers.Orthogonal
+_STORED_RANGE = "sigma_range"
 
 
 class StructuredConv(GaussianBasis):
@@ -47,7 +50,8 @@ class StructuredConv(GaussianBasis):
         sigma_range: `(low, high)`, or one such pair per scale. By default half to twice each initial scale,
             as far as the basis allows.
         kernel_initializer: By default normal, with variances that give smooth inputs a gain of 1, or
-            the gain that makes up for a rectifier as `activation`.
+            the gain that makes up for a rectifier as `activation`. Keras's initializers that scale by the
+            fan, such as `"he_normal"`, get the same shares per term, with their own gain.
         bias_initializer, kernel_regularizer, bias_regularizer, kernel_constraint, bias_constraint: As in
             Keras.
 
@@ -91,7 +95,8 @@ class StructuredConv(GaussianBasis):
         self.activation = keras.activations.get(activation)
         if sigma_range is not None and not learn_sigma:
             raise ValueError(f"sigma_range={sigma_range!r} has no effect without learn_sigma=True")
-        self.sigma_range = self.bank.sigma_ranges(sigma_range) if learn_sigma else None
+        self._scales = LearnedScales(self.bank, sigma_range) if learn_sigma else None
+        self.sigma_range = self._scales.bounds if self._scales else None
         self.kernel_options = WeightOptions(
             "kernel", kernel_initializer, kernel_regularizer, kernel_constraint
         )
@@ -110,17 +115,12 @@ class StructuredConv(GaussianBasis):
                 f"{type(self).__name__} needs a known number of channels, got shape {input_shape}"
             )
         self.input_spec = keras.InputSpec(ndim=self.rank + 2, axes={self._channel_axis: channels})
-        initializer = self.kernel_options.initializer or self._even_gain
-        self.kernel = self.kernel_options.add_to(
-            self, (len(self.terms), channels, self.filters), initializer=initializer
-        )
+        shape = len(self.terms), channels, self.filters
+        self.kernel = self.kernel_options.add_to(self, shape, initializer=self._initial_kernel)
         if self.use_bias:
             self.bias = self.bias_options.add_to(self, (self.filters,))
-        if self.sigma_range is not None:
-            low, high = self.sigma_range.T
-            place = np.clip((self.bank.sigma - low) / (high - low), 1e-3, 1 - 1e-3)  # a sigmoid never ends
-            logits = keras.initializers.Constant(np.log(place / (1 - place)))
-            self.sigma_logit = self.add_weight(low.shape, logits, name="sigma_logit", autocast=False)
+        if self._scales:
+            self.sigma_logit = self._scales.add_logits(self)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {
@@ -128,10 +128,23 @@ class StructuredConv(GaussianBasis):
             "use_bias": self.use_bias,
             "activation": keras.activations.serialize(self.activation),
             "learn_sigma": self.learn_sigma,
-            "sigma_range": None if self.sigma_range is None else self.sigma_range.tolist(),
+            "sigma_range": self._scales.config() if self._scales else None,
             **self.kernel_options.get_config(),
             **self.bias_options.get_config(),
         }
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        if self._scales:
+            store[_STORED_RANGE] = self._scales.range
+
+    def load_own_variables(self, store: Any) -> None:
+        """A file's scales are kept, also if the layer that wrote it had another `sigma_range`."""
+        arrays = {key: store[key] for key in list(store.keys())}
+        stored_range = arrays.pop(_STORED_RANGE, self.sigma_range)  # Release 0.1.0's logits span the bounds.
+        super().load_own_variables(arrays)
+        if self._scales and self.sigma_logit is not None:
+            self.sigma_logit.assign(self._scales.converted(self.sigma_logit.numpy(), stored_range))
 
     def dense_kernel(self) -> np.ndarray:
         """The kernel, `[*support, Cin, filters]`, with which an ordinary convolution equals this layer."""
@@ -139,20 +152,25 @@ class StructuredConv(GaussianBasis):
             raise ValueError(f"{self.name} has no weights yet: build it or call it first")
         return np.tensordot(self.basis_filters(), self.kernel.numpy(), 1)
 
-    def _even_gain(self, shape: Sequence[int], dtype: str | None = None) -> tf.Tensor:
+    def _initial_kernel(self, shape: Sequence[int], dtype: str | None = None) -> tf.Tensor:
+        given = self.kernel_options.initializer
+        if given is not None and not isinstance(given, _SCALED_BY_FAN):
+            return given(shape, dtype=dtype)
         # With variances of 1 / prod(orders!), the expected power gain at frequency w is
         # exp(-s) * sum(s^k / k! for k <= order), s = (sigma w)^2. That is as flat as the basis allows and
         # never exceeds 1, so no frequency grows from layer to layer.
         orders = [term.orders for term in self.bank.terms(self.bank.sigma)]
         shares = np.array([orders.count(each) * math.prod(map(math.factorial, each)) for each in orders])
-        gain = 2 if self.activation in _RECTIFIERS else 1
-        return keras.random.normal(shape, dtype=dtype) * np.sqrt(gain / (shape[1] * shares))[:, None, None]
+        if given is None:
+            gain = 2 if self.activation in _RECTIFIERS else 1
+            return (
+                keras.random.normal(shape, dtype=dtype) * np.sqrt(gain / (shape[1] * shares))[:, None, None]
+            )
+        # Keras's fan counts each term as an independent input of full variance, which it is far from.
+        return given(shape, dtype=dtype) * np.sqrt(len(orders) / shares)[:, None, None]
 
     def _learned_sigma(self) -> tf.Tensor | None:
-        if self.sigma_range is None or self.sigma_logit is None:
-            return None
-        low, high = self.sigma_range.T
-        return tf.sigmoid(tf.cast(self.sigma_logit, tf.float64)) * (high - low) + low
+        return self._scales.sigma(self.sigma_logit) if self._scales and self.sigma_logit is not None else None
 
     def _support(self) -> Bank:
         if self.sigma_range is None:

@@ -106,10 +106,8 @@ class Bank:
         radii = np.ceil(self.truncate * np.divide.outer(self.sigma, self.spacing)).astype(int) + self._stencil
         return np.minimum(radii, MAX_RADIUS)  # which `largest_sigma` can pass by a rounding error
 
-    def sigma_ranges(self, sigma_range: Any = None) -> np.ndarray:
+    def sigma_ranges(self, sigma_range: Any) -> np.ndarray:
         """`[scales, 2]`: the ends between which each scale may be learned, all of them valid scales."""
-        if sigma_range is None:
-            return np.clip(np.outer(self.sigma, (0.5, 2)), self.least_sigma, self.largest_sigma)
         if np.shape(sigma_range) not in ((2,), (len(self.sigma), 2)):
             raise ValueError(
                 f"sigma_range must be (low, high), or one such pair per scale, got {sigma_range!r}"
