@@ -44,6 +44,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command line and returns the exit status."""
     args = _parser().parse_args(argv)
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # The user may prefer another for their own programs.
     if not args.debug:
         # Without this, TensorFlow logs a CUDA error on every machine that has no GPU.
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -10,11 +10,13 @@ from collections.abc import Sequence
 import keras
 from keras import layers
 
+from keras_models.layout import channels_last
 from tf_spline.layers import LocalResponseNormalization, StructuredConv2D
 
 _NIN_WIDTHS = ((128,), (128, 128), (384, 384), (512, 512), (1024, 1024))  # Each stage's 1x1 convolutions.
 
 
+@channels_last()
 def rfnn() -> keras.Model:
     """The paper's network for MNIST: three structured convolutions and a dense layer.
 
@@ -38,6 +40,7 @@ def rfnn() -> keras.Model:
     return _digit_network(convolutions, "rfnn")
 
 
+@channels_last()
 def cnn_b() -> keras.Model:
     """The paper's control, CNN-B: `rfnn` with ordinary filters of the same supports.
 
@@ -56,6 +59,7 @@ def cnn_b() -> keras.Model:
     return _digit_network(convolutions, "cnn_b")
 
 
+@channels_last()
 def rfnin(
     num_classes: int,
     input_shape: Sequence[int | None] = (224, 224, 3),

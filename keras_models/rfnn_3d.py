@@ -13,6 +13,7 @@ import keras
 import numpy as np
 from keras import layers
 
+from keras_models.layout import channels_last
 from tf_spline.layers import GaussianBasis3D, StructuredConv3D
 
 Convolution = Callable[..., keras.Layer]  # It gets `filters`, `strides`, `activation` and `name` by keyword.
@@ -45,6 +46,7 @@ def cnn_3d(num_outputs: int, input_shape: Sequence[int] = _BRAIN) -> keras.Model
     return volume_network(convolution, num_outputs, input_shape, name="cnn_3d")
 
 
+@channels_last()
 def volume_network(
     convolution: Convolution, num_outputs: int, input_shape: Sequence[int] = _BRAIN, name: str | None = None
 ) -> keras.Model:

@@ -9,7 +9,7 @@ from checks import assert_close, run_python
 from commands import predict, read_run
 from image_samples import stripes, write_class_folders, write_mnist, write_pngs
 
-from keras_models import cli, rfnn
+from keras_models import cli, rfnn, rfnn_3d
 from keras_models.datasets.images import read_image
 from keras_models.datasets.mnist import Digits
 from keras_models.recipes import mnist
@@ -144,3 +144,23 @@ def test_too_large_a_training_size_gives_one_line(tmp_path, capsys, monkeypatch)
     assert cli.main(["train", "mnist", "--train-size=7", f"--out={tmp_path}/run"]) == 1
     assert capsys.readouterr().err == "tf-spline: error: The training size must be from 1 to 6, not 7.\n"
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        rfnn.rfnn,
+        rfnn.cnn_b,
+        lambda: rfnn.rfnin_scale(2, (32, 32, 3), width=0.05),
+        lambda: rfnn_3d.rfnn_3d(2, (12, 14, 10, 1)),
+        lambda: rfnn_3d.cnn_3d(2, (12, 14, 10, 1)),
+    ],
+)
+def test_models_are_channels_last_under_any_setting(build):
+    keras.config.set_image_data_format("channels_first")
+    try:
+        model = build()
+        assert keras.config.image_data_format() == "channels_first"
+    finally:
+        keras.config.set_image_data_format("channels_last")
+    assert {layer.data_format for layer in model.layers if hasattr(layer, "data_format")} == {"channels_last"}

@@ -55,3 +55,9 @@ modules = "tests/test_spline_conv.py", "tests/test_gaussian_ops.py"
 sys.exit(pytest.main(["-k", "random_cases and native or special_shapes", *modules]))
 """
     assert run_python("-c", script, env=os.environ | settings).split()[0] == narrower
+
+
+def test_another_keras_backend_is_named():
+    environment = os.environ | {"KERAS_BACKEND": "jax"}
+    with pytest.raises(AssertionError, match="needs Keras's TensorFlow backend, but the backend is jax"):
+        run_python("-c", "import tf_spline", env=environment)
