@@ -71,3 +71,26 @@ def test_edges_from_faces_lists_each_side_once_each_way():
     assert tf_spline.data.edges_from_faces([]).shape == (0, 2)
     with pytest.raises(ValueError, match=r"`faces` must have shape \[count, 3\]"):
         tf_spline.data.edges_from_faces([[0, 1, 2, 3]])
+
+
+@pytest.mark.parametrize("edges", [[[0, 1], [2, 0]], []])
+@pytest.mark.parametrize(("step", "offset"), [(0.1, 5e6), (0.1, -3e5), (1000, 1_700_000_000_000_000_000)])
+def test_positions_that_float32_would_collapse_are_refused(edges, step, offset):
+    points = np.array([[0, 0], [1, 0], [0, 2]]) * step
+    with pytest.raises(ValueError, match=r"float32.*subtract an offset"):
+        Graph(edges, positions=points + offset)
+    Graph(edges, positions=points + offset - offset)
+
+
+def test_a_graph_too_long_for_float32_needs_pseudo():
+    starts = np.linspace(-1e8, 1e8, 100)
+    positions, edges = np.r_[starts, starts + 0.3][:, None], np.arange(200).reshape(2, -1).T
+    with pytest.raises(ValueError, match=r"float32.*`pseudo`"):
+        Graph(edges, positions=positions)
+    Graph(edges, positions=positions, pseudo=np.zeros((100, 1)))
+
+
+def test_whole_numbers_and_one_far_node_pass_the_check_of_rounding(rng):
+    path = np.arange(99)[:, None] + [0, 1]
+    assert Graph(path, positions=np.arange(100)[:, None] + 5_000_000).positions[-1] == 5_000_099
+    assert Graph(path, positions=np.r_[rng.random(99), 1e12][:, None]).num_nodes == 100

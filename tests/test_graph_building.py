@@ -46,7 +46,7 @@ def test_huge_timestamps_and_long_streams_lose_nothing(start):
     graph = event_graph(events, radius=4, label=1)
     assert graph.edges.tolist() == [[0, 1], [2, 3]]
     assert graph.pseudo.tolist() == [[0.375, 0.125], [0.625, 0.375]]
-    assert graph.positions[:2].tolist() == [[1, 0], [2, 3]]
+    assert graph.positions[:2].tolist() == [[5, 0], [6, 3]]
 
 
 @pytest.mark.parametrize(("shape", "radius"), [((4, 6), 2), ((2, 3, 4), 1), ((3,), 10**9), ((1, 1), 1)])
@@ -108,3 +108,20 @@ def test_superpixels_are_the_same_in_parallel_and_from_the_cache(rng, tmp_path, 
 def test_bad_arguments_are_named(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+def test_events_keep_their_place_on_the_sensor():
+    events = np.array([[100, 80, 0], [101, 80, 10], [101, 81, 20]]) + np.array([0, 0, 2**60])
+    graph = event_graph(events, 30, scale=[2, 1, 0.5])
+    assert graph.positions.tolist() == [[200, 80, 0], [202, 80, 5], [202, 81, 10]]
+
+
+@pytest.mark.parametrize("time_axis", [None, 0])
+@pytest.mark.parametrize("square", [2, 3, 5, 6, 11, 13])
+def test_a_cap_leaves_the_edges_at_the_radius(square, time_axis):
+    lattice = np.indices((6, 6, 6)).reshape(3, -1).T
+    offsets = lattice[None] - lattice[:, None]
+    is_source = offsets[..., 0] < 0 if time_axis == 0 else offsets.any(axis=2)
+    expected = np.argwhere(is_source & (np.square(offsets).sum(axis=2) <= square))[:, ::-1]
+    for cap in (None, 215):
+        np.testing.assert_array_equal(radius_edges(lattice, square**0.5, cap, 1, time_axis), expected)

@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 MAX_NODES = 2**31 - 1  # Node ids are int32.
+# How much float32 may change an edge, as a share of its length: if a shift would avoid it, and otherwise.
+_MAX_AVOIDABLE_ERROR, _MAX_ERROR = 1e-3, 0.05
+_SAMPLED_EDGES = 1024
 
 
 class Graph:
@@ -28,6 +31,10 @@ class Graph:
 
     The arguments become NumPy attributes of the same names, real numbers as float32. Without any
     per-node array, the graph has as many nodes as its largest id needs.
+
+    Raises:
+        ValueError: for ids out of range, lengths that disagree, values that are not finite, and positions
+            whose edges float32 would distort, as it does those of surveyed coordinates.
     """
 
     def __init__(
@@ -65,6 +72,8 @@ class Graph:
                 f"`pseudo` needs a row for each of the {self.num_edges} edges. "
                 f"Received shape {self.pseudo.shape}."
             )
+        if self.positions is not None and self.pseudo is None:
+            _check_rounding(np.asarray(positions), self.edges)
         if self.label is not None:
             check_finite("label", self.label)
         if self.node_labels is not None:
@@ -130,6 +139,38 @@ def _matrix(name: str, array: np.ndarray) -> np.ndarray:
     array = array.astype(np.float32, copy=False)
     check_finite(name, array)
     return array
+
+
+def _check_rounding(given: np.ndarray, edges: np.ndarray) -> None:
+    """Refuses positions if float32 distorts a tenth of the edges. Without edges, a path stands in."""
+    if np.can_cast(given.dtype, np.float32) or len(given) < 2:
+        return
+    pairs = edges if len(edges) else np.arange(len(given) - 1)[:, None] + [0, 1]
+    ends = given[pairs[:: len(pairs) // _SAMPLED_EDGES + 1].T].astype(np.longdouble)  # It holds any int64.
+    offsets = ends[0] - ends[1]
+    lengths = np.abs(offsets).max(axis=1, initial=0)
+    if not lengths.any():
+        return
+    lengths = np.maximum(lengths, np.median(lengths[lengths > 0]))  # Far shorter edges may vanish.
+
+    def error(ends: np.ndarray) -> float:
+        errors = np.abs(np.subtract(*ends.astype(np.float32)) - offsets).max(axis=1) / lengths
+        return float(np.sort(errors)[len(errors) * 9 // 10])
+
+    if (as_given := error(ends)) <= _MAX_AVOIDABLE_ERROR:
+        return
+    centre = np.median(ends[0], axis=0)
+    shift_helps = error(ends - centre) < as_given / 10
+    if shift_helps or as_given > _MAX_ERROR:
+        remedy = (
+            f"They lie near {centre.astype(float).tolist()}: subtract an offset, as in "
+            "`positions - positions.mean(axis=0)`."
+            if shift_helps
+            else "The graph is too large for its edges: split it, or give it `pseudo`."
+        )
+        raise ValueError(
+            f"Rounding `positions` to float32 would change edges by {as_given:.1%} of their length. {remedy}"
+        )
 
 
 def _labels(name: str, array: np.ndarray) -> np.ndarray:

@@ -72,8 +72,9 @@ def event_graph(
 ) -> Graph:
     """Returns the graph of an event stream, in which each event hears from the nearest earlier ones.
 
-    Its `positions` are scaled and start at 0. Its `pseudo` is what `Cartesian(max_value=radius)` would give,
-    but taken before rounding to float32, so it stays exact however long the stream is.
+    Its `positions` are the scaled events, with the time counted from the first. Its `pseudo` is what
+    `Cartesian(max_value=radius)` would give, but taken before rounding to float32, so it stays exact however
+    long the stream is.
 
     Example:
 
@@ -88,8 +89,9 @@ def event_graph(
         fields: `x`, `label`, `node_labels` and `mask`, as for `Graph`.
     """
     edges = radius_edges(events, radius, max_neighbors, scale, time_axis=-1)
-    positions = _Points(events, scale).scaled
-    pseudo = (positions[edges[:, 0]] - positions[edges[:, 1]]) / (2 * radius) + 0.5
+    points = _Points(events, scale)
+    pseudo = points.offsets(*edges.T) / (2 * radius) + 0.5
+    positions = np.column_stack([points.given[:, :-1] * points.factors[:-1], points.scaled[:, -1]])
     return Graph(edges, positions=positions, pseudo=pseudo, **fields)
 
 
@@ -101,13 +103,16 @@ class _Points:
         if given.ndim != 2 or given.shape[1] == 0:
             raise ValueError(f"`points` must have shape [N, P]. Received shape {given.shape}.")
         check_finite("points", given)
-        factors = np.array(per_axis("scale", scale, given.shape[1]), float)
+        self.factors = factors = np.array(per_axis("scale", scale, given.shape[1]), float)
         if not np.all((factors > 0) & np.isfinite(factors)):
             raise ValueError(f"`scale` must be positive and finite. Received: {scale}")
         # Integers are subtracted before they are rounded. In uint64, that is right for any signs.
         wide = np.float64 if given.dtype.kind == "f" else np.uint64
         origin = given.min(axis=0).astype(wide) if len(given) else wide(0)
         self.scaled = (given.astype(wide) - origin) * factors
+
+    def offsets(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return self.scaled.take(sources, axis=0) - self.scaled.take(targets, axis=0)
 
 
 def _edges(points: _Points, cap: int | None, radius: float, time_axis: int | None) -> np.ndarray:
@@ -119,11 +124,13 @@ def _edges(points: _Points, cap: int | None, radius: float, time_axis: int | Non
         raise ValueError(f"`time_axis` must be one of the points' {axes} axes. Received: {time_axis!r}")
     if count < 2:
         return np.zeros((0, 2), np.int32)
+    # SciPy's searches round differently at the radius, so all go a little further, and one test decides.
+    reach = radius * (1 + 1e-12)
     if cap is None:
         tree = KDTree(scaled)
         if count * count > MAX_BUILT_EDGES:
             _check_density(tree, radius)
-        pairs = tree.query_pairs(radius, output_type="ndarray")
+        pairs = tree.query_pairs(reach, output_type="ndarray")
         sources, targets = np.concatenate([pairs, pairs[:, ::-1]]).T
         if time_axis is not None:
             is_earlier = points.given[sources, time_axis] < points.given[targets, time_axis]
@@ -131,15 +138,17 @@ def _edges(points: _Points, cap: int | None, radius: float, time_axis: int | Non
     else:
         cap = min(cap, count - 1)
         if cap > _MODEST_CAP and radius < math.inf:  # The table has `cap` columns, whether needed or not.
-            cap = _columns_needed(KDTree(scaled), radius, cap)
+            cap = _columns_needed(KDTree(scaled), reach, cap)
         check_edge_count(count * cap, f"{cap:,} neighbours for each of {count:,} points")
-        bound = np.nextafter(radius, math.inf)  # SciPy's bound is exclusive.
         table = (
-            nearest(scaled, cap, bound)
+            nearest(scaled, cap, reach)
             if time_axis is None
-            else nearest_earlier(scaled, cap, bound, time_axis)
+            else nearest_earlier(scaled, cap, reach, time_axis)
         )
         targets, sources = np.nonzero(table >= 0)[0], table[table >= 0]
+    if radius < math.inf:
+        is_within = np.linalg.norm(points.offsets(sources, targets), axis=1) <= radius
+        sources, targets = sources[is_within], targets[is_within]
     return sorted_edges(sources, targets)
 
 
