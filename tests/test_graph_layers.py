@@ -2,10 +2,10 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from graph_samples import apply, awkward_graphs, one_batch, random_graph
+from graph_samples import apply, awkward_graphs, bumpy_sheet, one_batch, random_graph
 
 from tf_spline import Graph
-from tf_spline.data import graph_inputs
+from tf_spline.data import as_batch, edges_from_faces, graph_inputs
 from tf_spline.layers import (
     Cartesian,
     Degree,
@@ -19,21 +19,32 @@ from tf_spline.layers import (
 # Each reference takes one graph and loops over it in float64.
 
 
-def cartesian(graph, max_value=None, local=False):
+def robust_scale(offsets):
+    logs = np.log([length for length in np.linalg.norm(offsets, axis=1) if length] or [1])
+    typical = logs.mean()
+    for _ in range(2):
+        typical = np.average(logs, weights=1 / (1 + ((logs - typical) / 2) ** 8))
+    return 2 * np.exp(typical)
+
+
+def cartesian(graph, max_value=None, local=False, robust=False):
     offsets = graph.positions.astype(float)[graph.edges[:, 0]] - graph.positions[graph.edges[:, 1]]
     rows = []
     for offset, (_, target) in zip(offsets, graph.edges, strict=True):
         peers = offsets[graph.edges[:, 1] == target] if local else offsets
+        peers = [*offset, robust_scale(offsets)] if robust else peers
         rows.append(np.clip(offset / (2 * np.array(max_value or np.abs(peers).max() or 1)) + 0.5, 0, 1))
     return np.reshape(rows, (-1, 3))
 
 
-def spherical(graph, max_value=None, local=False):
+def spherical(graph, max_value=None, local=False, robust=False):
     vectors = graph.positions.astype(float)[graph.edges[:, 1]] - graph.positions[graph.edges[:, 0]]
-    vectors /= max_value or 1
+    vectors /= robust_scale(vectors) if robust else max_value or 1
     lengths, rows = np.linalg.norm(vectors, axis=1), []
     for (x, y, z), length, (_, target) in zip(vectors, lengths, graph.edges, strict=True):
-        longest = 1 if max_value else max(lengths[graph.edges[:, 1] == target] if local else lengths)
+        longest = (
+            1 if max_value or robust else max(lengths[graph.edges[:, 1] == target] if local else lengths)
+        )
         angles = [np.arctan2(y, x) / (2 * np.pi) % 1, np.arccos(z / length) / np.pi] if length else [0, 0]
         rows.append([min(length / (longest or 1), 1), *angles])
     return np.reshape(rows, (-1, 3))
@@ -70,6 +81,8 @@ CASES = [
     (Cartesian, {"local": True}),
     (Cartesian, {"max_value": 2.0}),
     (Cartesian, {"max_value": (1, 2, 30)}),
+    (Cartesian, {"robust": True}),
+    (Spherical, {"robust": True}),
     (Spherical, {}),
     (Spherical, {"max_value": (1, 2, 30)}),
     (Distance, {"local": True}),
@@ -137,6 +150,19 @@ def test_mixed_precision_spoils_neither_coordinates_nor_sums(kind, options):
     )
     assert out.dtype.name == model.output.dtype == dtype
     np.testing.assert_allclose(out, REFERENCES[kind](graph, **options), rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("kind", [Cartesian, Spherical, Distance])
+@pytest.mark.parametrize(("stray", "unit"), [(1e2, 1), (1e4, 1e-25), (1e20, 1), (1e3, 1e25), (1e-9, 1)])
+def test_the_robust_scale_ignores_units_and_a_stray_vertex(form, kind, stray, unit):
+    vertices, faces = bumpy_sheet(8)
+    vertices -= vertices[0]
+    edges = edges_from_faces(faces)
+    clean = Graph(edges, positions=vertices)
+    spoilt = Graph([*edges, [0, 64], [64, 0]], positions=np.vstack([vertices, [stray] * 3]) * unit)
+    expected, actual = (apply(kind(robust=True), as_batch(graph)) for graph in (clean, spoilt))
+    np.testing.assert_allclose(actual[:-2], expected, atol=2e-3)
+    assert 0 <= np.min(actual) <= np.max(actual) <= 1
 
 
 def test_polar_is_spherical_in_the_plane(rng):

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tf_spline.layers.graph_layer import GraphLayer, Shape, check_axes, lengths
+from tf_spline.layers.robust_scale import robustly_scaled
 from tf_spline.ops import arguments
 from tf_spline.ops.batch import checked_edges, graph_of_nodes
 from tf_spline.ops.graph import edge_offsets
@@ -26,32 +27,49 @@ class OffsetCoordinates(_Coordinates):
     input_names = ("positions", "edges", "node_counts")
 
     def __init__(
-        self, max_value: float | Sequence[float] | None = None, local: bool = False, **kwargs: Any
+        self,
+        max_value: float | Sequence[float] | None = None,
+        local: bool = False,
+        robust: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if local and max_value is not None:
             raise ValueError(f"`local=True` sets its own scale. Received also max_value={max_value}.")
+        if robust and (local or max_value is not None):
+            raise ValueError(f"`robust=True` sets its own scale. Received also {max_value=} and {local=}.")
         self.max_value = None if max_value is None else lengths("max_value", max_value)
-        self.local = bool(local)
+        self.local, self.robust = bool(local), bool(robust)
+
+    @property
+    def scales_by_largest(self) -> bool:
+        return self.max_value is None and not self.robust
 
     def build(self, input_shape: Sequence[Shape]) -> None:
         super().build(input_shape)
         check_axes("max_value", self.max_value, input_shape[0])
 
     def scaled_offsets(self, inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the offsets over `max_value` or else over their group's largest, and each edge's group."""
+        """Returns the offsets over their scale, and each edge's group."""
         positions, edges, node_counts = inputs
-        scope = "unscaled" if self.max_value is not None else "target" if self.local else "graph"
+        scope = ("target" if self.local else "graph") if self.scales_by_largest else "unscaled"
         offsets, groups = edge_offsets(tf.cast(positions, self.full_dtype), edges, node_counts, scope)
         if self.max_value is not None:
             offsets /= tf.constant(self.max_value, offsets.dtype)
+        if self.robust:
+            graphs = tf.gather(graph_of_nodes(node_counts, positions), groups)
+            offsets = robustly_scaled(offsets, graphs, tf.size(node_counts))
         return offsets, groups
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return (input_shape[1][0], input_shape[0][1])
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"max_value": self.max_value, "local": self.local}
+        return super().get_config() | {
+            "max_value": self.max_value,
+            "local": self.local,
+            "robust": self.robust,
+        }
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -72,6 +90,8 @@ class Cartesian(OffsetCoordinates):
         max_value: a fixed scale, in the units of the positions: one value, or one per axis. It fixes the
             kernel's physical size, and longer edges count as lying on the kernel's border.
         local: whether to scale by the largest `|d|` among the edges into the same target.
+        robust: whether the scale is twice the graph's typical edge length, which a few long edges do
+            not change. These keep their direction, and lie on the kernel's border.
 
     Input shapes:
         `[positions, edges, node_counts]`: `[N, P]`, `[E, 2]` and `[G]`.
@@ -118,8 +138,8 @@ class Degree(_Coordinates):
         edges, node_counts = inputs
         node_graphs = graph_of_nodes(node_counts)
         nodes = checked_edges(edges, node_graphs)[:, 0 if self.of == "source" else 1]
-        ones = tf.ones_like(nodes, self.full_dtype)
-        degrees = tf.math.unsorted_segment_sum(ones, nodes, tf.size(node_graphs))
+        counts = tf.math.unsorted_segment_sum(tf.ones_like(nodes), nodes, tf.size(node_graphs))
+        degrees = tf.cast(counts, self.full_dtype)
         largest = tf.math.unsorted_segment_max(degrees, node_graphs, tf.size(node_counts))
         relative = tf.math.divide_no_nan(degrees, tf.gather(largest, node_graphs))
         return tf.expand_dims(tf.gather(relative, nodes), 1)

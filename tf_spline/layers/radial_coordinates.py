@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_spline.layers.coordinates import OffsetCoordinates
 from tf_spline.layers.graph_layer import Shape
+from tf_spline.ops import segments
 
 # A scaled offset whose square is below this has no direction: the angles' gradients would overflow.
 _NEGLIGIBLE = 1e-30
@@ -29,11 +30,11 @@ class _Radial(OffsetCoordinates):
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         offsets, groups = self.scaled_offsets(inputs)
         radii = _length(offsets)
-        if self.max_value is None:
+        if self.scales_by_largest:
             positions, _, node_counts = inputs
             count = tf.shape(positions if self.local else node_counts)[0]
             longest = tf.math.unsorted_segment_max(radii, groups, count)
-            radii = tf.math.divide_no_nan(radii, tf.gather(longest, groups))
+            radii = tf.math.divide_no_nan(radii, segments.gather(longest, groups))
         else:
             radii = tf.minimum(radii, 1.0)
         return tf.stack([radii, *self._angles(-offsets)], axis=1)
@@ -60,6 +61,8 @@ class Distance(_Radial):
         max_value: a fixed length to divide by; longer edges get 1. With one value per axis, each axis is
             divided by its own before anything is measured.
         local: whether to divide by the longest edge into the same target.
+        robust: whether to divide by twice the graph's typical edge length, which a few long edges do not
+            change. These get 1.
 
     Input shapes:
         `[positions, edges, node_counts]`: `[N, P]`, `[E, 2]` and `[G]`.
@@ -84,7 +87,7 @@ class Polar(_Radial):
     [[1.0, 0.25], [1.0, 0.75]]
 
     Args:
-        max_value, local: as for `Distance`.
+        max_value, local, robust: as for `Distance`.
 
     Input shapes:
         `[positions, edges, node_counts]`: `[N, 2]`, `[E, 2]` and `[G]`.
@@ -114,7 +117,7 @@ class Spherical(_Radial):
     [[1.0, 0.25, 0.5], [0.5, 0.0, 1.0]]
 
     Args:
-        max_value, local: as for `Distance`.
+        max_value, local, robust: as for `Distance`.
 
     Input shapes:
         `[positions, edges, node_counts]`: `[N, 3]`, `[E, 2]` and `[G]`.
