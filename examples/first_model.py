@@ -15,14 +15,15 @@ def curve(points, is_spiral):
 
 
 graphs = [curve(points, is_spiral) for points in range(20, 120) for is_spiral in (0, 1)]
+train, test = tf_spline.data.split_graphs(graphs, [0.8, 0.2])
 
 inputs = tf_spline.data.graph_inputs(graphs[0])
 pseudo = Cartesian()([inputs["positions"], inputs["edges"], inputs["node_counts"]])
 x = SplineConv(16, kernel_size=5, activation="elu")([inputs["x"], inputs["edges"], pseudo])
 x = GlobalGraphPool()([x, inputs["node_counts"]])
-model = keras.Model(inputs, keras.layers.Dense(2, activation="softmax")(x))
+model = tf_spline.GraphModel(inputs, keras.layers.Dense(2, activation="softmax")(x))
 
 model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["accuracy"])
-train = tf_spline.data.graph_dataset(graphs[40:], batch_size=16, shuffle=True)
-model.fit(train, epochs=10, shuffle=False, verbose=2)  # The data set does the shuffling.
-print("Test accuracy:", model.evaluate(tf_spline.data.graph_dataset(graphs[:40], 16), verbose=0)[1])
+batches = tf_spline.data.graph_dataset(train, batch_size=16, shuffle=True)
+model.fit(batches, epochs=10, shuffle=False, verbose=2)  # The data set does the shuffling.
+print("Test accuracy:", model.evaluate(tf_spline.data.graph_dataset(test, 16), verbose=0)[1])

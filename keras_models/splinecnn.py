@@ -1,6 +1,6 @@
 """Builders of SplineCNN models (Fey, Lenssen, Weichert and Müller, CVPR 2018).
 
-Each takes a sample graph, and returns an uncompiled Functional model from a batch of such graphs to logits.
+Each takes a sample graph, and returns an uncompiled `GraphModel` from a batch of such graphs to logits.
 The models compute their own pseudo-coordinates and hold only layers of Keras and `tf_spline`, so their
 files load wherever `tf_spline` is imported.
 """
@@ -33,7 +33,7 @@ def node_classifier(
     input_dropout: float = 0.5,
     dropout: float = 0.5,
     l2: float = 0.005,
-) -> keras.Model:
+) -> tf_spline.GraphModel:
     """The paper's network for citation graphs: two convolutions whose coordinate is the node degree.
 
     Args:
@@ -51,7 +51,7 @@ def node_classifier(
         penalty = keras.regularizers.L2(l2 / 2)
         conv = SplineConv(width, 2, activation=activation, kernel_regularizer=penalty)
         x = conv([keras.layers.Dropout(rate)(x), inputs["edges"], pseudo])
-    return keras.Model(inputs, x, name="node_classifier")
+    return tf_spline.GraphModel(inputs, x, name="node_classifier")
 
 
 def graph_classifier(
@@ -63,7 +63,8 @@ def graph_classifier(
     local: bool = True,
     aggregation: str = "mean",
     dropout: float = 0.5,
-) -> keras.Model:
+    robust: bool = True,
+) -> tf_spline.GraphModel:
     """The paper's network for superpixels: pooled convolutions, the mean over each graph, two dense layers.
 
     Args:
@@ -75,18 +76,19 @@ def graph_classifier(
         local: whether the Cartesian coordinates are scaled per node instead of per graph.
         aggregation: the paper's `"mean"`, or `"sum"`, which learns superpixels in fewer steps.
         dropout: the rate before the last layer.
+        robust: whether a scale per graph follows its typical edge, or else its longest.
     """
     inputs = _inputs(graph, "x", "positions")
     x, edges, positions, counts = (inputs[name] for name in GraclusPool.input_names)
     for number, width in enumerate(filters):
         if number == 0 or pool_rounds:
-            pseudo = Cartesian(local=local)([positions, edges, counts])
+            pseudo = Cartesian(local=local, robust=robust and not local)([positions, edges, counts])
         x = SplineConv(width, kernel_size, aggregation=aggregation)([x, edges, pseudo])
         if pool_rounds:
             x, edges, positions, counts, _ = GraclusPool(pool_rounds)([x, edges, positions, counts])
         x = keras.layers.Activation("elu")(x)  # It rises, so it may follow the maximum, on fewer nodes.
     x = _hidden(GlobalGraphPool()([x, counts]), 128, dropout)
-    return keras.Model(inputs, keras.layers.Dense(num_classes)(x), name="graph_classifier")
+    return tf_spline.GraphModel(inputs, keras.layers.Dense(num_classes)(x), name="graph_classifier")
 
 
 def grid_classifier(
@@ -96,7 +98,7 @@ def grid_classifier(
     kernel_sizes: Sequence[int] = (5, 3),
     dropout: float = 0.5,
     activation: str = "elu",
-) -> keras.Model:
+) -> tf_spline.GraphModel:
     """The paper's network for whole images, which share one graph: the model's `x` is `[B, N, C]`.
 
     Args:
@@ -117,7 +119,7 @@ def grid_classifier(
         x = keras.layers.Activation(activation)(x)
     cells = len(np.unique(grid.arrays()["positions"] // 2 ** len(filters), axis=0))
     x = _hidden(keras.layers.Reshape((cells * x.shape[-1],))(x), 512, dropout, activation)
-    return keras.Model(inputs, keras.layers.Dense(num_classes)(x), name="grid_classifier")
+    return tf_spline.GraphModel(inputs, keras.layers.Dense(num_classes)(x), name="grid_classifier")
 
 
 def correspondence_network(
@@ -126,7 +128,8 @@ def correspondence_network(
     kernel_size: int = 5,
     dropout: float = 0.5,
     residual: bool = True,
-) -> keras.Model:
+    robust: bool = True,
+) -> tf_spline.GraphModel:
     """The paper's network that tells, from a mesh's shape alone, which reference vertex each vertex is.
 
     Args:
@@ -136,9 +139,10 @@ def correspondence_network(
         dropout: the rate before the last layer, which is named `logits`.
         residual: whether to normalise each convolution's output per mesh and add its input to it. The
             paper does neither, and its training can diverge.
+        robust: whether the kernel's size follows a mesh's typical edge, or as in the paper its longest.
     """
     inputs = _inputs(graph, "positions")
-    pseudo = Cartesian()([inputs["positions"], inputs["edges"], inputs["node_counts"]])
+    pseudo = Cartesian(robust=robust)([inputs["positions"], inputs["edges"], inputs["node_counts"]])
     x = keras.ops.ones_like(inputs["positions"][:, :1])
     for width in filters:
         # Normalisation would remove a bias again.
@@ -150,12 +154,18 @@ def correspondence_network(
         y = keras.layers.Activation("elu")(y)
         x = keras.layers.Add()([x, y]) if residual and x.shape[-1] == width else y
     x = _hidden(x, 256, dropout)
-    return keras.Model(inputs, keras.layers.Dense(graph.num_nodes, name="logits")(x), name="correspondence")
+    return tf_spline.GraphModel(
+        inputs, keras.layers.Dense(graph.num_nodes, name="logits")(x), name="correspondence"
+    )
 
 
 def segmentation_network(
-    graph: tf_spline.Graph, num_classes: int, filters: Sequence[int] = (32, 64, 128), kernel_size: int = 5
-) -> keras.Model:
+    graph: tf_spline.Graph,
+    num_classes: int,
+    filters: Sequence[int] = (32, 64, 128),
+    kernel_size: int = 5,
+    robust: bool = True,
+) -> tf_spline.GraphModel:
     """A U-Net that labels each vertex of a mesh or a point cloud, of any size.
 
     Args:
@@ -163,11 +173,12 @@ def segmentation_network(
         num_classes: the width of the output, `[N, num_classes]`.
         filters: the channels on each level. Two rounds of Graclus pooling lead from one to the next.
         kernel_size: control points per axis.
+        robust: whether the kernel's size follows a graph's typical edge, or else its longest.
     """
     inputs = _inputs(graph, "positions", *(["x"] if graph.x is not None else []))
 
     def level(widths: Sequence[int], x: Any, edges: Any, positions: Any, counts: Any) -> keras.KerasTensor:
-        pseudo = Cartesian()([positions, edges, counts])
+        pseudo = Cartesian(robust=robust)([positions, edges, counts])
 
         def convolve(x: keras.KerasTensor) -> keras.KerasTensor:
             return SplineConv(widths[0], kernel_size, activation="elu")([x, edges, pseudo])
@@ -180,7 +191,7 @@ def segmentation_network(
 
     x = inputs["x"] if "x" in inputs else keras.ops.ones_like(inputs["positions"][:, :1])
     x = level(filters, x, inputs["edges"], inputs["positions"], inputs["node_counts"])
-    return keras.Model(inputs, keras.layers.Dense(num_classes)(x), name="segmentation")
+    return tf_spline.GraphModel(inputs, keras.layers.Dense(num_classes)(x), name="segmentation")
 
 
 def _hidden(x: keras.KerasTensor, units: int, dropout: float, activation: str = "elu") -> keras.KerasTensor:

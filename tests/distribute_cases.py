@@ -17,13 +17,19 @@ from tf_spline.data import graph_dataset, graph_inputs
 SIZES = 12, 3, 30, 0, 7, 1, 18  # In batches of 3, replicas get 2 and 1 graphs, and at last 1 and none.
 
 
+@keras.saving.register_keras_serializable(package="tests")
+def spread(_, outputs):
+    """One number for a batch."""
+    return tf.math.reduce_std(outputs)
+
+
 def graph_model(graph, pooled, **options):
     inputs = graph_inputs(graph)
     pseudo = layers.Cartesian()([inputs["positions"], inputs["edges"], inputs["node_counts"]])
     x = layers.SplineConv(4, 2, kernel_regularizer="l2")([inputs["x"], inputs["edges"], pseudo])
     x = layers.GlobalGraphPool()([x, inputs["node_counts"]]) if pooled else x
-    model = keras.Model(inputs, keras.layers.Dense(3, "softmax")(x))
-    model.compile(weighted_metrics=["accuracy"], **options)
+    model = tf_spline.GraphModel(inputs, keras.layers.Dense(3, "softmax")(x))
+    model.compile(metrics=[spread], weighted_metrics=["accuracy"], **options)
     return model
 
 
@@ -47,7 +53,35 @@ def masked_nodes(rng):
     ]
     loss = keras.losses.SparseCategoricalCrossentropy(reduction="mean_with_sample_weight")
     model = graph_model(graphs[0], False, optimizer=keras.optimizers.SGD(0.3), loss=loss, loss_weights=[0.5])
-    return model, graph_dataset(graphs, 3), {}
+    graphs[-1] = graphs[-1].replace(mask=np.zeros(SIZES[-1]))  # The last batch has no label.
+    return model, graph_dataset(graphs, 3), {"class_weight": {0: 0.5, 2: 3}}
+
+
+def ignored_class(rng, reduction="mean"):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3)])
+    loss = keras.losses.SparseCategoricalCrossentropy(True, ignore_class=-1, reduction=reduction)
+    model.compile(keras.optimizers.SGD(0.3), loss)
+    rows = rng.normal(size=(9, 2)), [0, 1, -1, -1, -1, 2, -1, 1, 0], rng.random(9)
+    return model, tf.data.Dataset.from_tensor_slices(rows).batch(4), {}
+
+
+def ignored_class_by_weight(rng):
+    return ignored_class(rng, "mean_with_sample_weight")
+
+
+class Largest(keras.metrics.Sum):
+    def update_state(self, labels, outputs, sample_weight=None):
+        self.total.assign(tf.maximum(self.total, tf.reduce_max(tf.abs(outputs))))
+
+
+def metrics_of_whole_batches(rng):
+    def centred_error(labels, outputs):
+        return tf.abs(labels - outputs + tf.reduce_mean(outputs))
+
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)])
+    metrics = [Largest(), centred_error, keras.metrics.PearsonCorrelation(axis=0), keras.metrics.R2Score()]
+    model.compile(keras.optimizers.SGD(0.1), "mse", metrics=metrics)
+    return model, tf.data.Dataset.from_tensor_slices(tuple(rng.standard_normal((2, 11, 2), "f"))).batch(6), {}
 
 
 def weighted_volumes(rng):
@@ -75,7 +109,15 @@ def float16_overflow(rng):
     return model, tf.data.Dataset.from_tensor_slices((x, rng.normal(size=6))).batch(3).take(2), {}
 
 
-CASES = graph_labels, masked_nodes, weighted_volumes, float16_overflow
+CASES = (
+    graph_labels,
+    masked_nodes,
+    ignored_class,
+    ignored_class_by_weight,
+    metrics_of_whole_batches,
+    weighted_volumes,
+    float16_overflow,
+)
 
 
 def outcome(case, strategy=None, callbacks=None):
@@ -92,7 +134,7 @@ def outcome(case, strategy=None, callbacks=None):
 def _work(out):
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     number = strategy.cluster_resolver.task_id
-    results = {"weighted_volumes": outcome(weighted_volumes, strategy)}
+    results = {case.__name__: outcome(case, strategy) for case in (weighted_volumes, masked_nodes)}
     writers = [
         keras.callbacks.CSVLogger(out / "log.csv"),
         keras.callbacks.ModelCheckpoint(out / "model.keras"),

@@ -51,7 +51,11 @@ def test_two_workers_train_as_one_device_or_say_why_not(tmp_path):
         finish(processes)
     chief, other = (json.loads((folder / "results.json").read_text()) for folder in folders)
     assert chief == other and other["broadcast"] == "the chief's"
-    for case in (distribute_cases.graph_labels, distribute_cases.weighted_volumes):
+    for case in (
+        distribute_cases.graph_labels,
+        distribute_cases.weighted_volumes,
+        distribute_cases.masked_nodes,
+    ):
         assert_as_on_one_device(chief[case.__name__], case)
     assert "different data in step 1" in chief["shuffled"] and "numbers of batches" in chief["shorter"]
     assert "weights or optimizers differ" in chief["loaded"]
@@ -143,11 +147,6 @@ class OwnStep(keras.Sequential):
         (lambda: dense_model(keras.layers.Masking()), ROWS, "Keras mask"),
         (lambda: dense_model(keras.layers.Dense(2, activity_regularizer="l2")), ROWS, "activity_regularizer"),
         (lambda: dense_model(loss="dice"), ROWS, "loss dice gives one number for a whole batch"),
-        (
-            lambda: dense_model(metrics=[lambda _, y: tf.reduce_max(y)]),
-            ROWS,
-            "metric lambda gives one number",
-        ),
         (lambda: dense_model(keras.layers.Lambda(noisy, (2,))), ROWS, "`SeedGenerator` of its own"),
     ],
 )

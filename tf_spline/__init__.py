@@ -1,8 +1,23 @@
 """Continuous convolution kernels for TensorFlow and Keras 3."""
 
+from tf_spline import backend  # noqa: F401  It must come first.
+
+# isort: split
 from tf_spline import data, distribute, io, layers, metrics, ops, plot
 from tf_spline.data import Graph
 from tf_spline.export import export_portable
+from tf_spline.graph_model import GraphModel
 
 __version__ = "0.1.0"
-__all__ = ["Graph", "data", "distribute", "export_portable", "io", "layers", "metrics", "ops", "plot"]
+__all__ = [
+    "Graph",
+    "GraphModel",
+    "data",
+    "distribute",
+    "export_portable",
+    "io",
+    "layers",
+    "metrics",
+    "ops",
+    "plot",
+]

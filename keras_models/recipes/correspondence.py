@@ -19,12 +19,13 @@ class Recipe:
     epochs: int
     learning_rate: float  # It falls to a tenth after 60% of the steps.
     residual: bool
+    robust_scale: bool
     batch_size: int = 1
 
 
 RECIPES = {
-    "default": Recipe("default", epochs=10, learning_rate=0.005, residual=True),
-    "paper": Recipe("paper", epochs=100, learning_rate=0.01, residual=False),
+    "default": Recipe("default", epochs=10, learning_rate=0.005, residual=True, robust_scale=True),
+    "paper": Recipe("paper", epochs=100, learning_rate=0.01, residual=False, robust_scale=False),
 }
 
 
@@ -51,7 +52,8 @@ def train(
     )
 
     def build() -> keras.Model:
-        wide = WideSoftmaxModel(correspondence_network(graphs[0], residual=recipe.residual))
+        network = correspondence_network(graphs[0], residual=recipe.residual, robust=recipe.robust_scale)
+        wide = WideSoftmaxModel(network)
         wide.compile(fitting.adam(rate))
         return wide
 

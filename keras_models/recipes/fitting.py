@@ -19,7 +19,7 @@ def compile_classifier(model: keras.Model, optimizer: keras.Optimizer, **options
     model.compile(
         optimizer=optimizer,
         loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
-        weighted_metrics=["accuracy"],
+        metrics=["accuracy"],
         **options,
     )
 

@@ -1,14 +1,17 @@
 """Graphs, ways to build them, and data sets of them."""
 
-from tf_spline.data.dataset import graph_dataset, graph_inputs
+from tf_spline.data.dataset import as_batch, graph_dataset, graph_inputs
 from tf_spline.data.edges import edges_from_faces, undirected_edges
 from tf_spline.data.graph import Graph
 from tf_spline.data.images import grid_graph, superpixel_graphs
+from tf_spline.data.labels import MaskedLabels
 from tf_spline.data.neighbors import event_graph, knn_edges, radius_edges
 from tf_spline.data.split import split_graphs
 
 __all__ = [
     "Graph",
+    "MaskedLabels",
+    "as_batch",
     "edges_from_faces",
     "event_graph",
     "graph_dataset",

@@ -12,8 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from tf_spline.data.graph import MAX_NODES, Graph
+from tf_spline.data.labels import MaskedLabels
 
 _FEATURES = ("x", "positions", "pseudo")
+_LABELS = ("label", "node_labels", "mask")
 
 
 def graph_inputs(graph: Graph) -> dict[str, keras.KerasTensor]:
@@ -49,8 +51,8 @@ def graph_dataset(
 ) -> tf.data.Dataset:
     """Returns a data set whose every batch is `batch_size` graphs joined into one disjoint graph.
 
-    The loss that Keras reports is the mean over all graphs, nodes or masked nodes, whatever the batch
-    size. With masks, pass metrics to `compile` as `weighted_metrics`: Keras shows no mask to `metrics`.
+    The loss that a `GraphModel` reports is the mean over all graphs, nodes or masked nodes, whatever the
+    batch size.
 
     Example:
 
@@ -66,16 +68,16 @@ def graph_dataset(
         seed: makes those orders repeatable, as `keras.utils.set_random_seed` also does.
 
     Returns:
-        A prefetched data set of `inputs`, as `graph_inputs` describes them; of `(inputs, labels)` if
-        the graphs have labels; and of `(inputs, labels, weights)` if they have masks.
+        A prefetched data set of `inputs`, as `graph_inputs` describes them, or of `(inputs, labels)` if
+        the graphs have labels. If they also have masks, the labels are `MaskedLabels`.
     """
     if not isinstance(batch_size, int | np.integer) or batch_size < 1:
         raise ValueError(f"`batch_size` must be a positive integer. Received: {batch_size!r}")
     graphs = [graphs] if isinstance(graphs, Graph) else list(graphs)
-    _check_alike(graphs)
+    _check_alike(graphs, _FEATURES + _LABELS)
     batch_size = min(batch_size, len(graphs))
-    if sum(sorted(graph.num_nodes for graph in graphs)[-batch_size:]) > MAX_NODES:
-        raise ValueError(f"A batch holds at most {MAX_NODES} nodes. Received batch_size={batch_size}.")
+    _check_batch_nodes(graphs, batch_size)
+    _check_node_labels(graphs)
 
     # Left to itself, TensorFlow would put the whole data set on the GPU.
     with tf.device("CPU"):
@@ -87,6 +89,29 @@ def graph_dataset(
         options = tf.data.Options()
         options.autotune.enabled = False
         return order.batch(batch_size).map(store.batch).prefetch(2).with_options(options)
+
+
+def as_batch(graphs: Graph | Iterable[Graph]) -> dict[str, np.ndarray]:
+    """Returns one graph, or several joined, as the inputs of a model or of its export.
+
+    Example:
+
+    >>> batch = tf_spline.data.as_batch([tf_spline.Graph([[0, 1]]), tf_spline.Graph([[0, 2]])])
+    >>> batch["edges"].tolist(), batch["node_counts"].tolist()
+    ([[0, 1], [2, 4]], [2, 3])
+
+    Args:
+        graphs: one graph, or graphs that all have the same inputs, of the same widths. Labels are left out.
+    """
+    graphs = [graphs] if isinstance(graphs, Graph) else list(graphs)
+    _check_alike(graphs, _FEATURES)
+    _check_batch_nodes(graphs, len(graphs))
+    counts = np.array([graph.num_nodes for graph in graphs], np.int32)
+    firsts = counts.cumsum(dtype=np.int32) - counts
+    edges = np.concatenate([graph.edges + first for graph, first in zip(graphs, firsts, strict=True)])
+    names = [name for name in graphs[0].arrays() if name in _FEATURES]
+    features = {name: np.concatenate([getattr(graph, name) for graph in graphs]) for name in names}
+    return {"edges": edges, "node_counts": counts} | features
 
 
 class _Field:
@@ -111,9 +136,6 @@ class _GraphStore:
         arrays = {name: [getattr(graph, name) for graph in graphs] for name in graphs[0].arrays()}
         if "label" in arrays:
             arrays["label"] = [label[None] for label in arrays["label"]]
-        if "mask" in arrays:
-            masks = arrays.pop("mask")
-            arrays["node_labels"], arrays["weights"] = _weigh_by_mask(arrays["node_labels"], masks)
         self.fields = {name: _Field(each) for name, each in arrays.items()}
 
     @tf.autograph.experimental.do_not_convert
@@ -130,47 +152,48 @@ class _GraphStore:
         shifts = tf.ragged.range(firsts, firsts + edge_counts).values - tf.ragged.range(edge_counts).values
         batch["edges"] += tf.bitcast(shifts, tf.int32)
 
-        # Keras weighs a batch's loss by the length of its first input, so that input must have one
-        # row per label. It sorts the keys of a plain dict, but not those of an OrderedDict.
+        # A plain `keras.Model` weighs a batch's loss by the length of its first input, so that input has
+        # one row per label. Keras sorts the keys of a plain dict, but not those of an OrderedDict.
         first = ("x", "positions") if "node_labels" in batch else ()
         names = (*first, "node_counts", "edges", *_FEATURES)
         inputs = OrderedDict((name, batch[name]) for name in names if name in batch)
-        targets = [batch[name] for name in ("label", "node_labels", "weights") if name in batch]
-        return (inputs, *targets) if targets else inputs
+        if "mask" in batch:
+            return inputs, MaskedLabels(batch["node_labels"], batch["mask"])
+        labels = batch.get("label", batch.get("node_labels"))
+        return inputs if labels is None else (inputs, labels)
 
 
-def _weigh_by_mask(labels: list[np.ndarray], masks: list[np.ndarray]) -> tuple[list, list]:
-    """Returns the graphs' labels and weights."""
-    selected = sum(map(np.count_nonzero, masks))
-    if selected == 0:
-        raise ValueError("The masks select no node, so there is nothing to learn from or to score.")
-    # Keras divides a weighted loss by all nodes. This factor turns that into the mean over the
-    # selected ones, and being the same in every batch, it cancels in weighted metrics.
-    weight = sum(map(len, masks)) / selected
-    # A weight of 0 does not undo a NaN or a class out of range.
-    labels = [np.where(mask, each.T, 0).T for each, mask in zip(labels, masks, strict=True)]
-    return labels, [mask * weight for mask in masks]
-
-
-def _check_alike(graphs: list[Graph]) -> None:
+def _check_alike(graphs: list[Graph], names: tuple[str, ...]) -> None:
     if not graphs:
         raise ValueError("`graphs` must hold at least one graph. Received none.")
-    expected = _layout(graphs[0], 0)
+    expected = _layout(graphs[0], 0, names)
     for number, graph in enumerate(graphs):
-        if _layout(graph, number) != expected:
+        if _layout(graph, number, names) != expected:
             raise ValueError(
                 "All graphs need the same fields, of the same widths. "
                 f"Graph 0 is {graphs[0]}, but graph {number} is {graph}."
             )
-    if "node_labels" in expected and not expected.keys() & {"x", "positions"}:
-        raise ValueError(
-            "Graphs with `node_labels` need `x` or `positions`, by which Keras counts their nodes. "
-            f"Pass x=np.ones((num_nodes, 1)) if there are no features. Received: {graphs[0]}"
-        )
 
 
-def _layout(graph: Graph, number: int) -> dict[str, tuple[int, ...]]:
-    """Returns the part of each field's shape that does not depend on the graph's size."""
+def _layout(graph: Graph, number: int, names: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
+    """Returns the part of each named field's shape that does not depend on the graph's size."""
     if not isinstance(graph, Graph):
         raise TypeError(f"graphs[{number}] must be a tf_spline.Graph. Received a {type(graph).__name__}.")
-    return {name: a.shape if name == "label" else a.shape[1:] for name, a in graph.arrays().items()}
+    arrays = graph.arrays().items()
+    return {name: a.shape if name == "label" else a.shape[1:] for name, a in arrays if name in names}
+
+
+def _check_batch_nodes(graphs: list[Graph], batch_size: int) -> None:
+    if sum(sorted(graph.num_nodes for graph in graphs)[-batch_size:]) > MAX_NODES:
+        raise ValueError(f"A batch holds at most {MAX_NODES} nodes. Received batch_size={batch_size}.")
+
+
+def _check_node_labels(graphs: list[Graph]) -> None:
+    first = graphs[0]
+    if first.node_labels is not None and first.x is None and first.positions is None:
+        raise ValueError(
+            "Graphs with `node_labels` need `x` or `positions`, by which Keras counts their nodes. "
+            f"Pass x=np.ones((num_nodes, 1)) if there are no features. Received: {first}"
+        )
+    if not any(graph.mask is None or graph.mask.any() for graph in graphs):
+        raise ValueError("The masks select no node, so there is nothing to learn from or to score.")

@@ -6,7 +6,9 @@ from typing import Any, NoReturn
 import keras
 import tensorflow as tf
 
+from tf_spline.data import MaskedLabels
 from tf_spline.distribute import shards, workers
+from tf_spline.graph_model import GraphModel
 
 _STRATEGIES = tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy
 _WRITERS = keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger, keras.callbacks.TensorBoard
@@ -15,7 +17,7 @@ _WRITERS = keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger, keras.cal
 def check_data(data: Any, steps: int | None) -> None:
     if not isinstance(data, tf.data.Dataset):
         raise TypeError(f"The data must be a tf.data.Dataset of batches. Received a {type(data).__name__}.")
-    spec = data.element_spec
+    spec = _unmasked(data.element_spec)
     if not isinstance(spec, tuple) or len(spec) not in (2, 3):
         raise ValueError(f"A batch must be (inputs, labels) or (inputs, labels, weights). Received: {spec}")
     if any(map(tf.nest.is_nested, spec[1:])):
@@ -43,31 +45,13 @@ def check_and_build(model: keras.Model, data: tf.data.Dataset) -> None:
             )
         _check_layers(model)
         _check_scope(model)
-        model._symbolic_build(data_batch=data.element_spec)
+        model._symbolic_build(data_batch=_unmasked(data.element_spec))
         _check_scope(model)
     [(path, loss, *_), *others] = model._compile_loss._flat_losses
     if path or others:
         raise ValueError("A model with several outputs, or a list or dict of them, cannot be distributed.")
     if loss.reduction in (None, "none"):
         raise ValueError(f"The loss {loss.name} has no reduction. Give it a sum or a mean.")
-
-
-def check_metrics(model: keras.Model, labels: tf.Tensor, outputs: tf.Tensor) -> None:
-    """Keras takes the mean of what a metric function returns, which for shards must be by example."""
-    for metric in model._compile_metrics.metrics if model._compile_metrics else []:
-        if type(metric) is keras.metrics.MeanMetricWrapper:
-            values = metric._fn(
-                *(tf.cast(each, metric.dtype) for each in (labels, outputs)), **metric._fn_kwargs
-            )
-            check_per_example(f"metric {metric.name}", values)
-
-
-def check_per_example(what: str, values: tf.Tensor) -> None:
-    if values.shape.rank == 0:
-        raise ValueError(
-            f"The {what} gives one number for a whole batch, which shards cannot add up to. "
-            "It must give a value for each example."
-        )
 
 
 def refuse_variable(_: Any, name: str | None = None, **__: Any) -> NoReturn:
@@ -92,9 +76,13 @@ def own_callbacks(model: keras.Model, callbacks: Sequence[keras.callbacks.Callba
     ]
 
 
+def _unmasked(spec: Any) -> Any:
+    return tf.nest.map_structure(lambda each: each.values if each.value_type is MaskedLabels else each, spec)
+
+
 def _check_layers(model: keras.Model) -> None:
     for name in ("train_step", "test_step", "compute_loss"):
-        if getattr(type(model), name) is not getattr(keras.Model, name):
+        if getattr(type(model), name) not in (getattr(keras.Model, name), getattr(GraphModel, name)):
             raise ValueError(f"A model with its own `{name}` cannot be distributed.")
     if model.run_eagerly:
         raise ValueError("A model compiled with `run_eagerly` cannot be distributed.")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from tf_spline.data.labels import count_labels, select_labelled
 from tf_spline.distribute import workers
 
 _GRAPH_FIELDS = ("edges", "node_counts", "x", "positions", "pseudo")
@@ -18,13 +19,13 @@ _GRAPH_FIELDS = ("edges", "node_counts", "x", "positions", "pseudo")
 class Totals(NamedTuple):
     """Of a whole batch."""
 
-    labels: tf.Tensor
-    weight: tf.Tensor | None  # The sum of the sample weights.
-    first_input: tf.Tensor  # Its length, by which Keras weighs the batch's loss in the epoch's.
+    labels: tf.Tensor  # The number of labelled rows.
+    weight: tf.Tensor | None  # The sum of their sample weights.
 
 
 class ShardedBatch(NamedTuple):
     shards: dict[int, tuple]  # `(inputs, labels, weights or None)` by the number of a local replica.
+    whole: tuple
     totals: Totals
     fingerprint: tf.Tensor
 
@@ -38,12 +39,13 @@ def sharded(data: tf.data.Dataset, strategy: tf.distribute.Strategy) -> tf.data.
         inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(batch)
         shard = _graph_shard if is_graph_batch(inputs) else _row_shard
         whole = inputs, labels, weights
+        _, _, counted_weights = select_labelled(labels, None, weights)
         return ShardedBatch(
             {each: shard(*whole, each, count) if count > 1 else whole for each in replicas},
+            whole,
             Totals(
-                _rows(labels),
-                None if weights is None else tf.reduce_sum(tf.cast(weights, tf.float64)),
-                _rows(keras.tree.flatten(inputs)[0]),
+                count_labels(labels),
+                None if weights is None else tf.reduce_sum(tf.cast(counted_weights, tf.float64)),
             ),
             _fingerprint(batch) if len(replicas) < count else tf.zeros([], tf.int64),
         )
@@ -108,7 +110,8 @@ def _graph_shard(
         with tf.control_dependencies([check]):
             return tf.cond(by_graph, lambda: values[graphs], lambda: values[nodes])
 
-    return shard, take(labels), None if weights is None else take(weights)
+    labels = tf.nest.map_structure(take, labels, expand_composites=True)  # With their mask, if any.
+    return shard, labels, None if weights is None else take(weights)
 
 
 def _part(size: tf.Tensor, replica: int, count: int) -> slice:
@@ -122,5 +125,6 @@ def _rows(values: tf.Tensor) -> tf.Tensor:
 
 def _fingerprint(batch: Any) -> tf.Tensor:
     """A positive number below 2^40, which leaves room for a sum over replicas."""
-    parts = [tf.fingerprint(values[None]) for values in tf.nest.flatten(batch) if values is not None]
+    tensors = tf.nest.flatten(batch, expand_composites=True)
+    parts = [tf.fingerprint(values[None]) for values in tensors if values is not None]
     return tf.bitcast(tf.fingerprint(tf.concat(parts, axis=1))[0], tf.int64) % (2**40 - 1) + 1

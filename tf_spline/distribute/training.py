@@ -1,10 +1,12 @@
 """`fit` and `evaluate` for a model that was made under a `tf.distribute` strategy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import keras
 import tensorflow as tf
 
+from tf_spline.data.labels import with_class_weights
 from tf_spline.distribute import checks, workers
 from tf_spline.distribute.batches import Batches
 
@@ -19,6 +21,7 @@ def fit(
     validation_data: tf.data.Dataset | None = None,
     validation_steps: int | None = None,
     validation_freq: int = 1,
+    class_weight: Mapping[int, float] | None = None,
     callbacks: Sequence[keras.callbacks.Callback] | None = None,
     verbose: int | str = "auto",
 ) -> keras.callbacks.History:
@@ -43,6 +46,7 @@ def fit(
         validation_data: batches like those of `data`.
         validation_steps: by default, all of `validation_data`.
         validation_freq: validates after every so many epochs.
+        class_weight: a factor for the training loss of each listed class.
         callbacks: Keras's. `ModelCheckpoint`, `CSVLogger` and `TensorBoard` run on the chief alone.
         verbose: 0 for silence, 1 for a progress bar, or 2 for a line per epoch.
 
@@ -50,6 +54,8 @@ def fit(
         Keras's `History`, which is the same on all workers.
     """
     checks.check_data(data, steps_per_epoch)
+    if class_weight:
+        data = data.map(partial(with_class_weights, class_weight))
     if validation_data is not None:
         checks.check_data(validation_data, validation_steps)
     if validation_freq < 1:

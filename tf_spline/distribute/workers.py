@@ -2,9 +2,12 @@
 
 import hashlib
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+_CHUNK = 16_384  # Values per collective op in `concatenate`.
 
 
 def broadcast(strategy: tf.distribute.Strategy, content: bytes) -> bytes:
@@ -40,6 +43,33 @@ def total(strategy: tf.distribute.Strategy, value: tf.Tensor) -> tf.Tensor:
     """The sum over all replicas, each of which adds its worker's `value`."""
     values = strategy.experimental_distribute_values_from_function(lambda _: value)
     return strategy.reduce("SUM", values, axis=None)
+
+
+def concatenate(strategy: tf.distribute.Strategy, per_replica: Any) -> tf.Tensor:
+    """Joins the rows that each replica computed, in the replicas' order.
+
+    A collective op keeps the shape of its first call, so `strategy.gather` fails when sizes vary. Here each
+    worker puts its rows in their place among zeros, and these are summed in chunks of a fixed size.
+    """
+    own = tf.concat(strategy.experimental_local_results(per_replica), axis=0)
+    if not has_several_workers(strategy):
+        return own
+    first = local_replicas(strategy)[0]
+
+    def sum_over_workers(value: tf.Tensor) -> tf.Tensor:
+        values = strategy.experimental_distribute_values_from_function(
+            lambda context: value if context.replica_id_in_sync_group == first else tf.zeros_like(value)
+        )
+        return strategy.reduce("SUM", values, axis=None)
+
+    shape, row_size = tf.shape(own, tf.int64), tf.reduce_prod(tf.shape(own, tf.int64)[1:])
+    rows = sum_over_workers(tf.one_hot(first, strategy.num_replicas_in_sync, on_value=shape[0]))
+    start, size = tf.reduce_sum(rows[:first]) * row_size, tf.reduce_sum(rows) * row_size
+    flat = tf.cast(tf.reshape(own, [-1]), tf.float64 if own.dtype == tf.float64 else tf.float32)
+    placed = tf.pad(flat, [[start, size + -size % _CHUNK - start - shape[0] * row_size]])
+    summed = tf.map_fn(sum_over_workers, tf.reshape(placed, [-1, _CHUNK]), parallel_iterations=1)
+    joined = tf.reshape(tf.reshape(summed, [-1])[:size], tf.concat([[tf.reduce_sum(rows)], shape[1:]], 0))
+    return tf.ensure_shape(tf.cast(joined, own.dtype), [None, *own.shape[1:]])
 
 
 def has_several_workers(strategy: tf.distribute.Strategy) -> bool:
