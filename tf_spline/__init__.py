@@ -8,7 +8,7 @@ from tf_spline.data import Graph
 from tf_spline.export import export_portable
 from tf_spline.graph_model import GraphModel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "Graph",
     "GraphModel",

@@ -29,9 +29,7 @@ def run(args: argparse.Namespace) -> None:
         meshes = read_registered_meshes(args.data)
         training.warn_of_idle_devices(args.batch_size, "Raise --batch-size to give each a mesh.")
         recipe = dataclasses.replace(correspondence.RECIPES[args.recipe], batch_size=args.batch_size)
-        trainer = training.trainer(
-            part for mesh in meshes.values() for part in (mesh.graph.positions, mesh.faces)
-        )
+        trainer = training.trainer(part for mesh in meshes.values() for part in (mesh.vertices, mesh.faces))
         model, metrics = correspondence.train(meshes, recipe, args.epochs, args.seed, trainer)
         report = GeodesicReport(model, meshes, metrics["test_files"])
         training.save(model, metrics | report.metrics(), report.figures())

@@ -17,7 +17,7 @@ _PROBED_VERTICES = 16
 class Mesh(NamedTuple):
     vertices: np.ndarray
     faces: np.ndarray
-    graph: tf_spline.Graph  # With `positions`, and vertex numbers as `node_labels`.
+    graph: tf_spline.Graph  # With centred `positions`, and vertex numbers as `node_labels`.
 
 
 def read_registered_meshes(path: Path | str) -> dict[str, Mesh]:
@@ -92,5 +92,6 @@ def read_mesh_graph(file: Path) -> Mesh:
     if len(faces) == 0:
         raise ValueError(f"{file} has no faces, so its vertices have no neighbours.")
     edges = tf_spline.data.edges_from_faces(faces)
-    graph = tf_spline.Graph(edges, positions=vertices, node_labels=np.arange(len(vertices)))
+    centred = vertices - np.median(vertices, axis=0)  # Surveyed coordinates would collapse in float32.
+    graph = tf_spline.Graph(edges, positions=centred, node_labels=np.arange(len(vertices)))
     return Mesh(vertices, faces, graph)

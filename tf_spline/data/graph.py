@@ -145,7 +145,7 @@ def _check_rounding(given: np.ndarray, edges: np.ndarray) -> None:
     """Refuses positions if float32 distorts a tenth of the edges. Without edges, a path stands in."""
     if np.can_cast(given.dtype, np.float32) or len(given) < 2:
         return
-    pairs = edges if len(edges) else np.arange(len(given) - 1)[:, None] + [0, 1]
+    pairs = edges if len(edges) else np.arange(len(given) - 1)[:, None] + np.arange(2)
     ends = given[pairs[:: len(pairs) // _SAMPLED_EDGES + 1].T].astype(np.longdouble)  # It holds any int64.
     offsets = ends[0] - ends[1]
     lengths = np.abs(offsets).max(axis=1, initial=0)
