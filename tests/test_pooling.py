@@ -43,13 +43,35 @@ def test_each_graph_gets_its_own_reference_result(form, kind, options, rng):
         assert_same(next(iter(in_pipeline)), expected)
 
 
-@pytest.mark.parametrize("largest", [128, 129, 1500], ids=["small", "grouped-in-bits", "grouped-by-counting"])
+@pytest.mark.parametrize(
+    "largest",
+    [128, 129, 256, 257, 1500],
+    ids=["small", "grouped-in-bits", "small-on-a-gpu", "large-on-a-gpu", "grouped-by-counting"],
+)
 def test_a_batch_that_is_shared_among_threads_with_a_seed_and_wide_ids(form, rng, largest):
     graphs = [random_graph(rng, nodes, 9 * nodes) for nodes in [largest, *rng.integers(0, 90, 30)]]
     batch = one_batch(graphs)
     ids = (tf.cast(batch[name], tf.int64) for name in ("edges", "node_counts"))
     actual = graph_ops.graclus(batch["positions"], *ids, rounds=2, seed=2**31 - 5)
     assert_same(actual, pool_each(graphs, graclus_clusters, rounds=2, seed=2**31 - 5)[1:])
+
+
+def test_a_batch_of_thousands_of_graphs(rng):
+    graphs = [random_graph(rng, nodes, 2 * nodes) for nodes in rng.integers(0, 5, 2100)]
+    assert_same(apply(GraclusPool(2), one_batch(graphs)), pool_each(graphs, graclus_clusters, rounds=2))
+
+
+def test_clusters_of_several_blocks_of_nodes(rng):
+    sizes = [1024, 1, 1025, 3000, 5, 2048, 2049]
+    cluster = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    x, positions = rng.integers(0, 2000, (2, len(cluster), 2)).astype("float32")
+    first_nodes = np.unique(cluster, return_index=True)[1]
+    coarse = graph_ops.coarsen(positions, [[0, 1]], [len(cluster)], first_nodes[cluster].astype("int32"))
+    pooled = native.tf_spline_cluster_max(x, coarse.cluster, len(sizes))
+    for number, members in enumerate(np.flatnonzero(cluster == c) for c in np.argsort(first_nodes)):
+        mean = positions[members].mean(0, dtype=float).astype("float32")
+        expected = mean, x[members].max(0), members[x[members].argmax(0)]
+        assert_same([each[number] for each in (coarse.positions, *pooled)], expected)
 
 
 def test_the_inference_order_is_the_one_that_stored_models_were_trained_for(form):
@@ -101,12 +123,12 @@ def test_gradients_match_finite_differences(make, rng):
 
 
 def test_a_nan_wins_its_cluster_and_a_tie_has_one_winner(form):
-    x = tf.constant([[1.0, np.nan, 2.0, -np.inf], [np.nan, 1.0, 2.0, -np.inf]])
+    x = tf.constant([[1.0, np.nan, 2.0, -np.inf, -0.0], [np.nan, 1.0, 2.0, -np.inf, 0.0]])
     with tf.GradientTape() as tape:
         tape.watch(x)
         out = graph_ops.cluster_max(x, [0, 0], 2)
-    np.testing.assert_array_equal(out, [[np.nan, np.nan, 2, -np.inf], [0, 0, 0, 0]])
-    np.testing.assert_array_equal(tape.gradient(out, x), [[0, 1, 1, 1], [1, 0, 0, 0]])
+    np.testing.assert_array_equal(out, [[np.nan, np.nan, 2, -np.inf, 0], [0, 0, 0, 0, 0]])
+    np.testing.assert_array_equal(tape.gradient(out, x), [[0, 1, 1, 1, 1], [1, 0, 0, 0, 0]])
 
 
 @every_case

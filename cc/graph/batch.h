@@ -26,13 +26,14 @@ struct Positions {
 
 struct Batch {
   int64_t graphs, nodes, edge_count;
-  Array<int64_t> first_node;  // [graphs + 1]
-  Array<int32_t> graph_of;    // [nodes]
-  Array<Pair> edges;          // (source, target)
+  Array<int64_t> first_node;            // [graphs + 1]
+  Array<int32_t> graph_of;              // [nodes]
+  Array<Pair> edges;                    // (source, target)
+  int64_t max_graph_nodes = kMaxInt32;  // no graph has more
 };
 
 // Refuses counts that do not add up, ids out of range, edges between graphs, and positions that are not
-// finite.
+// finite. It waits for a GPU once.
 template <typename Device, typename T>
 Batch CheckedBatch(const Device& device, Positions<T> positions, Indices edges, Indices node_counts);
 

@@ -1,7 +1,7 @@
 #include "cc/graph/coarsen.h"
 
 #include "cc/graph/pool.h"
-#include "cc/runtime/target.h"
+#include "cc/graph/small_graphs.h"
 
 namespace tf_spline::graph {
 inline namespace TFS_TARGET {
@@ -18,20 +18,24 @@ void MergeEdges(const Device& device, const Batch& fine, const int32_t* leaders,
         moved[e] = {source, source == target ? kNone : target};
       });
   const Rows sources = Tables<Device>::Group(device, moved, fine.edge_count, coarse.nodes, coarse.nodes);
-  coarse.edge_count = sources.size, coarse.edges = device.Allocate<Pair>(sources.size);
   const int64_t* const begin = sources.begin.get();
   const int32_t* const values = sources.values.get();
+  const int64_t targets = coarse.nodes, count = Fetch(device, begin + targets);
+  coarse.edge_count = count, coarse.edges = device.Allocate<Pair>(count);
   Pair* const merged = coarse.edges.get();
+  constexpr int64_t kRun = kOnGpu ? 1 : 1024;  // the edges that share a search for their first target
   ForEach(
-      device, coarse.nodes, TFS_LAMBDA(int64_t target) {
-        for (int64_t e = begin[target]; e < begin[target + 1]; ++e) merged[e] = {values[e], int32_t(target)};
-      });
+      device, CeilDiv(count, kRun),
+      TFS_LAMBDA(int64_t run) {
+        const int64_t first = run * kRun, end = Min(first + kRun, count);
+        for (int64_t e = first, target = CountBelow(begin + 1, targets, first + 1); e < end; ++target) {
+          for (; e < Min(begin[target + 1], end); ++e) merged[e] = {values[e], int32_t(target)};
+        }
+      },
+      kRun);
 }
 
-}  // namespace TFS_TARGET
-
-template <typename Device, typename T>
-void Coarsening<Device, T>::CheckLeaders(const Device& device, const Batch& batch, const int32_t* leaders) {
+void CheckLeaders(const Device& device, const Batch& batch, const int32_t* leaders) {
   const int64_t nodes = batch.nodes;
   const int32_t* const graph_of = batch.graph_of.get();
   const int64_t node = FindFirst(
@@ -44,13 +48,26 @@ void Coarsening<Device, T>::CheckLeaders(const Device& device, const Batch& batc
          "] = ", Fetch(device, leaders + node), ".");
 }
 
+}  // namespace TFS_TARGET
+
+template <typename Device, typename T>
+Coarse<T> Coarsening<Device, T>::CheckAndMerge(const Device& device, const Batch& batch,
+                                               const int32_t* leaders, Positions<T> positions) {
+  CheckLeaders(device, batch, leaders);
+  if constexpr (kOnGpu) {
+    if (batch.max_graph_nodes <= kSmallGraphNodes) return MergeSmallGraphs(device, batch, positions, leaders);
+  }
+  return Merge(device, batch, leaders, positions);
+}
+
 template <typename Device, typename T>
 Coarse<T> Coarsening<Device, T>::Merge(const Device& device, const Batch& batch, const int32_t* leaders,
                                        Positions<T> finest, const int32_t* earlier) {
   const auto numbers = device.template Allocate<int64_t>(batch.nodes + 1);
   int64_t* const number = numbers.get();
   ForEach(device, batch.nodes, TFS_LAMBDA(int64_t node) { number[node] = leaders[node] == node; });
-  const int64_t clusters = Tables<Device>::SumBefore(device, number, batch.nodes);
+  Tables<Device>::PrefixSum(device, number, batch.nodes);
+  const int64_t clusters = Fetch(device, number + batch.nodes);
 
   Coarse<T> coarse{{batch.graphs, clusters, 0, device.template Allocate<int64_t>(batch.graphs + 1),
                     device.template Allocate<int32_t>(clusters), nullptr},
@@ -60,14 +77,13 @@ Coarse<T> Coarsening<Device, T>::Merge(const Device& device, const Batch& batch,
   const int32_t* const graph_of = batch.graph_of.get();
   int64_t* const first_cluster = coarse.batch.first_node.get();
   int32_t *const graph_of_cluster = coarse.batch.graph_of.get(), *const cluster = coarse.cluster.get();
-  ForEach(device, batch.graphs + 1, TFS_LAMBDA(int64_t g) { first_cluster[g] = number[first_node[g]]; });
-  ForEach(
-      device, batch.nodes, TFS_LAMBDA(int64_t node) {
-        if (leaders[node] == node) graph_of_cluster[number[node]] = graph_of[node];
-      });
-  ForEach(
-      device, finest.nodes,
-      TFS_LAMBDA(int64_t i) { cluster[i] = number[leaders[earlier ? earlier[i] : i]]; });
+  const auto of_graph = TFS_LAMBDA(int64_t g) { first_cluster[g] = number[first_node[g]]; };
+  const auto of_leader = TFS_LAMBDA(int64_t node) {
+    if (leaders[node] == node) graph_of_cluster[number[node]] = graph_of[node];
+  };
+  const auto of_finest = TFS_LAMBDA(int64_t i) { cluster[i] = number[leaders[earlier ? earlier[i] : i]]; };
+  ForEachOf(device, Each{batch.graphs + 1, of_graph}, Each{batch.nodes, of_leader},
+            Each{finest.nodes, of_finest});
   MergeEdges(device, batch, leaders, number, coarse.batch);
   Pool<Device, T>::Mean(device, {cluster, finest.nodes, clusters}, finest, coarse.positions.get());
   return coarse;
@@ -81,14 +97,14 @@ void Coarsening<Device, T>::Write(const Device& device, const Coarse<T>& coarse,
   const T* const positions = coarse.positions.get();
   const int64_t* const first_node = batch.first_node.get();
   const int32_t* const cluster = coarse.cluster.get();
-  ForEach(
-      device, batch.edge_count,
-      TFS_LAMBDA(int64_t e) { out.edges[2 * e] = edges[e].value, out.edges[2 * e + 1] = edges[e].row; });
-  ForEach(device, batch.nodes * finest.axes, TFS_LAMBDA(int64_t i) { out.positions[i] = positions[i]; });
-  ForEach(
-      device, batch.graphs,
-      TFS_LAMBDA(int64_t g) { out.node_counts[g] = first_node[g + 1] - first_node[g]; });
-  ForEach(device, finest.nodes, TFS_LAMBDA(int64_t node) { out.cluster[node] = cluster[node]; });
+  const auto write_edge = TFS_LAMBDA(int64_t e) {
+    out.edges[2 * e] = edges[e].value, out.edges[2 * e + 1] = edges[e].row;
+  };
+  const auto write_position = TFS_LAMBDA(int64_t i) { out.positions[i] = positions[i]; };
+  const auto write_count = TFS_LAMBDA(int64_t g) { out.node_counts[g] = first_node[g + 1] - first_node[g]; };
+  const auto write_cluster = TFS_LAMBDA(int64_t node) { out.cluster[node] = cluster[node]; };
+  ForEachOf(device, Each{batch.edge_count, write_edge}, Each{batch.nodes * finest.axes, write_position},
+            Each{batch.graphs, write_count}, Each{finest.nodes, write_cluster});
 }
 
 template struct Coarsening<Device, float>;

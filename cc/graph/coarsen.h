@@ -25,8 +25,9 @@ struct CoarseOutputs {
 
 template <typename Device, typename T>
 struct Coarsening {
-  // Refuses a leader that is out of range, in another graph, or led by another.
-  static void CheckLeaders(const Device& device, const Batch& batch, const int32_t* leaders);
+  // Merge for a caller's leaders. Refuses one that is out of range, in another graph, or led by another.
+  static Coarse<T> CheckAndMerge(const Device& device, const Batch& batch, const int32_t* leaders,
+                                 Positions<T> positions);
   // `earlier` maps the nodes of `finest` to those of `batch`; null if they are the same.
   static Coarse<T> Merge(const Device& device, const Batch& batch, const int32_t* leaders,
                          Positions<T> finest, const int32_t* earlier = nullptr);

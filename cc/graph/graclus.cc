@@ -1,7 +1,7 @@
 #include "cc/graph/graclus.h"
 
 #include "cc/graph/matching.h"
-#include "cc/runtime/target.h"
+#include "cc/graph/small_graphs.h"
 
 namespace tf_spline::graph {
 inline namespace TFS_TARGET {
@@ -35,25 +35,23 @@ Array<int32_t> Leaders(const Device& device, const Batch& batch, Positions<T> po
 
 template <typename Device, typename T>
 Coarse<T> Graclus(const Device& device, const Batch& batch, Positions<T> positions, int64_t rounds,
-                  uint32_t seed) {
-  if constexpr (!kOnGpu) {
-    const int64_t* const first_node = batch.first_node.get();
-    const auto is_large = [=](int64_t g) { return first_node[g + 1] - first_node[g] > kSmallGraphNodes; };
-    if (FindFirst(device, batch.graphs, is_large) < 0)
-      return GraclusOfSmallGraphs(device, batch, positions, rounds, seed);
+                  const int64_t* seed) {
+  if (batch.max_graph_nodes <= kSmallGraphNodes) {
+    return GraclusOfSmallGraphs(device, batch, positions, rounds, seed);
   }
+  const uint32_t order = Fetch(device, seed);
   Coarse<T> level{batch, nullptr, nullptr};
   // Once no edge is left, further rounds change nothing.
   for (int64_t round = 0; round < rounds && (round == 0 || level.batch.edge_count > 0); ++round) {
     const Positions<T> current{round ? level.positions.get() : positions.values, level.batch.nodes,
                                positions.axes};
-    const auto leaders = Leaders(device, level.batch, current, seed);
+    const auto leaders = Leaders(device, level.batch, current, order);
     level = Coarsening<Device, T>::Merge(device, level.batch, leaders.get(), positions, level.cluster.get());
   }
   return level;
 }
 
-template Coarse<float> Graclus(const Device&, const Batch&, Positions<float>, int64_t, uint32_t);
-template Coarse<double> Graclus(const Device&, const Batch&, Positions<double>, int64_t, uint32_t);
+template Coarse<float> Graclus(const Device&, const Batch&, Positions<float>, int64_t, const int64_t*);
+template Coarse<double> Graclus(const Device&, const Batch&, Positions<double>, int64_t, const int64_t*);
 
 }  // namespace tf_spline::graph

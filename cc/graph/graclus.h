@@ -5,16 +5,10 @@
 
 namespace tf_spline::graph {
 
-// `rounds` must be at least 1. `seed` picks the order of the visits; see RankOf.
+// `rounds` must be at least 1. The low 32 bits of `seed`, which is in the device's memory, pick the order of
+// the visits; see RankOf.
 template <typename Device, typename T>
 Coarse<T> Graclus(const Device& device, const Batch& batch, Positions<T> positions, int64_t rounds,
-                  uint32_t seed);
-
-// The same on a CPU, and much faster, if no graph has more nodes than this. It leaves out `graph_of`.
-constexpr int kSmallGraphNodes = 128;
-
-template <typename Device, typename T>
-Coarse<T> GraclusOfSmallGraphs(const Device& device, const Batch& batch, Positions<T> positions,
-                               int64_t rounds, uint32_t seed);
+                  const int64_t* seed);
 
 }  // namespace tf_spline::graph

@@ -1,11 +1,17 @@
 // One round of Graclus. Nodes are visited by rank, and each free one pairs with its heaviest free neighbour.
 //
+// A GPU finds the same matching in parallel steps. Visiting nodes by rank takes edges in this order: by the
+// rank of their earlier end, then heaviest first. In each step every free node proposes its first edge to a
+// free node. An edge that both ends propose precedes all that compete with it, so the visits would take it
+// too. A mesh needs about ten steps.
+//
 // A trained model depends on these formulas, so they must never change, and must round alike on all devices.
 #pragma once
 
 #include <cmath>
 
 #include "cc/graph/batch.h"
+#include "cc/runtime/target.h"
 
 namespace tf_spline::graph {
 
@@ -15,6 +21,19 @@ TFS_INLINE uint32_t RankOf(uint32_t number, uint32_t seed) {
   hash = (hash ^ hash >> 16) * 0x45d9f3bu;
   hash = (hash ^ hash >> 16) * 0x45d9f3bu;
   return hash ^ hash >> 16;
+}
+
+// The normalised cut of the edge's length. The square of a float is exact as a double, so it makes no
+// difference whether a compiler fuses the multiplication and the addition.
+template <typename T>
+TFS_INLINE double EdgeWeight(Positions<T> positions, int32_t a, int32_t b, int32_t a_degree,
+                             int32_t b_degree) {
+  double squared = 0;
+  for (int64_t axis = 0; axis < positions.axes; ++axis) {
+    const double offset = float(positions.Offset(a, b, axis));
+    squared += offset * offset;
+  }
+  return std::sqrt(squared) * (1.0 / a_degree + 1.0 / b_degree);
 }
 
 // Starts as a node itself, and is offered its neighbours in order, so the smaller number wins a tie.
@@ -42,25 +61,43 @@ struct Matching {
 
   TFS_INLINE uint32_t Rank(int32_t node) const { return RankOf(node - first_node[graph_of[node]], seed); }
 
-  // The normalised cut of the edge's length. The square of a float is exact as a double, so it makes no
-  // difference whether a compiler fuses the multiplication and the addition.
   TFS_INLINE double Weight(int32_t a, int32_t b) const {
-    double squared = 0;
-    for (int64_t axis = 0; axis < positions.axes; ++axis) {
-      const double offset = float(positions.Offset(a, b, axis));
-      squared += offset * offset;
-    }
-    return std::sqrt(squared) * (1.0 / (begin[a + 1] - begin[a]) + 1.0 / (begin[b + 1] - begin[b]));
+    return EdgeWeight(positions, a, b, begin[a + 1] - begin[a], begin[b + 1] - begin[b]);
   }
 
-  TFS_INLINE int32_t HeaviestFreeNeighbour(int32_t node) const {
-    Heaviest best{node};
+  template <typename Visit>
+  TFS_DEVICE void ForFreeNeighbours(int32_t node, Visit visit) const {
     for (int64_t i = begin[node]; i < begin[node + 1]; ++i) {
-      if (leaders[neighbours[i]] == kNone) best.Offer(neighbours[i], Weight(node, neighbours[i]));
+      if (leaders[neighbours[i]] == kNone) visit(neighbours[i]);
     }
-    return best.node;
   }
 };
+
+inline namespace TFS_TARGET {
+
+// A Graph has the methods of Matching. These two return the node itself if no neighbour is free.
+template <typename Graph>
+TFS_DEVICE int32_t HeaviestFreeNeighbour(const Graph& graph, int32_t node) {
+  Heaviest best{node};
+  graph.ForFreeNeighbours(node, [&](int32_t other) { best.Offer(other, graph.Weight(node, other)); });
+  return best.node;
+}
+
+template <typename Graph>
+TFS_DEVICE int32_t Proposal(const Graph& graph, int32_t node) {
+  int32_t earliest = node;
+  graph.ForFreeNeighbours(node, [&](int32_t other) {
+    if (graph.Rank(other) < graph.Rank(earliest)) earliest = other;
+  });
+  return earliest == node ? HeaviestFreeNeighbour(graph, node) : earliest;
+}
+
+// A free node's leader after a step, or kNone if its proposal was not returned.
+TFS_INLINE int32_t AgreedLeader(const int32_t* proposals, int32_t node) {
+  return proposals[proposals[node]] == node ? Min(node, proposals[node]) : kNone;
+}
+
+}  // namespace TFS_TARGET
 
 // Fills in the leaders, which must all be kNone.
 template <typename Device, typename T>

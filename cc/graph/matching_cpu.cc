@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "cc/graph/matching.h"
-#include "cc/runtime/target.h"
 
 namespace tf_spline::graph {
 
@@ -21,7 +20,7 @@ void Match(const Device& device, Matching<T> matching) {
       for (const uint64_t visit : visits) {
         const int32_t node = uint32_t(visit);
         if (matching.leaders[node] != kNone) continue;
-        const int32_t partner = matching.HeaviestFreeNeighbour(node);
+        const int32_t partner = HeaviestFreeNeighbour(matching, node);
         matching.leaders[node] = matching.leaders[partner] = Min(node, partner);
       }
     }

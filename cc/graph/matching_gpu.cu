@@ -1,10 +1,5 @@
-// The same matching in parallel steps, with a thread per node.
-//
-// Visiting nodes by rank takes edges in this order: by the rank of their earlier end, then heaviest first. In
-// each step every free node proposes its first edge to a free node. An edge that both ends propose precedes
-// all that compete with it, so the visits would take it too. A mesh needs about ten steps.
+// The parallel steps of matching.h, with a thread per node and two launches per step.
 #include "cc/graph/matching.h"
-#include "cc/runtime/target.h"
 
 namespace tf_spline::graph {
 
@@ -16,23 +11,15 @@ void Match(const Device& device, Matching<T> matching) {
   const int64_t nodes = matching.positions.nodes;
   const auto storage = device.template Allocate<int32_t>(nodes);
   int32_t *const proposals = storage.get(), *const leaders = matching.leaders;
-  const auto settle = TFS_LAMBDA(int64_t node) {
-    if (leaders[node] == kNone && proposals[proposals[node]] == node) {
-      leaders[node] = Min<int32_t>(node, proposals[node]);
-    }
-  };
   const auto is_free = TFS_LAMBDA(int64_t node) { return leaders[node] == kNone; };
+  const auto propose = TFS_LAMBDA(int64_t node) {
+    if (is_free(node)) proposals[node] = Proposal(matching, node);
+  };
+  const auto settle = TFS_LAMBDA(int64_t node) {
+    if (is_free(node)) leaders[node] = AgreedLeader(proposals, node);
+  };
   for (int64_t step = 1;; ++step) {
-    ForEach(
-        device, nodes, TFS_LAMBDA(int64_t node) {
-          if (leaders[node] != kNone) return;
-          int32_t earliest = node;
-          for (int64_t i = matching.begin[node]; i < matching.begin[node + 1]; ++i) {
-            const int32_t other = matching.neighbours[i];
-            if (leaders[other] == kNone && matching.Rank(other) < matching.Rank(earliest)) earliest = other;
-          }
-          proposals[node] = earliest == node ? matching.HeaviestFreeNeighbour(node) : earliest;
-        });
+    ForEach(device, nodes, propose);
     ForEach(device, nodes, settle);
     if (step % kStepsPerCheck == 0 && FindFirst(device, nodes, is_free) < 0) return;
   }

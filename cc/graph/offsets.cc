@@ -3,35 +3,16 @@
 #include "cc/graph/offsets.h"
 
 #include <cmath>
-#include <cstring>
 
-#include "cc/runtime/target.h"
+#include "cc/graph/atomic.h"
 
 namespace tf_spline::graph {
 inline namespace TFS_TARGET {
 
-using Bits = unsigned long long;
-
-template <typename To, typename From>
-TFS_INLINE To BitCast(From from) {
-  To to;
-  memcpy(&to, &from, sizeof(to));
-  return to;
-}
-
-TFS_INLINE void Raise(Bits* largest, Bits offer) {
-#ifdef __CUDA_ARCH__
-  if (offer > *largest) atomicMax(largest, offer);
-#else
-  Bits seen = __atomic_load_n(largest, __ATOMIC_RELAXED);
-  while (offer > seen &&
-         !__atomic_compare_exchange_n(largest, &seen, offer, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
-  }
-#endif
-}
+using Bits = BitsOf<double>;
 
 // A thread takes a run of edges, so that neighbours in one group need a single atomic between them.
-constexpr int64_t kRun = std::is_same_v<Device, Gpu> ? 1 : 32;
+constexpr int64_t kRun = kOnGpu ? 1 : 32;
 
 // kAxes is 0 for a number that only `positions` knows.
 template <int kAxes, typename T>
@@ -42,11 +23,11 @@ void ScaleOffsets(const Device& device, const Batch& batch, Positions<T> positio
   Bits* const largest = storage.get();
   const Pair* const edges = batch.edges.get();
   const int32_t* const graph_of = batch.graph_of.get();
-  Zero(device, largest, groups);
-  ForEach(
-      device, count, TFS_LAMBDA(int64_t e) {
-        out.groups[e] = scope == Scope::kGraph ? graph_of[edges[e].row] : edges[e].row;
-      });
+  const auto clear = TFS_LAMBDA(int64_t group) { largest[group] = 0; };
+  const auto find_group = TFS_LAMBDA(int64_t e) {
+    out.groups[e] = scope == Scope::kGraph ? graph_of[edges[e].row] : edges[e].row;
+  };
+  ForEachOf(device, Each{groups, clear}, Each{count, find_group});
   ForEach(
       device, CeilDiv(count, kRun),
       TFS_LAMBDA(int64_t run) {
@@ -58,7 +39,7 @@ void ScaleOffsets(const Device& device, const Batch& batch, Positions<T> positio
                                               at.Offset(edges[e].value, edges[e].row, axis)));
           }
           if (scope != Scope::kUnscaled && (e == last || out.groups[e + 1] != out.groups[e])) {
-            Raise(largest + out.groups[e], BitCast<Bits, double>(extent));
+            AtomicMax(largest + out.groups[e], BitCast<Bits, double>(extent));
             extent = 0;
           }
         }

@@ -1,4 +1,4 @@
-// Reductions over the nodes of each cluster. They go through the nodes in order, so every device agrees.
+// Reductions over the nodes of each cluster. Every device gives the same bits.
 #pragma once
 
 #include "cc/graph/batch.h"
@@ -8,6 +8,8 @@ namespace tf_spline::graph {
 struct Clusters {
   const int32_t* of_node;  // [nodes]
   int64_t nodes, count;
+
+  TFS_INLINE bool InRange(int64_t node) const { return of_node[node] >= 0 && of_node[node] < count; }
 };
 
 // Features are [signals, nodes or clusters, channels].
@@ -15,9 +17,11 @@ struct Width {
   int64_t signals, channels;
 };
 
-// Each function refuses a cluster out of range.
+// A node whose cluster is out of range belongs to none.
 template <typename Device, typename T>
 struct Pool {
+  // Refuses such a node instead. Only this function waits for a GPU.
+  static void CheckRange(const Device& device, Clusters clusters);
   // No cluster may be empty.
   static void Mean(const Device& device, Clusters clusters, Positions<T> positions, T* out);
   // `winners` gets the node behind each value: the first of equals, or a NaN. An empty cluster gives 0 and
@@ -27,5 +31,10 @@ struct Pool {
   static void MaximumGradient(const Device& device, Clusters clusters, Width width, const int32_t* winners,
                               const T* out_grad, T* x_grad);
 };
+
+// Pool::Maximum on a GPU.
+template <typename T>
+void MaximumByAtomics(const Gpu& device, Clusters clusters, Width width, const T* x, T* out,
+                      int32_t* winners);
 
 }  // namespace tf_spline::graph

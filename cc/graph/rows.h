@@ -1,4 +1,4 @@
-// The two steps of the graph kernels that each device does its own way: grouping, and running sums.
+// The two steps of the graph kernels that each device does its own way: grouping, and prefix sums.
 #pragma once
 
 #include "cc/runtime/device.h"
@@ -16,17 +16,17 @@ constexpr int32_t kNone = -1;
 struct Rows {
   Array<int64_t> begin;
   Array<int32_t> values;
-  int64_t size;  // of `values`
 };
 
+// Neither waits for a GPU.
 template <typename Device>
 struct Tables {
   // Lists each row's distinct values in ascending order. Pairs whose row is kNone are left out; all other
   // rows must be below `rows`, and their values below `limit`.
   static Rows Group(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t limit);
 
-  // Replaces each of `count + 1` values by the sum of those before it, and returns the last of these sums.
-  static int64_t SumBefore(const Device& device, int64_t* values, int64_t count);
+  // Replaces each of `count + 1` values by the sum of those before it. The last need not be set.
+  static void PrefixSum(const Device& device, int64_t* values, int64_t count);
 };
 
 }  // namespace tf_spline::graph

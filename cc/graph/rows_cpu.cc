@@ -32,8 +32,8 @@ Rows GroupInBits(const Device& device, const Pair* pairs, int64_t count, int64_t
     begin[row] = 0;
     for (int64_t word = 0; word < words; ++word) begin[row] += __builtin_popcountll(bits[row * words + word]);
   }
-  const int64_t size = Tables<Device>::SumBefore(device, begin.get(), rows);
-  const auto values = device.Allocate<int32_t>(size);
+  Tables<Device>::PrefixSum(device, begin.get(), rows);
+  const auto values = device.Allocate<int32_t>(begin[rows]);
   for (int64_t row = 0, i = 0; row < rows; ++row) {
     for (int64_t word = 0; word < words; ++word) {
       for (uint64_t left = bits[row * words + word]; left; left &= left - 1) {
@@ -41,14 +41,14 @@ Rows GroupInBits(const Device& device, const Pair* pairs, int64_t count, int64_t
       }
     }
   }
-  return {begin, values, size};
+  return {begin, values};
 }
 
 Rows GroupByCounting(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t limit) {
   // Row r, from kNone on, fills at next[r + 1], and so ends up between next[r] and next[r + 1].
   std::vector<int64_t> next(rows + 2);
   for (int64_t i = 0; i < count; ++i) ++next[int64_t{pairs[i].row} + 1];
-  Tables<Device>::SumBefore(device, next.data(), rows + 1);
+  Tables<Device>::PrefixSum(device, next.data(), rows + 1);
   const auto by_row = device.Allocate<int32_t>(count);
   for (int64_t i = 0; i < count; ++i) by_row[next[int64_t{pairs[i].row} + 1]++] = pairs[i].value;
 
@@ -70,12 +70,12 @@ Rows GroupByCounting(const Device& device, const Pair* pairs, int64_t count, int
     }
   });
 
-  const int64_t size = Tables<Device>::SumBefore(device, begin.get(), rows);
-  const auto values = device.Allocate<int32_t>(size);
+  Tables<Device>::PrefixSum(device, begin.get(), rows);
+  const auto values = device.Allocate<int32_t>(begin[rows]);
   for (int64_t row = 0; row < rows; ++row) {
     std::copy_n(by_row.get() + next[row], begin[row + 1] - begin[row], values.get() + begin[row]);
   }
-  return {begin, values, size};
+  return {begin, values};
 }
 
 }  // namespace
@@ -93,10 +93,9 @@ Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t coun
 }
 
 template <typename Device>
-int64_t Tables<Device>::SumBefore(const Device&, int64_t* values, int64_t count) {
+void Tables<Device>::PrefixSum(const Device&, int64_t* values, int64_t count) {
   values[count] = 0;
   std::exclusive_scan(values, values + count + 1, values, int64_t{0});
-  return values[count];
 }
 
 template struct Tables<Device>;

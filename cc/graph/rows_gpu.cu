@@ -1,8 +1,29 @@
-// A radix sort of the pairs as single keys, row above value. A running sum then closes the gaps of repeats.
+// A radix sort of the pairs as single keys, row above value. A prefix sum then closes the gaps of repeats.
+#include <cub/block/block_scan.cuh>
+
 #include "cc/graph/rows.h"
 #include "cc/runtime/cub_gpu.h"
 
 namespace tf_spline::graph {
+inline namespace TFS_TARGET {
+
+constexpr int kScanThreads = 256, kScanValuesPerThread = 8;
+
+// A short prefix sum in one launch, where CUB's device-wide one takes two and a memset.
+__global__ void ShortPrefixSumKernel(int64_t* values, int count) {
+  using Scan = cub::BlockScan<int64_t, kScanThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ Scan::TempStorage storage;
+  const int first = threadIdx.x * kScanValuesPerThread;
+  int64_t mine[kScanValuesPerThread];
+  TFS_UNROLL for (int i = 0; i < kScanValuesPerThread; ++i) mine[i] =
+      first + i < count ? values[first + i] : 0;
+  Scan(storage).ExclusiveSum(mine, mine);
+  TFS_UNROLL for (int i = 0; i < kScanValuesPerThread; ++i) {
+    if (first + i <= count) values[first + i] = mine[i];
+  }
+}
+
+}  // namespace TFS_TARGET
 
 template <typename Device>
 Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t count, int64_t rows,
@@ -26,29 +47,30 @@ Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t coun
       device, count, TFS_LAMBDA(int64_t i) {
         place[i] = int64_t(sorted[i] >> shift) < rows && (i == 0 || sorted[i] != sorted[i - 1]);
       });
-  const int64_t size = SumBefore(device, place, count);
+  PrefixSum(device, place, count);
 
-  const Rows result{device.template Allocate<int64_t>(rows + 1), device.template Allocate<int32_t>(size),
-                    size};
+  const Rows result{device.template Allocate<int64_t>(rows + 1), device.template Allocate<int32_t>(count)};
   int64_t* const begin = result.begin.get();
   int32_t* const values = result.values.get();
-  ForEach(
-      device, count, TFS_LAMBDA(int64_t i) {
-        if (place[i + 1] > place[i]) values[place[i]] = sorted[i] & ((uint64_t{1} << shift) - 1);
-      });
-  ForEach(
-      device, rows + 1,
-      TFS_LAMBDA(int64_t row) { begin[row] = place[CountBelow(sorted, count, uint64_t(row) << shift)]; });
+  const auto keep_distinct = TFS_LAMBDA(int64_t i) {
+    if (place[i + 1] > place[i]) values[place[i]] = sorted[i] & ((uint64_t{1} << shift) - 1);
+  };
+  const auto find_begin = TFS_LAMBDA(int64_t row) {
+    begin[row] = place[CountBelow(sorted, count, uint64_t(row) << shift)];
+  };
+  ForEachOf(device, Each{count, keep_distinct}, Each{rows + 1, find_begin});
   return result;
 }
 
 template <typename Device>
-int64_t Tables<Device>::SumBefore(const Device& device, int64_t* values, int64_t count) {
+void Tables<Device>::PrefixSum(const Device& device, int64_t* values, int64_t count) {
+  if (count < kScanThreads * kScanValuesPerThread) {
+    return Launch(device, 1, kScanThreads, ShortPrefixSumKernel, values, int(count));
+  }
   Zero(device, values + count, 1);
   WithCubScratch(device, [&](void* scratch, size_t& bytes) {
     return cub::DeviceScan::ExclusiveSum(scratch, bytes, values, values, count + 1, Stream(device));
   });
-  return Fetch(device, values + count);
 }
 
 template struct Tables<Device>;

@@ -1,42 +1,13 @@
 // Graclus for a batch of small graphs. A thread takes a graph through all its rounds, with the edges as a
-// matrix of bits, which stays in cache, and sorts them and drops repeats at no cost.
+// matrix of bits, which stays in cache.
 #include <cstring>
 #include <numeric>
 
-#include "cc/graph/graclus.h"
 #include "cc/graph/matching.h"
-#include "cc/runtime/target.h"
+#include "cc/graph/small_graphs.h"
 
 namespace tf_spline::graph {
 namespace {
-
-constexpr int kWords = kSmallGraphNodes / 64;
-
-struct NodeSet {
-  uint64_t words[kWords];
-
-  void Add(uint32_t node) { words[node / 64] |= uint64_t{1} << node % 64; }
-  void Remove(uint32_t node) { words[node / 64] &= ~(uint64_t{1} << node % 64); }
-  bool Has(uint32_t node) const { return words[node / 64] >> node % 64 & 1; }
-
-  int Size() const {
-    int size = 0;
-    for (const uint64_t word : words) size += __builtin_popcountll(word);
-    return size;
-  }
-
-  NodeSet Among(NodeSet others) const {
-    for (int w = 0; w < kWords; ++w) others.words[w] &= words[w];
-    return others;
-  }
-
-  template <typename Visit>
-  void InOrder(Visit visit) const {
-    for (int w = 0; w < kWords; ++w) {
-      for (uint64_t left = words[w]; left; left &= left - 1) visit(64 * w + __builtin_ctzll(left));
-    }
-  }
-};
 
 // One graph's part of the batch's arrays, in its own node numbers. It shrinks in place.
 template <typename T>
@@ -67,10 +38,10 @@ struct SmallGraph {
     std::copy_n(sources, nodes, neighbours);
     for (int node = 0; node < nodes; ++node)
       sources[node].InOrder([&](int source) { neighbours[source].Add(node); });
-    int64_t begin[kSmallGraphNodes + 1] = {};
+    int32_t degrees[kSmallGraphNodes];
     uint32_t ranks[kSmallGraphNodes];
     for (int node = 0; node < nodes; ++node) {
-      begin[node + 1] = begin[node] + neighbours[node].Size();
+      degrees[node] = neighbours[node].Size();
       ranks[node] = RankOf(node, seed), free.Add(node);
     }
     uint8_t visits[kSmallGraphNodes];
@@ -79,14 +50,14 @@ struct SmallGraph {
       for (int other = 0; other < nodes; ++other) earlier += ranks[other] < ranks[node];
       visits[earlier] = node;
     }
-    Matching<T> matching{};
-    matching.positions = {positions, nodes, finest.axes}, matching.begin = begin;
+    const Positions<T> current{positions, nodes, finest.axes};
     for (int i = 0; i < nodes; ++i) {
       const int node = visits[i];
       if (!free.Has(node)) continue;
       Heaviest partner{node};
-      neighbours[node].Among(free).InOrder(
-          [&](int other) { partner.Offer(other, matching.Weight(node, other)); });
+      neighbours[node].Among(free).InOrder([&](int other) {
+        partner.Offer(other, EdgeWeight(current, node, other, degrees[node], degrees[other]));
+      });
       leaders[node] = leaders[partner.node] = Min(node, partner.node);
       free.Remove(node), free.Remove(partner.node);
     }
@@ -99,9 +70,7 @@ struct SmallGraph {
       number[node] = number[leaders[node]];
     }
     NodeSet joined[kSmallGraphNodes] = {};
-    for (int node = 0; node < nodes; ++node) {
-      for (int w = 0; w < kWords; ++w) joined[number[node]].words[w] |= sources[node].words[w];
-    }
+    for (int node = 0; node < nodes; ++node) joined[number[node]].AddAll(sources[node]);
     nodes = clusters;
     for (int node = 0; node < nodes; ++node) {
       NodeSet renumbered{};
@@ -124,7 +93,7 @@ struct SmallGraph {
 
 template <typename Device, typename T>
 Coarse<T> GraclusOfSmallGraphs(const Device& device, const Batch& batch, Positions<T> positions,
-                               int64_t rounds, uint32_t seed) {
+                               int64_t rounds, const int64_t* seed) {
   const int64_t axes = positions.axes, *const first_node = batch.first_node.get();
   const int32_t* const graph_of = batch.graph_of.get();
   const Pair* const edges = batch.edges.get();
@@ -146,7 +115,7 @@ Coarse<T> GraclusOfSmallGraphs(const Device& device, const Batch& batch, Positio
                    coarse.positions.get() + first * axes,
                    sources.data() + first,
                    int(nodes)};
-      graphs[g].Run(rounds, seed);
+      graphs[g].Run(rounds, *seed);
     }
   });
 
@@ -168,8 +137,9 @@ Coarse<T> GraclusOfSmallGraphs(const Device& device, const Batch& batch, Positio
   return coarse;
 }
 
-template Coarse<float> GraclusOfSmallGraphs(const Device&, const Batch&, Positions<float>, int64_t, uint32_t);
+template Coarse<float> GraclusOfSmallGraphs(const Device&, const Batch&, Positions<float>, int64_t,
+                                            const int64_t*);
 template Coarse<double> GraclusOfSmallGraphs(const Device&, const Batch&, Positions<double>, int64_t,
-                                             uint32_t);
+                                             const int64_t*);
 
 }  // namespace tf_spline::graph

@@ -89,10 +89,9 @@ struct CoarsenOp : MergingOp {
 
   template <typename T, typename Device>
   void Run(const Device& device, const Call& call) const {
-    using Coarsening = graph::Coarsening<Device, T>;
-    const graph::Batch batch = BatchOf<T>(device, call);
-    Coarsening::CheckLeaders(device, batch, call.In<int32_t>(kOwn));
-    Return(device, call, Coarsening::Merge(device, batch, call.In<int32_t>(kOwn), PositionsOf<T>(call)));
+    Return(device, call,
+           graph::Coarsening<Device, T>::CheckAndMerge(device, BatchOf<T>(device, call),
+                                                       call.In<int32_t>(kOwn), PositionsOf<T>(call)));
   }
 };
 
@@ -110,13 +109,24 @@ struct GraclusOp : MergingOp {
   void Run(const Device& device, const Call& call) const {
     Return(device, call,
            graph::Graclus(device, BatchOf<T>(device, call), PositionsOf<T>(call), rounds,
-                          *call.In<int64_t>(kOwn)));
+                          call.In<int64_t>(kOwn)));
   }
 };
 
 // An op from features with one number of rows to features with another.
 struct PoolingOp {
   enum { kFeatures, kCluster, kOwn };
+  bool check_range;
+
+  explicit PoolingOp(const Attributes& attributes) : check_range(attributes.Get<bool>("check_range")) {}
+
+  template <typename T, typename Device>
+  graph::Clusters ClustersOf(const Device& device, const Call& call, const Tensor& pooled) const {
+    const graph::Clusters clusters{call.In<int32_t>(kCluster), call.Input(kCluster).dim_size(0),
+                                   pooled.dim_size(pooled.dims() - 2)};
+    if (check_range) graph::Pool<Device, T>::CheckRange(device, clusters);
+    return clusters;
+  }
 
   static Shape WithRows(const char* name, const Inputs& in, int64_t rows) {
     Shape shape = in[kFeatures];
@@ -127,15 +137,13 @@ struct PoolingOp {
     return shape;
   }
 
-  static int64_t RowsOf(const Tensor& features) { return features.dim_size(features.dims() - 2); }
-
   static graph::Width WidthOf(const Tensor& features) {
     return {features.dims() == 3 ? features.dim_size(0) : 1, features.dim_size(features.dims() - 1)};
   }
 };
 
 struct ClusterMaxOp : PoolingOp {
-  explicit ClusterMaxOp(const Attributes&) {}
+  using PoolingOp::PoolingOp;
 
   Shapes OutputShapes(const Inputs& in) const {
     const Shape out = WithRows("x", in, in.count(kOwn, "num_clusters"));
@@ -146,13 +154,13 @@ struct ClusterMaxOp : PoolingOp {
   template <typename T, typename Device>
   void Run(const Device& device, const Call& call) const {
     const Tensor& x = call.Input(kFeatures);
-    graph::Pool<Device, T>::Maximum(device, {call.In<int32_t>(kCluster), RowsOf(x), RowsOf(call.Output(0))},
-                                    WidthOf(x), call.In<T>(kFeatures), call.Out<T>(0), call.Out<int32_t>(1));
+    graph::Pool<Device, T>::Maximum(device, ClustersOf<T>(device, call, call.Output(0)), WidthOf(x),
+                                    call.In<T>(kFeatures), call.Out<T>(0), call.Out<int32_t>(1));
   }
 };
 
 struct ClusterMaxGradOp : PoolingOp {
-  explicit ClusterMaxGradOp(const Attributes&) {}
+  using PoolingOp::PoolingOp;
 
   Shapes OutputShapes(const Inputs& in) const {
     Expect("cluster", in[kCluster], {kUnknown}, "one per node");
@@ -163,9 +171,8 @@ struct ClusterMaxGradOp : PoolingOp {
   template <typename T, typename Device>
   void Run(const Device& device, const Call& call) const {
     const Tensor& out_grad = call.Input(kFeatures);
-    graph::Pool<Device, T>::MaximumGradient(
-        device, {call.In<int32_t>(kCluster), RowsOf(call.Output(0)), RowsOf(out_grad)}, WidthOf(out_grad),
-        call.In<int32_t>(kOwn), call.In<T>(kFeatures), call.Out<T>(0));
+    graph::Pool<Device, T>::MaximumGradient(device, ClustersOf<T>(device, call, out_grad), WidthOf(out_grad),
+                                            call.In<int32_t>(kOwn), call.In<T>(kFeatures), call.Out<T>(0));
   }
 };
 
@@ -197,10 +204,13 @@ REGISTER_OP("TfSplineGraclus")
     .BATCH_INPUTS.Input("seed: int64").Attr("rounds: int >= 1").COARSE_OUTPUTS
     .SetShapeFn(ShapeFunction<GraclusOp>)
     .Doc("Merges pairs of neighbours, `rounds` times. The low 32 bits of `seed` fix the order of the visits.");
-TFS_REGISTER_KERNELS("TfSplineGraclus", GraclusOp, .HostMemory("seed"));
+TFS_REGISTER_KERNELS("TfSplineGraclus", GraclusOp);
 
+// Checking that `cluster` is in range waits for a GPU. Without `check_range`, a node whose cluster is out of
+// range belongs to none. An int64 `num_clusters` costs a wait too, because only int32 stays on the host.
 REGISTER_OP("TfSplineClusterMax")
-    .Input("x: T").Input("cluster: int32").Input("num_clusters: int64").Attr("T: {float, double}")
+    .Input("x: T").Input("cluster: int32").Input("num_clusters: Tcount").Attr("T: {float, double}")
+    .Attr("Tcount: {int32, int64} = DT_INT64").Attr("check_range: bool = true")
     .Output("out: T").Output("winners: int32")
     .SetShapeFn(ShapeFunction<ClusterMaxOp>)
     .Doc("The largest value of each channel in each cluster, and the node that has it.");
@@ -208,6 +218,7 @@ TFS_REGISTER_KERNELS("TfSplineClusterMax", ClusterMaxOp, .HostMemory("num_cluste
 
 REGISTER_OP("TfSplineClusterMaxGrad")
     .Input("out_grad: T").Input("cluster: int32").Input("winners: int32").Attr("T: {float, double}")
+    .Attr("check_range: bool = true")
     .Output("x_grad: T")
     .SetShapeFn(ShapeFunction<ClusterMaxGradOp>)
     .Doc("The gradient of TfSplineClusterMax.");

@@ -46,7 +46,7 @@ void GroupMaxima(const Device& device, Groups<Index> groups, int64_t signals, in
       kWidth * CeilDiv(groups.rows + 1, groups.count + 1));
 }
 
-// Each row gets its group's gradient in the channels that it won.
+// Each row gets its group's gradient in the channels that it won. A group out of range has none.
 template <typename T>
 void GroupMaximaGradient(const Device& device, const int32_t* group_of, int64_t groups, int64_t rows,
                          int64_t signals, int64_t channels, const int32_t* winners, const T* out_grad,
@@ -54,6 +54,7 @@ void GroupMaximaGradient(const Device& device, const int32_t* group_of, int64_t 
   ForEach(
       device, channels ? signals * rows : 0, channels, TFS_LAMBDA(int64_t row, int64_t c) {
         const int32_t member = row % rows;
+        if (uint64_t(group_of[member]) >= uint64_t(groups)) return void(x_grad[row * channels + c] = T{});
         const int64_t at = (row / rows * groups + group_of[member]) * channels + c;
         const T grad = out_grad[at];
         x_grad[row * channels + c] = winners[at] == member ? grad : T{};

@@ -62,20 +62,38 @@ void ForEach(const Device& device, int64_t count, Body body, int64_t cost = 1) {
   });
 }
 
-template <int kCount, typename Body>
-Maxima<kCount> Maximise(const Device& device, int64_t count, Body body) {
-  std::vector<Maxima<kCount>> of_worker(device.workers);
-  ForRanges(device, count, Grain(count, 1), [&](int64_t begin, int64_t end, int worker) {
-    const Body local = body;
-    Maxima<kCount> most = of_worker[worker];
-    for (int64_t i = begin; i < end; ++i) local(i, most);
-    of_worker[worker] = most;
-  });
-  for (const auto& most : of_worker) {
-    for (int i = 0; i < kCount; ++i) of_worker[0].Offer(i, most.value[i]);
-  }
-  return of_worker[0];
+template <typename... Bodies>
+void ForEachOf(const Device& device, const Each<Bodies>&... loops) {
+  (ForEach(device, loops.count, loops.body), ...);
 }
+
+template <int kCount>
+class Maximiser {
+ public:
+  explicit Maximiser(const Device& device) : device_(device), of_worker_(device.workers) {}
+
+  template <typename Body>
+  void Over(int64_t count, Body body) {
+    ForRanges(device_, count, Grain(count, 1), [&](int64_t begin, int64_t end, int worker) {
+      const Body local = body;
+      Maxima<kCount> most = of_worker_[worker];
+      for (int64_t i = begin; i < end; ++i) local(i, most);
+      of_worker_[worker] = most;
+    });
+  }
+
+  Maxima<kCount> Result() const {
+    Maxima<kCount> result;
+    for (const auto& most : of_worker_) {
+      for (int i = 0; i < kCount; ++i) result.Offer(i, most.value[i]);
+    }
+    return result;
+  }
+
+ private:
+  const Device& device_;
+  std::vector<Maxima<kCount>> of_worker_;
+};
 
 template <typename T>
 T Fetch(const Device&, const T* value) {

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -62,6 +63,17 @@ void ForEach(const Gpu& device, int64_t rows, int64_t columns, Body body, int64_
   Launch(device, CeilDiv(count, kLoopThreads), kLoopThreads, ForEachCellKernel<Body>, count, columns, body);
 }
 
+template <typename... Bodies>
+__global__ void ForEachOfKernel(Each<Bodies>... loops) {
+  ((ThreadNumber() < loops.count ? loops.body(ThreadNumber()) : void()), ...);
+}
+
+template <typename... Bodies>
+void ForEachOf(const Gpu& device, const Each<Bodies>&... loops) {
+  const int64_t longest = std::max({loops.count...});
+  Launch(device, CeilDiv(longest, kLoopThreads), kLoopThreads, ForEachOfKernel<Bodies...>, loops...);
+}
+
 // Waits for the stream.
 template <typename T>
 std::vector<T> Fetch(const Gpu& device, const T* values, int64_t count) {
@@ -103,14 +115,26 @@ __global__ void MaximiseKernel(int64_t count, const __grid_constant__ Body body,
   }
 }
 
-template <int kCount, typename Body>
-Maxima<kCount> Maximise(const Gpu& device, int64_t count, Body body) {
-  const auto result = device.Allocate<Maxima<kCount>>(1);
-  Check(cudaMemsetAsync(result.get(), 0xff, sizeof(Maxima<kCount>), Stream(device)));  // all -1
-  const int64_t blocks = Min<int64_t>(CeilDiv(count, kLoopThreads), 512);
-  Launch(device, blocks, kLoopThreads, MaximiseKernel<kCount, Body>, count, body, result.get());
-  return Fetch(device, result.get());
-}
+template <int kCount>
+class Maximiser {
+ public:
+  explicit Maximiser(const Gpu& device) : device_(device), result_(device.Allocate<Maxima<kCount>>(1)) {
+    Check(cudaMemsetAsync(result_.get(), 0xff, sizeof(Maxima<kCount>), Stream(device)));  // all -1
+  }
+
+  template <typename Body>
+  void Over(int64_t count, Body body) {
+    constexpr int64_t kMaxBlocks = 512;  // fills a large GPU, and bounds the atomics
+    const int64_t blocks = Min(CeilDiv(count, kLoopThreads), +kMaxBlocks);
+    Launch(device_, blocks, kLoopThreads, MaximiseKernel<kCount, Body>, count, body, result_.get());
+  }
+
+  Maxima<kCount> Result() const { return Fetch(device_, result_.get()); }
+
+ private:
+  const Gpu& device_;
+  Array<Maxima<kCount>> result_;
+};
 
 }  // namespace TFS_TARGET
 }  // namespace tf_spline

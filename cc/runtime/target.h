@@ -2,7 +2,9 @@
 //
 //   ForEach(device, count, TFS_LAMBDA(int64_t i) {...}[, values per call]);
 //   ForEach(device, rows, columns, TFS_LAMBDA(int64_t row, int64_t column) {...}[, values per call]);
+//   ForEachOf(device, Each{count, TFS_LAMBDA(int64_t i) {...}}, ...);  // independent, in one launch
 //   Maxima<n> most = Maximise<n>(device, count, TFS_LAMBDA(int64_t i, Maxima<n>& most) {...});
+//   Maximiser<n> most(device); most.Over(count, ...); ...; most.Result();  // several loops, one wait
 //   T value = Fetch(device, pointer);
 //   Zero(device, pointer, count);
 #pragma once
@@ -22,6 +24,14 @@ struct Maxima {
     for (int i = 0; i < kCount; ++i) value[i] = -1;
   }
   TFS_INLINE void Offer(int i, int64_t candidate) { value[i] = candidate > value[i] ? candidate : value[i]; }
+};
+
+template <typename Body>
+struct Each {
+  Each(int64_t calls, Body each) : count(calls), body(each) {}
+
+  int64_t count;
+  Body body;
 };
 
 template <typename T>
@@ -46,6 +56,13 @@ namespace tf_spline {
 inline namespace TFS_TARGET {
 
 constexpr bool kOnGpu = std::is_same_v<Device, Gpu>;
+
+template <int kCount, typename Body>
+Maxima<kCount> Maximise(const Device& device, int64_t count, Body body) {
+  Maximiser<kCount> most(device);
+  most.Over(count, body);
+  return most.Result();
+}
 
 template <typename Predicate>
 struct OfferIf {

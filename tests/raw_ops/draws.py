@@ -158,7 +158,7 @@ class Draw:
         return call | {"out_grad": out_grad, "needed": self.flags(2)}
 
     def batch(self):
-        most = self.one_of(8, 30, 200)
+        most = self.one_of(8, 30, 200, 700)
         counts = np.array([self.size(most) for _ in range(self.size(20 if most == 8 else 4))], int)
         edges = [self.edges(self.size(4 * n), n, n) + counts[:g].sum() for g, n in enumerate(counts)]
         positions = self.normal((counts.sum(), self.size(5, 1)), self.one_of(*_FULL))
@@ -186,15 +186,21 @@ class Draw:
         (nodes, channels, signals), clusters = self.sizes(200_000, 2000, 200, 3), self.size(100, 1)
         x = self.normal((*self.one_of((), (signals,)), nodes, channels), self.one_of(*_FULL))
         cluster = self.rng.integers(0, clusters, nodes, np.int32)
-        return {"x": self.one_of(x, np.round(x)), "cluster": cluster, "num_clusters": np.array(clusters)}
+        return {
+            "x": self.one_of(x, np.round(x)),
+            "cluster": cluster,
+            "num_clusters": self.ids(clusters),
+            "check_range": self.one_of(True, False),
+        }
 
     def cluster_max_grad(self):
-        x, cluster, clusters = self.cluster_max().values()
+        x, cluster, clusters, check_range = self.cluster_max().values()
         shape = *x.shape[:-2], int(clusters), x.shape[-1]
         return {
             "out_grad": self.normal(shape, x.dtype),
             "cluster": cluster,
             "winners": self.winners(shape, cluster),
+            "check_range": check_range,
         }
 
 

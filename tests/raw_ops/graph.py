@@ -61,18 +61,28 @@ def graclus(positions, edges, node_counts, seed, rounds):
     return _coarse(positions, edges, node_counts, graph_of, leaders)
 
 
-def cluster_max(x, cluster, num_clusters):
+def _with_spare_cluster(cluster, clusters, check_range):
+    """Puts the nodes whose cluster is out of range in one more."""
+    in_range = (cluster >= 0) & (cluster < clusters)
+    need(in_range | (not check_range))
+    return np.where(in_range, cluster, clusters)
+
+
+def cluster_max(x, cluster, num_clusters, check_range):
     features, clusters = rules.signals_of(x), rules.count(num_clusters)
     shaped(cluster, x.shape[-2])
-    rules.ids_below(cluster, clusters)
+    cluster = _with_spare_cluster(cluster, clusters, check_range)
     shape = *x.shape[:-2], clusters, x.shape[-1]
-    return [each.reshape(shape) for each in rules.group_maxima(features, cluster, clusters)]
+    rules.bounded(shape)
+    return [each[:, :-1].reshape(shape) for each in rules.group_maxima(features, cluster, clusters + 1)]
 
 
-def cluster_max_grad(out_grad, cluster, winners):
+def cluster_max_grad(out_grad, cluster, winners, check_range):
     features = rules.signals_of(out_grad)
     shaped(winners, *out_grad.shape)
     shape = *out_grad.shape[:-2], *shaped(cluster, None), out_grad.shape[-1]
     need(features.shape[1] <= rules.MOST_IDS)
-    rules.ids_below(cluster, features.shape[1])
-    return [rules.where_won(features, cluster, rules.signals_of(winners)).reshape(shape)]
+    cluster = _with_spare_cluster(cluster, features.shape[1], check_range)
+    spare = rules.zeros((len(features), 1, features.shape[2]))
+    features, winners = (np.concatenate([each, spare], 1) for each in (features, rules.signals_of(winners)))
+    return [rules.where_won(features, cluster, winners).reshape(shape)]

@@ -28,9 +28,8 @@ class _ClusterPool(GraphLayer, abc.ABC):
     def call(self, inputs: Sequence[tf.Tensor], training: bool = False) -> tuple[tf.Tensor, ...]:
         x, edges, positions, node_counts = inputs
         coarse = self._coarsen(tf.cast(positions, self.full_dtype), edges, node_counts, training)
-        x = graph.cluster_max(
-            tf.cast(x, self.full_dtype), coarse.cluster, tf.shape(coarse.positions, tf.int64)[0]
-        )
+        x, num_clusters = tf.cast(x, self.full_dtype), tf.shape(coarse.positions)[0]
+        x = graph.cluster_max(x, coarse.cluster, num_clusters, check_range=False)
         return (tf.cast(x, self.compute_dtype), *coarse)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> tuple[Shape, ...]:

@@ -48,10 +48,17 @@ def coarsen(positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, lead
     return Coarse(*merge(*_batch(positions, edges, node_counts), as_indices("`leaders`", leaders)))
 
 
-def cluster_max(x: tf.Tensor, cluster: tf.Tensor, num_clusters: tf.Tensor) -> tf.Tensor:
-    """The largest value of each channel in each cluster, for `x` of shape `[N, C]` or `[B, N, C]`."""
-    inputs = as_floats(x), as_indices("`cluster`", cluster), tf.cast(num_clusters, tf.int64)
-    return portable.cluster_max(*inputs) if mode.is_portable() else native.tf_spline_cluster_max(*inputs).out
+def cluster_max(
+    x: tf.Tensor, cluster: tf.Tensor, num_clusters: tf.Tensor, check_range: bool = True
+) -> tf.Tensor:
+    """The largest value of each channel in each cluster, for `x` of shape `[N, C]` or `[B, N, C]`.
+
+    Where `cluster` is known to be in range, `check_range=False` saves waiting for a GPU.
+    """
+    inputs = as_floats(x), as_indices("`cluster`", cluster), as_indices("`num_clusters`", num_clusters)
+    if mode.is_portable():
+        return portable.cluster_max(*inputs)
+    return native.tf_spline_cluster_max(*inputs, check_range=check_range).out
 
 
 def _batch(

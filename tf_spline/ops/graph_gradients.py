@@ -39,7 +39,8 @@ def _coarse_gradient(op: tf.Operation, _edges: None, positions_grad: tf.Tensor, 
 
 @tf.RegisterGradient("TfSplineClusterMax")
 def _max_gradient(op: tf.Operation, gradient: tf.Tensor, _: None) -> Gradients:
-    return [native.tf_spline_cluster_max_grad(gradient, op.inputs[1], op.outputs[1]), None, None]
+    x_grad = native.tf_spline_cluster_max_grad(gradient, op.inputs[1], op.outputs[1], check_range=False)
+    return [x_grad, None, None]
 
 
 @tf.RegisterGradient("TfSplineClusterMaxGrad")

@@ -133,7 +133,7 @@ def _ranks(node_counts: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
 
 
 def _match(positions: tf.Tensor, sources: tf.Tensor, targets: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
-    """Each node's leader: the smaller of its pair. cc/graph/matching_gpu.cu explains the steps."""
+    """Each node's leader: the smaller of its pair. cc/graph/matching.h explains the steps."""
     count = tf.size(ranks)
     everyone = tf.range(count)
     others, nodes = _ends(_distinct_edges(tf.concat([sources, targets], 0), tf.concat([targets, sources], 0)))
