@@ -35,5 +35,5 @@ with tempfile.TemporaryDirectory() as fresh:
         cmdclass={"build_py": BuildWithOps},
         options={"build": {"build_base": fresh}, "bdist_wheel": wheel},
         setup_requires=[] if tensorflow else native["FIRST_INSTALL"],
-        install_requires=[requirement, "keras>=3.16", settings.NUMPY, "nibabel"],
+        install_requires=[requirement, "keras>=3.16", f"{settings.NUMPY},>=2", "nibabel>=5.2"],
     )

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import keras
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 1  # Raise it when a key of metrics.json changes its meaning.
+FORMAT_VERSION = 2  # Raise it when an earlier release would misread metrics.json.
 _STAGING = ".unfinished"
 _METRICS = "metrics.json"  # It arrives last, and so marks a run as complete.
 _RECORD, _CHECKPOINTS, _DRAFT, _RESULTS = "run.json", "checkpoints", "draft", "results"  # In `_STAGING`.
