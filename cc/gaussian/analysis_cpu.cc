@@ -40,8 +40,8 @@ class Analyser {
         rows_(device.Allocate<T>(terms_.Orders(kY, 0), line_)),
         phases_(device.Allocate<T>(line_)),
         responses_(device.Allocate<T>(terms_.count, field_)),
-        own_(device.Allocate<T>(job.tiling.chunk_rows, job.tiling.tile_width,
-                                RowStride<T>(job.pass.weights.Columns()))),
+        out_grad_(device.Allocate<T>(job.tiling.chunk_rows, job.tiling.tile_width,
+                                     RowStride<T>(job.pass.weights.Columns()))),
         window_(Max(bank_.Radius(kZ), Max(bank_.Radius(kY), bank_.Radius(kX)))) {
     std::fill_n(zeros_.get(), line_, 0);
   }
@@ -167,20 +167,21 @@ class Analyser {
     const Weights<T> weights = job_.pass.weights;
     const int64_t columns = weights.Columns(), stride = RowStride<T>(columns), terms = bank_.TermsOf(*scale_);
     for (int64_t i = 0; i < pixels.Size(); ++i) {
-      CopyPadded(job_.pass.own + (pixels.begin + i) * columns, columns, &own_[i * stride]);
+      CopyPadded(job_.pass.out_grad + (pixels.begin + i) * columns, columns, &out_grad_[i * stride]);
     }
     const auto matrix = [&](int64_t m) {
       return Rows<T>{weight_grad + (scale_->first_term + m) * weights.in * weights.out, weights.out};
     };
-    const Panels<T> own{own_.get(), stride};
+    const Panels<T> out_grad{out_grad_.get(), stride};
     if (channels_ == 1) {
       const Rows<T> of_term{matrix(0).data, columns};
-      return Multiply<Result::kAdd>({terms, pixels.Size(), columns}, Matrix<T>{Response(0), field_}, own,
+      return Multiply<Result::kAdd>({terms, pixels.Size(), columns}, Matrix<T>{Response(0), field_}, out_grad,
                                     of_term);
     }
     for (int64_t m = 0; m < terms; ++m) {
       const Panels<T> response{Response(m), channels_};
-      const Panels<T> left = weights.transposed ? own : response, right = weights.transposed ? response : own;
+      const Panels<T> left = weights.transposed ? out_grad : response,
+                      right = weights.transposed ? response : out_grad;
       Multiply<Result::kAdd>({weights.in, pixels.Size(), weights.out},
                              Matrix<T>{left.data, 1, left.row_stride}, right, matrix(m));
     }
@@ -190,7 +191,7 @@ class Analyser {
   const Bank<T>& bank_;
   const Terms& terms_;
   const int64_t channels_, ring_rows_, line_, field_;
-  const Array<T> zeros_, ring_, rows_, phases_, responses_, own_;
+  const Array<T> zeros_, ring_, rows_, phases_, responses_, out_grad_;
   Window<T> window_;
 
   Tile tile_{};

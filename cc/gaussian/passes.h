@@ -14,9 +14,9 @@ struct Analysis {
   // With weights, out = sum_m response[m] @ weights[m]. With a null `data`, out is [pixels, terms, channels].
   Weights<Full<T>> weights;
   T* out;  // may be null if there is a weight_grad
-  // If not null, receives the gradient of sum(out * own) for the stored weights.
+  // If not null, receives the gradient of sum(out * out_grad) for the stored weights.
   Full<T>* weight_grad = nullptr;
-  const T* own = nullptr;  // shaped like `out`
+  const T* out_grad = nullptr;  // shaped like `out`
 };
 
 // The adjoint: spreads one coarse field per term over a fine image, and sums them.

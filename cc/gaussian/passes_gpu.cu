@@ -1,121 +1,64 @@
-// The terms of one slab at a time are written to scratch memory of bounded size, and go through tiled
-// products from there. The weight gradient is summed over fixed pieces of the pixels, which are then added in
-// order.
+// The terms of one slab at a time are written to scratch memory of bounded size (slabs_gpu.h), and go through
+// tiled products from there (products_gpu.h). In float16, gains keep the scratch values in range
+// (gains_gpu.h).
 #include "cc/gaussian/passes.h"
+#include "cc/gaussian/products_gpu.h"
 #include "cc/gaussian/slabs_gpu.h"
-#include "cc/runtime/product_gpu.h"
 
 namespace tf_spline::gaussian {
 inline namespace TFS_TARGET {
 
-// out[piece] = left @ right over each piece of the depth. `right` is [depth, columns], and `left` is
-// [rows, depth], or [depth, rows] with kTransposed.
-template <typename T, typename Out = T, bool kTransposed = false>
-struct DenseProduct {
-  const T *left, *right;
-  Out* out;
-  int64_t rows, depth, columns;
-  int64_t piece_depth = depth;
+// With so few channels, a term of a pixel is a small part of a sector, so the responses are stored as planes.
+constexpr int64_t kMaxPlanarChannels = 3;
 
-  int64_t Pieces() const { return CeilDiv(depth, piece_depth); }
-
-  void Launch(const Gpu& device) const {
-    Require(piece_depth <= kMostDepth, "sizes overflow: a product on a GPU may sum at most ", kMostDepth,
-            " values, got ", piece_depth);
-    LaunchProducts<T>(device, Pieces() * TilesOf(rows, columns), *this);
+template <bool kPlanar, typename T>
+void AnalyseAndMultiply(const Gpu& device, const Bank<T>& bank, const Analysis<T>& pass,
+                        const Gains<T>& gains) {
+  const Weights<Full<T>> weights = pass.weights;
+  const int64_t depth = bank.AllTerms() * pass.channels, columns = weights.Columns();
+  const SlabFilter<T> filter(device, bank, pass.channels, gains.input, {},
+                             kPlanar ? TermOrder::kPlanar : TermOrder::kInterleaved);
+  const Array<T> responses = device.Allocate<T>(filter.Slabs()[0].pixels, depth);
+  const Array<T> flat = pass.out ? Flatten(device, weights, gains.weights, false) : nullptr;
+  if (pass.weight_grad) Zero(device, pass.weight_grad, weights.Size());
+  for (const Slab& slab : filter.Slabs()) {
+    const int64_t offset = slab.first_pixel * columns;
+    filter.Analyse(slab, pass.in, responses.get());
+    if (pass.out) {
+      DenseProduct<T, T, kPlanar>{responses.get(), flat.get(), pass.out + offset, slab.pixels,
+                                  depth,           columns,    gains.undo_both}
+          .Launch(device);
+    }
+    if (pass.weight_grad) {
+      AddWeightGrad<kPlanar>(device, weights, responses.get(), pass.out_grad + offset, slab.pixels,
+                             gains.undo_input, pass.weight_grad);
+    }
   }
-
-  template <typename Product>
-  __device__ void Run(int64_t block) const {
-    const int64_t across = CeilDiv(columns, kTileColumns), tiles = TilesOf(rows, columns);
-    const int64_t piece = block / tiles, first = piece * piece_depth;
-    const int64_t row = block % tiles / across * kTileRows, column = block % across * kTileColumns;
-    const T* const a = left + (kTransposed ? first * rows + row : row * depth + first);
-    const T* const b = right + first * columns + column;
-    Product product(rows - row, columns - column);
-    product.template Add<!kTransposed, false>(
-        Min(piece_depth, depth - first),
-        SideOf(a, kTransposed ? rows : depth,
-               [&](int i, int p) { return Source<T>{a + (kTransposed ? p * rows + i : i * depth + p)}; }),
-        SideOf(b, columns, [&](int j, int p) { return Source<T>{b + p * columns + j}; }));
-    product.template Emit<Out>([&](int i, int j, const Strip<Out>& strip) {
-      strip.Write(out + (piece * rows + row + i) * columns + column + j, columns - column - j);
-    });
-  }
-};
-
-// The weights as one matrix: [terms * depth, columns], or with `side_by_side`, [depth, terms * columns].
-template <typename T>
-Array<T> Flatten(const Gpu& device, Weights<Full<T>> weights, bool side_by_side) {
-  const Array<T> flat = device.Allocate<T>(weights.Size());
-  T* const to = flat.get();
-  ForEach(
-      device, weights.count * weights.Depth(), weights.Columns(), TFS_LAMBDA(int64_t i, int64_t column) {
-        const int64_t m = i / weights.Depth(), p = i % weights.Depth();
-        to[(side_by_side ? p * weights.count + m : i) * weights.Columns() + column] =
-            weights.At(m, p, column);
-      });
-  return flat;
-}
-
-constexpr int kPieceWeights = 32, kPieceWarps = 16;
-
-// Adds all pieces of `parts`, [pieces, terms * depth, columns], to the weight gradient, in double precision.
-// A block takes one weight per lane, and its warps take the pieces in turn.
-template <typename T>
-__global__ void AddPiecesKernel(const T* parts, int64_t pieces, Weights<T> weights, T* weight_grad) {
-  __shared__ double sums[kPieceWarps][kPieceWeights];
-  const int lane = threadIdx.x % kPieceWeights, warp = threadIdx.x / kPieceWeights;
-  const int64_t size = weights.count * weights.in * weights.out,
-                i = int64_t{blockIdx.x} * kPieceWeights + lane;
-  double sum = 0;
-  for (int64_t piece = warp; i < size && piece < pieces; piece += kPieceWarps) sum += parts[piece * size + i];
-  sums[warp][lane] = sum;
-  __syncthreads();
-  if (warp > 0 || i >= size) return;
-  for (int other = 1; other < kPieceWarps; ++other) sum += sums[other][lane];
-  const int64_t row = i / weights.Columns(), column = i % weights.Columns();
-  weight_grad[weights.Index(row / weights.Depth(), row % weights.Depth(), column)] += sum;
-}
-
-// The pixels that one block sums. More than 1024 would lose accuracy in float, and are only allowed where
-// the partial sums would otherwise take more memory than the responses.
-template <typename T>
-int64_t PixelsPerPiece(int64_t pixels, int64_t rows, int64_t columns) {
-  constexpr int64_t kMinPixels = 512, kMaxPixels = 1024;
-  const int64_t even_share = CeilDiv(pixels, CeilDiv(kWantedBlocks, TilesOf(rows, columns)));
-  return RoundUp(std::clamp(even_share, +kMinPixels, Max(+kMaxPixels, columns)), kStepDepth<T>);
-}
-
-template <typename T>
-void AddWeightGrad(const Gpu& device, Weights<Full<T>> weights, const T* responses, const T* own,
-                   int64_t pixels, Full<T>* weight_grad) {
-  const int64_t rows = weights.count * weights.Depth(), columns = weights.Columns();
-  DenseProduct<T, Full<T>, true> product{responses, own, nullptr, rows, pixels, columns};
-  product.piece_depth = PixelsPerPiece<T>(pixels, rows, columns);
-  const Array<Full<T>> parts = device.Allocate<Full<T>>(product.Pieces(), weights.Size());
-  product.out = parts.get();
-  product.Launch(device);
-  Launch(device, CeilDiv(weights.Size(), kPieceWeights), kPieceWarps * kPieceWeights,
-         AddPiecesKernel<Full<T>>, parts.get(), product.Pieces(), weights, weight_grad);
 }
 
 template <typename T>
 void AddSyntheses(const Gpu& device, const Bank<T>& bank, const Synthesis<T>& pass, Full<T>* sums) {
-  const Weights<Full<T>> weights = pass.weights;
-  const SlabFilter<T> filter(device, bank, pass.channels);
-  const int64_t depth = weights.Depth(), columns = bank.AllTerms() * pass.channels;
-  if (!weights.data) {
-    for (const Slab slab : filter.slabs)
-      filter.AddSynthesis(slab, pass.in + slab.first * filter.slice_pixels * columns, sums);
-    return;
-  }
-  const Array<T> fields = device.Allocate<T>(filter.slabs[0].slices, filter.slice_pixels, columns);
-  const Array<T> flat = Flatten<T>(device, weights, true);
-  for (const Slab slab : filter.slabs) {
-    const T* const in = pass.in + slab.first * filter.slice_pixels * depth;
-    const int64_t pixels = slab.slices * filter.slice_pixels;
-    DenseProduct<T>{in, flat.get(), fields.get(), pixels, depth, columns}.Launch(device);
+  const int64_t values = bank.AllTerms() * pass.channels;  // per pixel
+  const auto gains =
+      GainsFor(device, pass.in, bank.CoarsePixels() * values, pass.weights, FilterGrowth(bank));
+  const SlabFilter<T> filter(device, bank, pass.channels, gains.input, gains.undo_input);
+  for (const Slab& slab : filter.Slabs())
+    filter.AddSynthesis(slab, pass.in + slab.first_pixel * values, sums);
+}
+
+template <typename T>
+void MultiplyAndAddSyntheses(const Gpu& device, const Bank<T>& bank, const Synthesis<T>& pass,
+                             Full<T>* sums) {
+  const int64_t depth = pass.weights.Depth(), columns = bank.AllTerms() * pass.channels;
+  // A field sums `depth` products with weights that their gain has lifted to the top.
+  const double growth = std::ldexp(depth, kTopExponent) * FilterGrowth(bank);
+  const auto gains = GainsFor(device, pass.in, bank.CoarsePixels() * depth, pass.weights, growth);
+  const SlabFilter<T> filter(device, bank, pass.channels, {}, gains.undo_both);
+  const Array<T> fields = device.Allocate<T>(filter.Slabs()[0].pixels, columns);
+  const Array<T> flat = Flatten(device, pass.weights, gains.weights, true);
+  for (const Slab& slab : filter.Slabs()) {
+    const T* const in = pass.in + slab.first_pixel * depth;
+    DenseProduct<T>{in, flat.get(), fields.get(), slab.pixels, depth, columns, gains.input}.Launch(device);
     filter.AddSynthesis(slab, fields.get(), sums);
   }
 }
@@ -124,25 +67,15 @@ void AddSyntheses(const Gpu& device, const Bank<T>& bank, const Synthesis<T>& pa
 
 template <typename Device, typename T>
 void Analyse(const Device& device, const Bank<T>& bank, const Analysis<T>& pass) {
-  const Weights<Full<T>> weights = pass.weights;
-  const SlabFilter<T> filter(device, bank, pass.channels);
-  const int64_t depth = bank.AllTerms() * pass.channels, columns = weights.Columns();
-  if (!weights.data) {
-    for (const Slab slab : filter.slabs)
-      filter.Analyse(slab, pass.in, pass.out + slab.first * filter.slice_pixels * depth);
-    return;
+  const auto gains =
+      GainsFor(device, pass.in, bank.FinePixels() * pass.channels, pass.weights, FilterGrowth(bank));
+  if (pass.weights.data) {
+    const bool planar = pass.channels <= kMaxPlanarChannels;
+    return (planar ? AnalyseAndMultiply<true, T> : AnalyseAndMultiply<false, T>)(device, bank, pass, gains);
   }
-  const Array<T> responses = device.template Allocate<T>(filter.slabs[0].slices, filter.slice_pixels, depth);
-  const Array<T> flat = pass.out ? Flatten<T>(device, weights, false) : nullptr;
-  if (pass.weight_grad) Zero(device, pass.weight_grad, weights.Size());
-  for (const Slab slab : filter.slabs) {
-    const int64_t pixels = slab.slices * filter.slice_pixels,
-                  offset = slab.first * filter.slice_pixels * columns;
-    filter.Analyse(slab, pass.in, responses.get());
-    if (pass.out)
-      DenseProduct<T>{responses.get(), flat.get(), pass.out + offset, pixels, depth, columns}.Launch(device);
-    if (pass.weight_grad)
-      AddWeightGrad(device, weights, responses.get(), pass.own + offset, pixels, pass.weight_grad);
+  const SlabFilter<T> filter(device, bank, pass.channels, gains.input, gains.undo_input);
+  for (const Slab& slab : filter.Slabs()) {
+    filter.Analyse(slab, pass.in, pass.out + slab.first_pixel * bank.AllTerms() * pass.channels);
   }
 }
 
@@ -154,7 +87,7 @@ void Synthesise(const Device& device, const Bank<T>& bank, const Synthesis<T>& p
   const Array<Full<T>> wide = kHalfWidth ? device.template Allocate<Full<T>>(size) : nullptr;
   Full<T>* const sums = kHalfWidth ? wide.get() : reinterpret_cast<Full<T>*>(pass.out);
   Zero(device, sums, size);
-  AddSyntheses(device, bank, pass, sums);
+  (pass.weights.data ? MultiplyAndAddSyntheses<T> : AddSyntheses<T>)(device, bank, pass, sums);
   if constexpr (kHalfWidth) Narrow(device, sums, size, pass.out);
 }
 

@@ -1,97 +1,159 @@
 // A bank's stages, run on as much of a batch at a time as bounded scratch memory holds.
+//
+//   image --z--> scratch --y--> scratch --x--> terms      (an analysis; a synthesis runs the other way)
+//
+// A *slice* is one coarse position along the images' first axis, and a *slab* some consecutive ones, counted
+// through the batch. Slabs need no halo, because that axis is filtered first.
 #pragma once
 
-#include "cc/gaussian/stages_gpu.h"
+#include "cc/gaussian/merge_gpu.h"
+#include "cc/gaussian/split_gpu.h"
 
 namespace tf_spline::gaussian {
 inline namespace TFS_TARGET {
 
-// Coarse positions along the images' first axis, counted through the batch. Slabs need no halo, because that
-// axis is filtered first.
 struct Slab {
-  int64_t first, slices;
+  int64_t first_slice, slices;
+  int64_t first_pixel, pixels;  // coarse ones
 };
 
-// Runs a bank's stages on one slab at a time. The terms are interleaved: [pixels, terms, channels].
+// How a slab's terms lie in memory: [pixels, terms, channels], or [terms, channels, pixels].
+enum class TermOrder { kInterleaved, kPlanar };
+
 template <typename T>
 class SlabFilter {
  public:
-  SlabFilter(const Gpu& device, const Bank<T>& bank, int64_t channels)
-      : device_(device), bank_(bank), channels_(channels), first_axis_(3 - bank.terms.rank) {
-    const int64_t slices = bank.images * bank.axes[first_axis_].coarse;
-    slice_pixels = bank.CoarsePixels() / slices;
-    int64_t values = slice_pixels * bank.AllTerms() * channels, between[2] = {};
+  // The first stage of each scale multiplies by `gain`, and the last by `undo_gain`.
+  SlabFilter(const Gpu& device, const Bank<T>& bank, int64_t channels, Factor<T> gain, Factor<T> undo_gain,
+             TermOrder term_order = TermOrder::kInterleaved)
+      : device_(device),
+        bank_(bank),
+        channels_(channels),
+        first_axis_(3 - bank.terms.rank),
+        gain_(gain),
+        undo_gain_(undo_gain),
+        term_order_(term_order) {
+    CutIntoSlabs();
     for (int axis = first_axis_; axis < kX; ++axis) {
-      const Stage<T> stage = StageOf(bank.scales[0], axis, {0, 1});
-      values += between[axis] = StageOf(bank.scales[0], axis + 1, {0, 1}).trunks * stage.branch_stride;
+      scratch_[axis] = device.Allocate<T>(slabs_[0].slices, BranchValuesPerSlice(axis));
     }
-    const int64_t wanted =
-        Max(kScratchValues / values, Min(kBusyPixels / slice_pixels, 4 * kScratchValues / values));
-    const int64_t most = CeilDiv(slices, CeilDiv(slices, Max<int64_t>(wanted, 1)));
-    for (int64_t first = 0; first < slices; first += most)
-      slabs.push_back({first, Min(most, slices - first)});
-    for (int axis = first_axis_; axis < kX; ++axis) between_[axis] = device.Allocate<T>(most, between[axis]);
-    std::vector<Full<T>> taps;
-    for (const Scale<T>& scale : bank.scales) {
-      for (const Line<T>& line : scale.lines) {
-        first_tap_.push_back(taps.size());
-        taps.insert(taps.end(), line.taps.begin(), line.taps.end());
-      }
-    }
-    taps_ = Upload(device, taps);
+    UploadTaps();
   }
 
-  void Analyse(Slab slab, const T* in, T* terms) const {
+  // The first is the largest.
+  const std::vector<Slab>& Slabs() const { return slabs_; }
+
+  void Analyse(const Slab& slab, const T* in, T* terms) const {
     for (size_t s = 0; s < bank_.scales.size(); ++s) {
       for (int axis = first_axis_; axis <= kX; ++axis) {
-        Split(device_, WithTaps(s, axis, slab), axis == first_axis_ ? in : between_[axis - 1].get(),
-              axis == kX ? terms + bank_.scales[s].first_term * channels_ : between_[axis].get());
+        const bool is_first = axis == first_axis_, is_last = axis == kX;
+        const Stage<T> stage = StageOf(s, axis, slab, is_first, is_last);
+        Split(device_, stage, is_first ? in : scratch_[axis - 1].get(),
+              is_last ? terms + bank_.scales[s].first_term * stage.branches.field : scratch_[axis].get());
       }
     }
   }
 
-  void AddSynthesis(Slab slab, const T* terms, Full<T>* sums) const {
+  // The terms must be interleaved.
+  void AddSynthesis(const Slab& slab, const T* terms, Full<T>* sums) const {
     for (size_t s = 0; s < bank_.scales.size(); ++s) {
       for (int axis = kX; axis >= first_axis_; --axis) {
-        Merge(device_, WithTaps(s, axis, slab),
-              axis == kX ? terms + bank_.scales[s].first_term * channels_ : between_[axis].get(),
-              axis == first_axis_ ? nullptr : between_[axis - 1].get(), axis == first_axis_ ? sums : nullptr);
+        const bool is_first = axis == kX, is_last = axis == first_axis_;
+        const Stage<T> stage = StageOf(s, axis, slab, is_first, is_last);
+        Merge(device_, stage,
+              is_first ? terms + bank_.scales[s].first_term * stage.branches.field : scratch_[axis].get(),
+              is_last ? nullptr : scratch_[axis - 1].get(), is_last ? sums : nullptr);
       }
     }
   }
 
-  std::vector<Slab> slabs;  // the first is the largest
-  int64_t slice_pixels;
-
  private:
-  static constexpr int64_t kScratchValues = 1 << 25;
-  // The product of fewer pixels leaves much of a GPU idle, so up to four times the memory goes into these.
-  static constexpr int64_t kBusyPixels = 1 << 15;
+  static constexpr int64_t kScratchValues = 1 << 25;  // for the branches of all axes together
+  // The product of fewer pixels leaves much of a GPU idle, so more memory may go into reaching these.
+  static constexpr int64_t kBusyPixels = 1 << 15, kMaxScratchValues = 4 * kScratchValues;
 
-  Stage<T> WithTaps(size_t scale, int axis, Slab slab) const {
-    Stage<T> stage = StageOf(bank_.scales[scale], axis, slab);
-    stage.taps = taps_.get() + first_tap_[3 * scale + axis];
-    return stage;
+  // Into slabs of nearly equal size.
+  void CutIntoSlabs() {
+    const int64_t slices = bank_.images * bank_.axes[first_axis_].coarse, pixels = LinesPerSlice(kX);
+    int64_t values = pixels * bank_.AllTerms() * channels_;
+    for (int axis = first_axis_; axis < kX; ++axis) values += BranchValuesPerSlice(axis);
+    const int64_t wanted =
+        Max(kScratchValues / values, Min(kBusyPixels / pixels, kMaxScratchValues / values));
+    const int64_t most = CeilDiv(slices, CeilDiv(slices, Max<int64_t>(wanted, 1)));
+    for (int64_t first = 0; first < slices; first += most) {
+      const int64_t count = Min(most, slices - first);
+      slabs_.push_back({first, count, first * pixels, count * pixels});
+    }
   }
 
-  Stage<T> StageOf(const Scale<T>& scale, int axis, Slab slab) const {
-    const Terms& terms = bank_.terms;
-    Stage<T> stage{bank_.axes[axis], scale.lines[axis].radius};
-    for (int nz = 0, branches = 0; nz < (axis > kZ ? terms.Orders(kZ, 0) : 1); ++nz) {
-      for (int ny = 0; ny < (axis > kY ? terms.Orders(kY, nz) : 1); ++ny, ++stage.trunks) {
-        stage.orders[stage.trunks] = terms.Orders(axis, nz + ny);
-        for (int n = 0; n < stage.orders[stage.trunks]; ++n) {
-          stage.branch[stage.trunks][n] = axis == kX ? terms.number[nz][ny][n] - scale.skipped : branches++;
+  void UploadTaps() {
+    std::vector<Full<T>> taps;
+    for (const Scale<T>& scale : bank_.scales) {
+      for (const Line<T>& line : scale.lines) {
+        centre_tap_.push_back(taps.size() + line.radius * kTapStride);
+        for (int j = -line.radius; j <= line.radius; ++j) {
+          for (int order = 0; order < kTapStride; ++order) taps.push_back(line.Tap(order, j));
         }
       }
     }
-    stage.inner = channels_, stage.lines = slab.slices,
-    stage.first_line = axis == first_axis_ ? slab.first : 0;
-    for (int later = axis + 1; later <= kX; ++later) stage.inner *= bank_.axes[later].fine;
-    for (int done = first_axis_ + 1; done <= axis; ++done) stage.lines *= bank_.axes[done].coarse;
-    stage.trunk_stride = stage.lines / stage.axis.coarse * stage.axis.fine * stage.inner;
-    stage.branch_stride = axis == kX ? channels_ : stage.lines * stage.inner;
-    stage.branch_line_stride = axis == kX ? bank_.AllTerms() * channels_ : stage.inner;
+    taps_ = Upload(device_, taps);
+  }
+
+  // The values of a line: the later axes are still fine.
+  int64_t Inner(int axis) const {
+    int64_t values = channels_;
+    for (int later = axis + 1; later <= kX; ++later) values *= bank_.axes[later].fine;
+    return values;
+  }
+
+  // In a branch of this axis, where it and the earlier ones are coarse.
+  int64_t LinesPerSlice(int axis) const {
+    int64_t lines = 1;
+    for (int done = first_axis_ + 1; done <= axis; ++done) lines *= bank_.axes[done].coarse;
+    return lines;
+  }
+
+  // For z or y, whose branches are the next axis's trunks.
+  int64_t BranchValuesPerSlice(int axis) const {
+    return TreeOf(bank_.scales[0], axis + 1).trunks * LinesPerSlice(axis) * Inner(axis);
+  }
+
+  // A stage with only its trunks and branches filled in. A trunk stands for the orders along the earlier
+  // axes.
+  Stage<T> TreeOf(const Scale<T>& scale, int axis) const {
+    const Terms& terms = bank_.terms;
+    Stage<T> stage{};
+    int branches = 0;
+    for (int nz = 0; nz < (axis > kZ ? terms.Orders(kZ, 0) : 1); ++nz) {
+      for (int ny = 0; ny < (axis > kY ? terms.Orders(kY, nz) : 1); ++ny) {
+        const int trunk = stage.trunks++;
+        stage.orders[trunk] = terms.Orders(axis, nz + ny);
+        for (int n = 0; n < stage.orders[trunk]; ++n) {
+          stage.branch[trunk][n] = axis == kX ? terms.number[nz][ny][n] - scale.skipped : branches++;
+        }
+      }
+    }
+    return stage;
+  }
+
+  Layout BranchLayout(int axis, int64_t lines) const {
+    if (axis != kX) return {lines * Inner(axis), Inner(axis), 1};
+    if (term_order_ == TermOrder::kPlanar) return {channels_ * lines, 1, lines};
+    return {channels_, bank_.AllTerms() * channels_, 1};
+  }
+
+  Stage<T> StageOf(size_t scale, int axis, const Slab& slab, bool is_first, bool is_last) const {
+    Stage<T> stage = TreeOf(bank_.scales[scale], axis);
+    stage.axis = bank_.axes[axis];
+    stage.radius = bank_.scales[scale].lines[axis].radius;
+    stage.taps = taps_.get() + centre_tap_[3 * scale + axis];
+    if (is_first) stage.gain = gain_;
+    if (is_last) stage.undo_gain = undo_gain_;
+    stage.inner = Inner(axis);
+    stage.first_line = axis == first_axis_ ? slab.first_slice : 0;
+    stage.lines = slab.slices * LinesPerSlice(axis);
+    stage.trunk_size = stage.lines / stage.axis.coarse * stage.axis.fine * stage.inner;
+    stage.branches = BranchLayout(axis, stage.lines);
     return stage;
   }
 
@@ -99,9 +161,12 @@ class SlabFilter {
   const Bank<T>& bank_;
   const int64_t channels_;
   const int first_axis_;
-  Array<T> between_[2];  // the branches of z and of y
+  const Factor<T> gain_, undo_gain_;
+  const TermOrder term_order_;
+  std::vector<Slab> slabs_;
+  Array<T> scratch_[2];  // the branches of z and of y
   Array<Full<T>> taps_;
-  std::vector<int64_t> first_tap_;  // by scale and axis
+  std::vector<int64_t> centre_tap_;  // by scale and axis
 };
 
 }  // namespace TFS_TARGET

@@ -130,6 +130,7 @@ class Maximiser {
   }
 
   Maxima<kCount> Result() const { return Fetch(device_, result_.get()); }
+  const Maxima<kCount>* OnDevice() const { return result_.get(); }  // for kernels, without a wait
 
  private:
   const Gpu& device_;

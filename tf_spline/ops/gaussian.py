@@ -62,6 +62,9 @@ def apply_bank(
         return portable.apply_bank(
             x, tf.convert_to_tensor(voxels), *kernels, **bank.attributes(), sigma_bound=bound
         )
+    if sigma is None:
+        with tf.device("/CPU:0"):  # The ops read it on the host, and would wait for a copy from a GPU.
+            voxels = tf.constant(voxels)
     apply = native.tf_spline_structured_conv if kernels else native.tf_spline_gaussian_basis
     return apply(x, voxels, *kernels, **bank.attributes())
 

@@ -1,0 +1,105 @@
+// The matrix products of the Gaussian passes on the GPU. The weight gradient is summed over fixed *pieces* of
+// the pixels, which are then added in a fixed order.
+#pragma once
+
+#include "cc/gaussian/gains_gpu.h"
+#include "cc/runtime/product_gpu.h"
+
+namespace tf_spline::gaussian {
+inline namespace TFS_TARGET {
+
+// out[piece] = factor * left @ right over each piece of the depth. `right` is [depth, columns], and `left` is
+// [rows, depth], or [depth, rows] with kTransposed.
+template <typename T, typename Out = T, bool kTransposed = false>
+struct DenseProduct {
+  const T *left, *right;
+  Out* out;
+  int64_t rows, depth, columns;
+  Factor<T> factor;
+  int64_t piece_depth = depth;
+
+  void Launch(const Gpu& device) const {
+    Require(piece_depth <= kMostDepth, "sizes overflow: a product on a GPU may sum at most ", kMostDepth,
+            " values, got ", piece_depth);
+    LaunchProducts<T>(device, CeilDiv(depth, piece_depth) * TilesOf(rows, columns), *this);
+  }
+
+  template <typename Product>
+  __device__ void Run(int64_t block) const {
+    const int64_t across = CeilDiv(columns, kTileColumns), tiles = TilesOf(rows, columns);
+    const int64_t piece = block / tiles, first = piece * piece_depth;
+    const int64_t row = block % tiles / across * kTileRows, column = block % across * kTileColumns;
+    const T* const a = left + (kTransposed ? first * rows + row : row * depth + first);
+    const T* const b = right + first * columns + column;
+    Product product(rows - row, columns - column);
+    product.template Add<!kTransposed, false>(
+        Min(piece_depth, depth - first),
+        SideOf(a, kTransposed ? rows : depth,
+               [&](int i, int p) { return Source<T>{a + (kTransposed ? p * rows + i : i * depth + p)}; }),
+        SideOf(b, columns, [&](int j, int p) { return Source<T>{b + p * columns + j}; }));
+    const float by = factor.Get();
+    product.template Emit<Out>([&](int i, int j, const Strip<Out>& strip) {
+      Scaled(strip, by).Write(out + (piece * rows + row + i) * columns + column + j, columns - column - j);
+    });
+  }
+};
+
+// The weights as one matrix: [terms * depth, columns], or with `side_by_side`, [depth, terms * columns].
+template <typename T>
+Array<T> Flatten(const Gpu& device, Weights<Full<T>> weights, Factor<T> gain, bool side_by_side) {
+  const Array<T> flat = device.Allocate<T>(weights.Size());
+  T* const to = flat.get();
+  ForEach(
+      device, weights.count * weights.Depth(), weights.Columns(), TFS_LAMBDA(int64_t i, int64_t column) {
+        const int64_t m = i / weights.Depth(), p = i % weights.Depth();
+        to[(side_by_side ? p * weights.count + m : i) * weights.Columns() + column] =
+            gain.Get() * weights.At(m, p, column);
+      });
+  return flat;
+}
+
+constexpr int kPieceWeights = 32, kPieceWarps = 16;
+
+// Adds all pieces of `parts`, [pieces, terms * depth, columns], to the weight gradient, in double precision.
+// A block takes one weight per lane, and its warps take the pieces in turn.
+template <typename T>
+__global__ void AddPiecesKernel(const T* parts, int64_t pieces, Weights<T> weights, T* weight_grad) {
+  __shared__ double sums[kPieceWarps][kPieceWeights];
+  const int lane = threadIdx.x % kPieceWeights, warp = threadIdx.x / kPieceWeights;
+  const int64_t size = weights.count * weights.in * weights.out,
+                i = int64_t{blockIdx.x} * kPieceWeights + lane;
+  double sum = 0;
+  for (int64_t piece = warp; i < size && piece < pieces; piece += kPieceWarps) sum += parts[piece * size + i];
+  sums[warp][lane] = sum;
+  __syncthreads();
+  if (warp > 0 || i >= size) return;
+  for (int other = 1; other < kPieceWarps; ++other) sum += sums[other][lane];
+  const int64_t row = i / weights.Columns(), column = i % weights.Columns();
+  weight_grad[weights.Index(row / weights.Depth(), row % weights.Depth(), column)] += sum;
+}
+
+// The pixels that one block sums. More than 1024 would lose accuracy in float, and are only allowed where
+// the partial sums would otherwise take more memory than the responses.
+template <typename T>
+int64_t PixelsPerPiece(int64_t pixels, int64_t rows, int64_t columns) {
+  constexpr int64_t kMinPixels = 512, kMaxPixels = 1024;
+  const int64_t even_share = CeilDiv(pixels, CeilDiv(kWantedBlocks, TilesOf(rows, columns)));
+  return RoundUp(std::clamp(even_share, +kMinPixels, Max(+kMaxPixels, columns)), kStepDepth<T>);
+}
+
+// `responses` is [pixels, terms * depth], or its transpose with kPlanar.
+template <bool kPlanar, typename T>
+void AddWeightGrad(const Gpu& device, Weights<Full<T>> weights, const T* responses, const T* out_grad,
+                   int64_t pixels, Factor<T> factor, Full<T>* weight_grad) {
+  const int64_t rows = weights.count * weights.Depth(), columns = weights.Columns();
+  const int64_t per_piece = PixelsPerPiece<T>(pixels, rows, columns), pieces = CeilDiv(pixels, per_piece);
+  const Array<Full<T>> parts = device.Allocate<Full<T>>(pieces, weights.Size());
+  DenseProduct<T, Full<T>, !kPlanar>{responses, out_grad, parts.get(), rows,
+                                     pixels,    columns,  factor,      per_piece}
+      .Launch(device);
+  Launch(device, CeilDiv(weights.Size(), kPieceWeights), kPieceWarps * kPieceWeights,
+         AddPiecesKernel<Full<T>>, parts.get(), pieces, weights, weight_grad);
+}
+
+}  // namespace TFS_TARGET
+}  // namespace tf_spline::gaussian

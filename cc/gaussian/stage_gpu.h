@@ -1,0 +1,53 @@
+// One step of separable filtering on the GPU: all the work along one axis, for one scale.
+//
+// The partial results form a tree. A stage *splits* each *trunk* field into one *branch* field per order, and
+// its adjoint *merges* them. A field is a sequence of lines, each of the `inner` values that share a position
+// along the axis and along the axes before it. A *row* is the lines that differ only along the axis: there
+// are `axis.fine` of them in a trunk, and `axis.coarse` in a branch.
+#pragma once
+
+#include "cc/gaussian/gains_gpu.h"
+
+namespace tf_spline::gaussian {
+inline namespace TFS_TARGET {
+
+constexpr int kMaxTrunks = kTapStride * (kTapStride + 1) / 2;
+constexpr int kSectorBytes = 32;  // the least that a GPU reads or writes
+
+// The strides of some fields in memory.
+struct Layout {
+  int64_t field, line, value;
+
+  TFS_INLINE int64_t At(int64_t f, int64_t l, int64_t v) const { return f * field + l * line + v * value; }
+};
+
+template <typename T>
+struct Stage {
+  Axis axis;
+  int radius;
+  const Full<T>* taps;        // tap j of order n is at [j * kTapStride + n], for j from -radius to radius
+  Factor<T> gain, undo_gain;  // both multiply the results
+
+  int trunks;
+  int8_t orders[kMaxTrunks];
+  int8_t branch[kMaxTrunks][kTapStride];  // -1 for a term that is left out
+
+  int64_t inner;
+  int64_t first_line, lines;  // the coarse lines at hand; the branches hold just these
+  int64_t trunk_size;
+  Layout branches;
+
+  TFS_INLINE int64_t InTrunks(int trunk, int64_t row, int64_t position, int64_t value) const {
+    return trunk * trunk_size + (row * axis.fine + position) * inner + value;
+  }
+
+  // Counts from first_line, so it is at hand if it is from 0 to below `lines`.
+  TFS_INLINE int64_t CoarseLine(int64_t row, int64_t position) const {
+    return row * axis.coarse + position - first_line;
+  }
+
+  __device__ float Gain() const { return gain.Get() * undo_gain.Get(); }
+};
+
+}  // namespace TFS_TARGET
+}  // namespace tf_spline::gaussian
