@@ -37,10 +37,20 @@ LAYOUTS = {  # A table, and each file with the label that it must get, or None.
         | {
             "sub-11_run-1.nii": None,
             "._3.nii": None,
-            "scan_3.nii": None,
             "3_1.nii": None,
             "subject9/3.nii": None,
         },
+    ),
+    "a word before the id": ("ID,dx 1,a 2,b P3,c", {"site_1/scan_2.nii": "b", "T1_P3.nii": "c"}),
+    "numbered scans": ("ID,dx 1,a 2,b", {"1/scan_1.nii": "a", "9/scan_2.nii": None}),
+    "a date is no id": (
+        "ID,Visit,dx 2011,1,a 3001,1,b",
+        {"3001/T1.nii": "b", "3002/2011-01-05/T1.nii": None},
+    ),
+    "patients and controls": (
+        "participant_id,dx sub-01,a sub-patient01,b sub-control01,c sub-02,d sub-subj03,e",
+        {bids("01"): "a", bids("patient01"): "b", bids("control01"): "c", bids("patient02"): None}
+        | {bids("subj03"): "e"},
     ),
     "id and contrast": (
         "ID,dx A1,a A1-2,b ann,c T1,d",
@@ -119,6 +129,11 @@ LAYOUTS = {  # A table, and each file with the label that it must get, or None.
             "sub-0059004.nii": "d",
         },
     ),
+    "ABIDE without zeros": (
+        "SUB_ID,dx 59001,a 59002,b 59003,c",
+        {"Pitt_59001/scans/anat/mprage.nii.gz": "a", "UM_1_59002/mprage.nii.gz": "b"}
+        | {"ABIDE_59003_MRI_MP-RAGE_br_raw_2012_S1646_I3286.nii": "c"},
+    ),
     "IXI": (
         "IXI_ID,dx 2,a 912,b 828,c",
         {
@@ -143,6 +158,8 @@ def test_each_scan_gets_its_own_label_or_none(labels, table, files):
         ("ID,dx 01,a", ["sub-01/ses-1/sub-01_ses-2_T1w.nii"], "names two people or two sessions"),
         ("RID,dx 2,a", [adni(Q, 1), adni("011_S_0002", 2)], "RID 2 fits several people"),
         ("ID,dx 1,a 2,b", [adni(Q, 1)], "No scan .* value of ID. The table has 1, 2, and the folder 295_S"),
+        ("participant_id,dx sub-02,a", [adni(Q, 1)], "No scan .* value of participant_id"),
+        ("ID,wave,dx A,1, A,2,a", [bids("A", 1), bids("A", 2)], "Lines 3 and 2 are different visits"),
         (f"PTID,dx {P},a", [adni(P, 1), adni(P, 2)], "matches 2 scans"),
         ("ID,dx A,70 B,71 C,72", [bids("A", 1), bids("A", 2)], "matches 2 scans"),
         ("ID,dx A,a", [bids("A", 1), bids("A", 1, "run-2_T1w")], "matches 2 scans"),

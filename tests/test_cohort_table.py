@@ -146,6 +146,13 @@ def test_accents_are_kept(read, names, encoding):
     assert read(with_labels(*names * 3).encode(encoding)).classes == list(names)
 
 
+@pytest.mark.parametrize("names", [["x", "\N{GREATER-THAN OR EQUAL TO}"], ["Œuvre", "€"]])
+@pytest.mark.parametrize("separator", ",;\t")
+def test_utf8_is_not_taken_for_windows_1252(read, names, separator):
+    for count in (1, 3):
+        assert read(with_labels(*names * count, separator=separator)).classes == names
+
+
 def test_another_encoding_is_named(read):
     names = ["Болен", "Здоров"]
     assert read(with_labels(*names).encode("cp1251"), encoding="cp1251").classes == names
@@ -229,6 +236,16 @@ def test_a_row_number_is_not_the_person_if_another_column_repeats(read, first, s
 )
 def test_other_columns_may_repeat(read, title, values):
     assert len(with_column(read, "ID", title, values).strata) == 12
+
+
+def test_an_answer_whose_title_ends_like_an_id_may_repeat(read):
+    assert len(with_column(read, "ID", "amyloid", "yn" * 6).strata) == 12
+
+
+def test_bids_labels_are_no_row_numbers(read):
+    rows = [f"sub-{n + 1:02},{'ABCDEF'[n // 2]},{30 + n},{n}.nii" for n in range(12)]
+    table = "\n".join(["participant_id,occupation,age,path", *rows])
+    assert len(read(table, files=[f"{n}.nii" for n in range(12)]).strata) == 12
 
 
 def test_a_column_that_numbers_the_scans_is_not_taken_for_the_people(read):

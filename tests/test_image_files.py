@@ -246,6 +246,7 @@ def test_an_image_is_scaled_by_the_training_range(tmp_path, ranges, samples, exp
     ("ranges", "samples"),
     [
         (TWELVE, np.uint8(RAMP * 255)),
+        (fit_ranges([Levels(65535, 100, 4000), Levels(65535, 100, 65535)]), np.uint8(RAMP * 255)),
         (TWELVE, np.uint16(RAMP * 1023)),
         (TWELVE, np.uint16(RAMP * 16383)),
         (TWELVE, np.uint16(RAMP * 65535)),

@@ -17,11 +17,12 @@ _STUDIES = {
     "OASIS": re.compile(r"oas(?:is)?(?P<group>[1-4])[_-]?(?P<number>\d{4})(?!\d)"),
     "IXI": re.compile(r"ixi(?P<group>)[_-]?(?P<number>\d{3})(?!\d)(?:-(?:guys|hh|iop)-\d+)?"),
 }
-_ABIDE = re.compile(rf"(?:sub-)?(?:(?:{_ABIDE_SITES})(?:_?[a-d12])?_?)?00([235]\d{{4}}){_END}")
-_SUBJECT_WORD = r"(?:subject|subj|sub|participant|patient)"
+_ABIDE_SITE = rf"(?:abide|{_ABIDE_SITES})(?:_?[a-d12])?_?"
+_ABIDE = re.compile(rf"(?:sub-)?(?:{_ABIDE_SITE}(?:00)?|00)([235]\d{{4}}){_END}")
+_SUBJECT_WORD = r"(?:subject|subj|sub|participant)"  # Not `patient`, since patient01 stands beside control01.
 _LABEL_END = r"(?=$|[_.][^\W\d_])"  # In sub-1_2 the label is not 1.
 _BIDS_SUBJECT = re.compile(rf"{_START}sub-([^\W_]+){_LABEL_END}")
-_NUMBERED_SUBJECT = re.compile(rf"{_START}{_SUBJECT_WORD}[_ -]?(\d+){_LABEL_END}")
+_NUMBERED_SUBJECT = re.compile(rf"{_START}(?:{_SUBJECT_WORD}|patient)[_ -]?(\d+){_LABEL_END}")
 
 _SESSION_WORD = r"(?:session|sess|ses|visit|timepoint|tp)"
 _BIDS_SESSION = re.compile(rf"{_START}sess?-([^\W_]+)")  # OASIS-3 writes both.
@@ -52,6 +53,10 @@ class Subject(NamedTuple):
     spelling: str  # The cell without its session.
     session: str
 
+    @property
+    def is_bare_number(self) -> bool:
+        return self.spelling.isdecimal()
+
 
 def parse_subject(cell: str) -> Subject:
     """
@@ -74,7 +79,7 @@ def labelled_person(label: str) -> Person:
     >>> labelled_person("sub-01") == labelled_person("Subject01") != labelled_person("1")
     True
     """
-    key = re.sub(rf"^{_SUBJECT_WORD}(?:_|(?=\d))", "", "_".join(words(label)))
+    key = re.sub(rf"^(?:{_SUBJECT_WORD}(?:_|(?=\d)))+", "", "_".join(words(label)))
     return Person(key, None, int(key) if re.fullmatch(r"\d{1,18}", key) else None)
 
 
@@ -84,8 +89,8 @@ def study_ids(name: str) -> Iterator[Mention]:
         for match in pattern.finditer(name):
             number = int(match["number"])
             yield Mention(Person(f"{study}{match['group']}:{number}", study, number), name[match.end() :])
-    if padded := _ABIDE.match(name):  # Its tables leave out the two zeros.
-        yield Mention(labelled_person(padded[1]), name[padded.end() :])
+    if abide := _ABIDE.match(name):  # Its tables leave out the site and the two zeros.
+        yield Mention(labelled_person(abide[1]), name[abide.end() :])
 
 
 def bids_ids(name: str) -> Iterator[Mention]:

@@ -134,10 +134,18 @@ def _scans_by_person(
     spellings = {subject.person.key: subject.spelling for subject in people.subjects if subject.person.key}
     stated = {mention.person for path in paths for _, mention in path.stated}
     table_keys = {key: key for key in spellings} | _numbered_people(stated, people)
+    found = [
+        [each for each in path.stated if each[1].person.key in table_keys]
+        + path.plain_ids(spellings, is_listed)
+        for path in paths
+    ]
+    if not any(mentions and path.prefixed_id for path, mentions in zip(paths, found, strict=True)):
+        # In P1/scan_2.nii the number counts scans. Without such a path, scan_2.nii is of the person 2.
+        for path, mentions in zip(paths, found, strict=True):
+            if path.prefixed_id and path.prefixed_id.person.key in spellings:
+                mentions.append((len(path.parts) - 1, path.prefixed_id))
     scans_of = collections.defaultdict(list)
-    for path in paths:
-        mentions = [each for each in path.stated if each[1].person.key in table_keys]
-        mentions += path.plain_ids(spellings, is_listed)
+    for path, mentions in zip(paths, found, strict=True):
         owners = {table_keys[mention.person.key] for _, mention in mentions}
         if len(owners) > 1 or (owners and path.is_contradictory):
             names = " and ".join(sorted(spellings[owner] for owner in owners))
@@ -164,8 +172,10 @@ def _numbered_people(stated: set[Person], people: People) -> dict[str, str]:
         return {}
 
     listed = {subject.person for subject in people.subjects}
+    # A label such as sub-05 is no study's number.
+    usable = {each.person for each in people.subjects if each.is_bare_number or studies == {None}}
     groups: dict[int | None, tuple[list[str], list[str]]] = collections.defaultdict(lambda: ([], []))
-    for person in listed - stated:
+    for person in usable - stated:
         if not person.study:
             groups[person.number][0].append(person.key)
     for person in numbered - listed:

@@ -26,7 +26,7 @@ SUBJECT_ADVICE = "Name the column that tells people apart with --subject."
 _STUDY_OF_COLUMN = {"rid": "ADNI", "ixiid": "IXI"}
 _ID_WORD = "(id|no|nr|num|number|code|name|key|#)"
 _PERSON_TITLE = re.compile(
-    rf"(participant|subject|subj|patient|person|individual){_ID_WORD}?|pid|ptid|rid|mrn"
+    rf"(participant|subject|subj|patient|person|individual|proband|volunteer){_ID_WORD}?|pid|ptid|rid|mrn"
 )
 _ID_TITLE = re.compile(rf".*{_ID_WORD}|case|who")
 _GROUP_TITLE = re.compile("site|center|centre|scanner|group")
@@ -48,7 +48,7 @@ class People(NamedTuple):
     @property
     def counts_rows(self) -> bool:
         """Whether it holds each number from 0 or 1 once, in any order."""
-        numbers = [subject.person.number for subject in self.subjects if not subject.person.study]
+        numbers = [subject.person.number for subject in self.subjects if subject.is_bare_number]
         return any(set(numbers) == set(range(start, start + len(self.subjects))) for start in (0, 1))
 
 
@@ -71,7 +71,8 @@ def check_other_columns(sheet: Sheet, people: People, ignored: Container[int | N
         pairs = zip(people.subjects, sheet.cells(column), strict=True)
         cell_of = {each.person.key: cell for each, cell in pairs if each.person.key and not is_missing(cell)}
         values = set(map(folded, cell_of.values()))
-        is_varied = len(values) * _MAX_ROWS_PER_PERSON >= len(cell_of)
+        # Two values are an answer, such as yes or no for `amyloid`.
+        is_varied = len(values) > 2 and len(values) * _MAX_ROWS_PER_PERSON >= len(cell_of)
         are_names = len(values) >= _MIN_PEOPLE and not any(map(_NUMBER_OR_DATE.fullmatch, values))
         may_be_people = is_doubtful and is_varied and (are_names or _ID_TITLE.fullmatch(plain(title)))
         if 1 < len(values) < len(cell_of) and (may_be_people or _PERSON_TITLE.fullmatch(plain(title))):

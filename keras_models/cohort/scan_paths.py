@@ -1,5 +1,6 @@
 """Parses the path of a scan into its person, session and image id."""
 
+import re
 from collections.abc import Callable, Container, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from tf_spline.io import VOLUME_SUFFIXES
 # What may follow an id in a name of no known convention, beside a session or an image id.
 _SCAN_WORDS = {"t1", "t1w", "mprage", "mpr", "spgr", "mr", "mri", "anat", "struct", "structural"}
 _SCAN_WORDS |= {"scan", "image", "img", "head", "brain", "raw", "orig", "defaced"}
+_DATE = re.compile(r"(19|20)\d\d-\d\d-\d\d(?!\d)")
 
 
 class ScanPath:
@@ -19,6 +21,7 @@ class ScanPath:
 
     Attributes:
         stated: the people that it names by a convention, with the index of the part that does.
+        prefixed_id: the id after a word such as `scan` or `T1` in its name, if it states no other.
         is_contradictory: whether one convention names two people or two sessions in it.
     """
 
@@ -31,6 +34,9 @@ class ScanPath:
         if not any(kinds):  # OASIS-1 has a folder SUBJ_111, which is named for its voxel size.
             kinds = [self._find(conventions.numbered_ids)]
         self.stated = [each for kind in kinds for each in kind]
+        first, *rest = conventions.words(self.parts[-1]) or [""]
+        is_prefixed = first in _SCAN_WORDS and rest and not self.stated
+        self.prefixed_id = Mention(conventions.labelled_person("_".join(rest)), "") if is_prefixed else None
         values: list[set[str]] = [{mention.person.key for _, mention in kind} for kind in kinds]
         values.append(set().union(*map(conventions.bids_sessions, self.parts)))
         self.is_contradictory = any(len(each) > 1 for each in values)
@@ -49,7 +55,8 @@ class ScanPath:
                 person, rest = conventions.labelled_person("_".join(words[:count])), words[count:]
                 is_site_or_visit = self.stated and person.number is not None
                 is_contrast = index > 0 and person.key in _SCAN_WORDS  # A table may have a person T1.
-                if person.key not in people or is_site_or_visit or is_contrast:
+                is_year = count == 1 and _DATE.match(part)
+                if person.key not in people or is_site_or_visit or is_contrast or is_year:
                     continue
                 if not rest or _describes_scan(rest) or any(map(is_listed, [part, *_prefixes(rest)])):
                     found.append((index, Mention(person, part[_end_of_words(part, count) :])))

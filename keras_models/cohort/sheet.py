@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+import math
 import re
 import unicodedata
 import warnings
@@ -133,9 +134,11 @@ def _text(content: bytes, encoding: str | None) -> str:
         except (LookupError, UnicodeError) as error:
             raise ValueError(f"It cannot be read with --encoding {encoding}: {error}.") from None
     # The default threshold suits prose, and rejects a table of short words with many accents.
-    decoded = charset_normalizer.from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
-    ).best()
+    matches = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    # Valid multi-byte UTF-8 is no accident, even where its bytes look more like prose in Windows-1252.
+    decoded = max(matches, key=lambda each: each.encoding == "utf_8" and not content.isascii(), default=None)
     if decoded is None:
         raise ValueError(
             "It is neither text in Unicode or Windows-1252 nor an .xlsx file. "

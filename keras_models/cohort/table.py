@@ -135,12 +135,14 @@ def _check_visits(sheet: Sheet, labels: Labels, matches: list[Match]) -> None:
         scan: row for row, match in enumerate(matches) if labels.values[row] is None for scan in match.scans
     }
     for row, match in enumerate(matches):
-        other = unlabelled.get(match.scans[0], row) if len(match.scans) == 1 else row
-        if labels.values[row] is not None and matches[other].session != match.session:
+        is_clear = len(match.scans) == 1 or match.spans_sessions
+        other = unlabelled.get(match.scans[0], row) if is_clear else row
+        is_other_visit = other != row and (match.spans_sessions or matches[other].session != match.session)
+        if labels.values[row] is not None and is_other_visit:
             raise ValueError(
                 f"Lines {sheet.rows[row].line} and {sheet.rows[other].line} are different visits, of which "
                 f"only the first has a label, and the scan {match.scans[0]} may be from either. "
-                "Add a column for the image id or path."
+                "Add a column for the session, image id or path."
             )
 
 

@@ -77,7 +77,15 @@ def _fits(image: Levels, ranges: Sequence[Range]) -> bool:
             return image.white == WHITE_8 or (is_near and is_alike)
     # Between depths, the conversion is known only if both sides use their format's whole range.
     is_full = image.low >= 0 and image.white / 4 < image.high <= image.white
-    return is_full and any((each["low"], each["high"]) == (0, each["white"]) for each in ranges)
+    return is_full and any(map(_is_full, ranges))
+
+
+def _is_full(trained: Range) -> bool:
+    """One saturated pixel gives 12-bit data the range of 16 bits, so all but black images must agree."""
+    white = trained["white"]
+    quarter = Levels(white, 0, white / 4).bits
+    is_bright = all(bits >= quarter for bits in trained["bits"] if bits)
+    return (trained["low"], trained["high"]) == (0, white) and is_bright
 
 
 def _describe(white: int, low: float, high: float) -> str:
