@@ -26,6 +26,7 @@ def split(data, contents=None, seed=0, **options):
         ("Training", "VALID", "Testing"),
         ("TrainSet", "devset", "Test Images"),
         ("seg_train", "seg_val", "seg_test"),
+        ("trn", "val", "tst"),
         ("train2017", "val2017", "test2017"),
         ("1-train", "2-eval", "3-holdout"),
     ],
@@ -102,7 +103,7 @@ def test_people_and_duplicates_stay_on_one_side(seed):
         assert not set(keys[holdout.train]) & set(keys[holdout.test])
 
 
-@pytest.mark.parametrize("folders", [("a/images", "b/Images"), ("a/a", "b/b")])
+@pytest.mark.parametrize("folders", [("a/images", "b/Images"), ("a/a", "b/b"), ("a/png", "b/png")])
 def test_a_container_is_no_group(folders):
     assert len(split(layout(*folders, count=5)).test) == 2
 

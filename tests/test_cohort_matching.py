@@ -80,6 +80,14 @@ LAYOUTS = {  # A table, and each file with the label that it must get, or None.
     "BIDS under a site": ("ID,dx 1,a 5,b", {"1/" + bids(5): "b", "1/" + bids(6): None}),
     "a class for all sessions": ("participant_id,SES,dx sub-A,2,a", {bids("A", 1): "a", bids("A", 2): "a"}),
     "a column named ses": ("subject,ses,dx sub-A,ses-2,a", {bids("A", 1): None, bids("A", 2): "a"}),
+    "sessions under any title": (
+        "participant_id,wave,dx sub-A,ses-2,a",
+        {bids("A", 1): None, bids("A", 2): "a"},
+    ),
+    "ids with sessions under any title": (
+        "Label,Subject,dx OAS39001_MR_d0129,OAS39001,a",
+        {bids("OAS39001", "d0129"): "a", bids("OAS39001", "d0757"): None},
+    ),
     "ADNI": (
         f"Image_Data_ID,Subject,Visit,dx I4510,{P},sc,a 45108.0,{P},m06,b ,{Q},bl,c",
         {adni(P, 4510): "a", adni(P, 45108): "b", adni(P, 451): None, adni(Q, 7): None},

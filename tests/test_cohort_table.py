@@ -76,7 +76,7 @@ def test_a_workbook_is_read_as_it_shows(read, tmp_path):
     ("content", "options", "message"),
     [
         ("", {}, "empty"),
-        (bytes(range(256)) * 4, {}, "neither text in Unicode.*--encoding"),
+        (bytes(range(256)) * 4, {}, "neither text nor .*Unicode.*--encoding"),
         (CLEAN, {"encoding": "klingon"}, "unknown encoding"),
         (CLEAN.encode("utf-16"), {"encoding": "utf-8"}, "cannot be read with --encoding utf-8"),
         (CLEAN, {"name": "table.xlsx"}, "not a complete .xlsx"),

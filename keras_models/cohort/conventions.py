@@ -124,6 +124,11 @@ def stated_sessions(name: str) -> set[str]:
     return bids_sessions(name) or set(map(session_key, _NUMBERED_SESSION.findall(name)))
 
 
+def states_session(cell: str) -> bool:
+    """Whether a cell is a session such as ses-2, or an id with one, such as OAS30001_MR_d0129."""
+    return bool(_BIDS_SESSION.fullmatch(folded(cell)) or parse_subject(cell).session)
+
+
 def is_session(text: str) -> bool:
     """Whether words, joined by underscores, are a session by some convention."""
     return bool(re.fullmatch(rf"{_SESSION_WORD}_[^_]+", text) or _NUMBERED_SESSION.fullmatch(text))

@@ -14,7 +14,7 @@ from keras_models.cohort.sheet import Sheet, is_missing, listing
 _IMAGE_COLUMNS = ("Image Data ID", "Image ID", "IMAGEUID", "MRI ID", "MR ID", "Scan ID")
 # ADNI's VISCODE2 counts months in every phase, as Clinica's sessions do.
 _SESSION_COLUMNS = ["session_id", "session", "VISCODE2", "VISCODE", "Visit", "Visit ID", "timepoint"]
-_SESSION_COLUMNS += ["OASIS_session_label", "ses"]
+_SESSION_COLUMNS += ["Visit Code", "Visit Number", "session_label", "EVENT_ID"]
 
 
 class Match(NamedTuple):
@@ -78,11 +78,21 @@ def match_scans(sheet: Sheet, people: People, folder: Path, files: list[PurePath
 
 def key_columns(sheet: Sheet) -> set[int]:
     """The columns of sessions and image ids."""
-    return set(_columns(sheet, (*_IMAGE_COLUMNS, *_SESSION_COLUMNS)))
+    return {*_columns(sheet, _IMAGE_COLUMNS), *_session_columns(sheet)}
 
 
 def _columns(sheet: Sheet, titles: Iterable[str]) -> list[int]:
     return [column for column in map(sheet.find, titles) if column is not None]
+
+
+def _session_columns(sheet: Sheet) -> list[int]:
+    """Those named so, then those of cells such as ses-2. SES alone is also socio-economic status."""
+
+    def states_sessions(column: int) -> bool:
+        cells = [cell for cell in sheet.cells(column) if not is_missing(cell)]
+        return bool(cells) and all(map(conventions.states_session, cells))
+
+    return _columns(sheet, _SESSION_COLUMNS) + list(filter(states_sessions, range(len(sheet.header))))
 
 
 def _key_columns(sheet: Sheet, subjects: list[Subject]) -> tuple[list[list[str]], list[list[str]]]:
@@ -90,15 +100,12 @@ def _key_columns(sheet: Sheet, subjects: list[Subject]) -> tuple[list[list[str]]
     images: list[list[str]] = []
     sessions = [[subject.session for subject in subjects]] * any(subject.session for subject in subjects)
     image_columns = _columns(sheet, _IMAGE_COLUMNS)
-    for column in image_columns + _columns(sheet, _SESSION_COLUMNS):
+    for column in image_columns + _session_columns(sheet):
         cells = ["" if is_missing(cell) else cell for cell in sheet.cells(column)]
         stated = [conventions.parse_subject(cell).session for cell in cells]  # As in OAS2_0001_MR2.
         if column in image_columns and not any(stated):
             images.append(list(map(conventions.image_key, cells)))
-        # SES is also socio-economic status.
-        elif sheet.header[column].casefold() != "ses" or any(
-            cell.lower().startswith("ses-") for cell in cells
-        ):
+        else:
             sessions.append(
                 [key or conventions.session_key(cell) for key, cell in zip(stated, cells, strict=True)]
             )

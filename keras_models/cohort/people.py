@@ -26,7 +26,8 @@ SUBJECT_ADVICE = "Name the column that tells people apart with --subject."
 _STUDY_OF_COLUMN = {"rid": "ADNI", "ixiid": "IXI"}
 _ID_WORD = "(id|no|nr|num|number|code|name|key|#)"
 _PERSON_TITLE = re.compile(
-    rf"(participant|subject|subj|patient|person|individual|proband|volunteer){_ID_WORD}?|pid|ptid|rid|mrn"
+    rf"(participant|subject|subj|patient|pat|person|individual|proband|volunteer){_ID_WORD}?"
+    "|pid|ptid|rid|mrn"
 )
 _ID_TITLE = re.compile(rf".*{_ID_WORD}|case|who")
 _GROUP_TITLE = re.compile("site|center|centre|scanner|group")

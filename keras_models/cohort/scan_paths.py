@@ -12,7 +12,7 @@ from tf_spline.io import VOLUME_SUFFIXES
 
 # What may follow an id in a name of no known convention, beside a session or an image id.
 _SCAN_WORDS = {"t1", "t1w", "mprage", "mpr", "spgr", "mr", "mri", "anat", "struct", "structural"}
-_SCAN_WORDS |= {"scan", "image", "img", "head", "brain", "raw", "orig", "defaced"}
+_SCAN_WORDS |= {"scan", "image", "img", "head", "brain", "raw", "orig", "defaced", "stripped", "3dt1"}
 _DATE = re.compile(r"(19|20)\d\d-\d\d-\d\d(?!\d)")
 
 

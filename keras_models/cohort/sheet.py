@@ -141,8 +141,8 @@ def _text(content: bytes, encoding: str | None) -> str:
     decoded = max(matches, key=lambda each: each.encoding == "utf_8" and not content.isascii(), default=None)
     if decoded is None:
         raise ValueError(
-            "It is neither text in Unicode or Windows-1252 nor an .xlsx file. "
-            "Save it as UTF-8 or xlsx, or name its encoding with --encoding."
+            "It is neither text nor an .xlsx file. "
+            "If it is text in another encoding than Unicode or Windows-1252, name that with --encoding."
         )
     return str(decoded)
 

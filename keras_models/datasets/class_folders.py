@@ -12,6 +12,7 @@ from keras_models.datasets.split_folders import Folders, find_split, parse_split
 
 # A class's only sub-folder, if it has such a name, is packaging rather than a group.
 _CONTAINERS = {"data", "files", "image", "images", "img", "imgs", "photos", "pictures", "samples"}
+_CONTAINERS |= {"jpeg", "jpg", "png", "tif", "tiff"}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 Folders = tuple[str, ...]  # The names on the path to a file, from the data set's root.
 
 _SIDES = {
-    "train": "train|training",
+    "train": "train|training|trn",
     "validation": "val|valid|validate|validation|dev|eval|evaluation",
-    "test": "test|tests|testing|holdout",
+    "test": "test|tests|testing|tst|holdout",
 }
 _FILLER = "sets?|data|datasets?|images?|imgs?|split|folder|dir|files|samples"
 
