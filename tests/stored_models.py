@@ -28,6 +28,7 @@ def graph_outputs(x, edges, positions, counts):
     basis = layers.SplineBasis(3, degree=2, is_open_spline=[True, False])(polar)
     return {
         "spherical": layers.Spherical()(geometry),
+        "robust": layers.Cartesian(robust=True)(geometry),
         "distance": layers.Distance(max_value=15)(geometry),
         "mean": layers.SplineConv(2, 3, activation="elu", kernel_regularizer="l2")([x, edges, cartesian]),
         "max": layers.SplineConv(2, [4, 3], 3, [True, False], "max", root_weight=False)([x, edges, polar]),
@@ -64,7 +65,7 @@ def store(folder):
         "volumes": keras.Input((None, None, 5, 2), name="volumes")
     }
     outputs = graph_outputs(*(inputs[name] for name in layers.GraclusPool.input_names))
-    model = keras.Model(inputs, outputs | grid_outputs(inputs["volumes"]))
+    model = tf_spline.GraphModel(inputs, outputs | grid_outputs(inputs["volumes"]))
     for weight in model.trainable_weights:  # so that a weight that is not restored shows
         weight.assign(rng.normal(size=weight.shape))
 

@@ -165,6 +165,16 @@ def test_the_robust_scale_ignores_units_and_a_stray_vertex(form, kind, stray, un
     assert 0 <= np.min(actual) <= np.max(actual) <= 1
 
 
+@pytest.mark.parametrize("options", [{}, {"robust": True}, {"max_value": 3}])
+def test_float64_positions_far_from_the_origin_keep_their_coordinates(options):
+    vertices, faces = bumpy_sheet(4)
+    near, far = (
+        Cartesian(**options)([vertices + at, edges_from_faces(faces), np.array([16])]) for at in (0, 5e6)
+    )
+    assert far.dtype == tf.float32
+    np.testing.assert_allclose(far, near, atol=1e-6)
+
+
 def test_polar_is_spherical_in_the_plane(rng):
     graph = random_graph(rng, 20)
     flat = graph.replace(positions=graph.positions * [1, 1, 0])

@@ -83,12 +83,17 @@ class GraphModel(keras.Model):
         return super().fit(x, *args, class_weight=class_weight, **kwargs)
 
     def train_on_batch(
-        self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None, **kwargs: Any
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        return_dict: bool = False,
     ) -> Any:
         """As `keras.Model.train_on_batch`."""
         if class_weight:
             x, y, sample_weight = with_class_weights(class_weight, x, y, sample_weight)
-        return super().train_on_batch(x, y, sample_weight, **kwargs)
+        return super().train_on_batch(x, y, sample_weight, return_dict=return_dict)
 
     def predict(
         self,

@@ -53,7 +53,10 @@ class OffsetCoordinates(_Coordinates):
         """Returns the offsets over their scale, and each edge's group."""
         positions, edges, node_counts = inputs
         scope = ("target" if self.local else "graph") if self.scales_by_largest else "unscaled"
-        offsets, groups = edge_offsets(tf.cast(positions, self.full_dtype), edges, node_counts, scope)
+        # Positions in float64 are subtracted before they are rounded, since they may be far from the origin.
+        positions = tf.cast(positions, "float64" if positions.dtype == "float64" else self.full_dtype)
+        offsets, groups = edge_offsets(positions, edges, node_counts, scope)
+        offsets = tf.cast(offsets, self.full_dtype)
         if self.max_value is not None:
             offsets /= tf.constant(self.max_value, offsets.dtype)
         if self.robust:
