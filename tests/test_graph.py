@@ -82,6 +82,14 @@ def test_positions_that_float32_would_collapse_are_refused(edges, step, offset):
     Graph(edges, positions=points + offset - offset)
 
 
+def test_a_surveyed_cloud_is_refused_before_it_has_edges_and_beside_pseudo(rng):
+    cloud = rng.uniform(0, 2000, (10_000, 2)) + 5e6
+    with pytest.raises(ValueError, match="subtract an offset"):
+        Graph([], positions=cloud)
+    with pytest.raises(ValueError, match="subtract an offset"):
+        Graph([[0, 1]], positions=[cloud[0], cloud[0] + 0.1], pseudo=[[0.5]])
+
+
 def test_a_graph_too_long_for_float32_needs_pseudo():
     starts = np.linspace(-1e8, 1e8, 100)
     positions, edges = np.r_[starts, starts + 0.3][:, None], np.arange(200).reshape(2, -1).T

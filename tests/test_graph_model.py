@@ -116,6 +116,38 @@ def test_class_and_sample_weights_go_with_a_mask(one_hot):
     assert one_hot or model.evaluate(by_node, verbose=0) == expected
 
 
+@pytest.mark.parametrize("kind", ["graph", "node"])
+def test_a_plain_model_does_not_depend_on_the_order_of_mapped_inputs(kind):
+    graphs = labelled_graphs(kind)
+    model = linear_model(graphs[0], pooled=kind == "graph")
+    plain = keras.Model(model.input, model.output)
+    plain.compile("sgd", LOSS)
+    data = (
+        graph_dataset(graphs, 2)
+        .cache()
+        .map(lambda x, y: ({name: x[name] for name in sorted(x)}, y))
+        .repeat(2)
+    )
+    expected = losses(*logits_and_labels(model, graphs)).mean()
+    assert len(data) == 8 and plain.evaluate(data, verbose=0) == pytest.approx(expected, rel=1e-5)
+
+
+def test_fit_and_evaluate_take_graphs_batches_and_bare_inputs():
+    graphs = labelled_graphs("masked")
+    model = linear_model(graphs[0], pooled=False)
+    bare = GraphModel(model.input["x"], model.output)
+    for each in (model, bare):
+        each.compile(keras.optimizers.SGD(0.0), LOSS, run_eagerly=each is bare)
+    expected = pytest.approx(losses(*logits_and_labels(model, graphs)).mean(), rel=1e-5)
+    [batch] = graph_dataset(graphs, len(graphs))
+    assert fit_scores(model, graphs, batch_size=2, validation_data=batch) == {
+        "loss": expected,
+        "val_loss": expected,
+    }
+    assert model.evaluate(*batch, verbose=0) == expected
+    assert fit_scores(bare, graph_dataset(graphs).map(lambda x, y: (x["x"], y))) == {"loss": expected}
+
+
 def test_several_outputs_share_a_mask():
     graphs = labelled_graphs("masked")
     single = linear_model(graphs[0], pooled=False)

@@ -42,6 +42,11 @@ def test_groups_stay_whole_and_classes_reach_every_part(seed):
     assert [set(classes[rows]) for rows in parts] == [{1, 2, 3}, {0, 1, 2, 3}, {1, 2, 3}]
 
 
+def test_a_repeated_graph_stays_on_one_side():
+    train, test = split_graphs([Graph([[0, 1]]) for _ in range(10)] * 2, [0.5, 0.5])
+    assert len(train) == len(test) == 10 and not set(train) & set(test)
+
+
 def test_no_part_is_empty():
     assert sorted(map(len, split_graphs("abc", [0.98, 0.01, 0.01]))) == [1, 1, 1]
 

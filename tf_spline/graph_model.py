@@ -1,6 +1,5 @@
 """The Keras model that knows about batches of graphs."""
 
-from collections import OrderedDict
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ import tensorflow as tf
 from tf_spline.data import Graph, as_batch, graph_dataset
 from tf_spline.data.labels import count_labels, has_mask, select_labelled, with_class_weights
 
-_PREDICT_BATCH_SIZE = 32  # as in Keras
+_BATCH_SIZE = 32  # as in Keras
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -20,7 +19,8 @@ class GraphModel(keras.Model):
 
     - Every loss and metric, and `class_weight`, covers only the nodes in a graph's `mask`.
     - The reported loss is the mean over all labels, in whatever order a batch lists its inputs.
-    - `predict` also takes a graph, a list of graphs or one batch, and returns every node.
+    - `fit`, `evaluate` and `predict` also take a graph, a list of graphs or one batch. `predict` returns
+      every node.
     - Inputs that the model does not use are ignored.
 
     Example:
@@ -29,7 +29,7 @@ class GraphModel(keras.Model):
     >>> inputs = tf_spline.data.graph_inputs(graph)
     >>> model = tf_spline.GraphModel(inputs, keras.layers.Softmax()(inputs["x"]))
     >>> model.compile(loss="sparse_categorical_crossentropy", metrics=["accuracy"])
-    >>> model.evaluate(tf_spline.data.graph_dataset(graph), verbose=0)[1], model.predict(graph).shape
+    >>> model.evaluate(graph, verbose=0)[1], model.predict(graph).shape
     (0.5, (3, 2))
 
     Args:
@@ -56,9 +56,14 @@ class GraphModel(keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> tf.Tensor:
-        loss = super().compute_loss(x, *select_labelled(y, y_pred, sample_weight), training=training)
+        labels, outputs, weights = select_labelled(y, y_pred, sample_weight)
         if not has_mask(y):
-            return loss
+            return super().compute_loss(x, labels, outputs, weights, training)
+        if tf.executing_eagerly() and count_labels(y) == 0:  # Keras would return an empty vector.
+            return sum(
+                tf.cast(tf.reduce_sum(each), "float32") for each in (*tf.nest.flatten(outputs), *self.losses)
+            )
+        loss = super().compute_loss(x, labels, outputs, weights, training)
         # A loss that takes its own mean is NaN on a batch without labels.
         return tf.where((count_labels(y) > 0) | tf.math.is_finite(loss), loss, tf.zeros_like(loss))
 
@@ -71,16 +76,49 @@ class GraphModel(keras.Model):
         return tf.cond(count_labels(y) > 0, update, self.get_metrics_result if is_built else dict)
 
     def train_step(self, data: Any) -> dict[str, Any]:
-        return super().train_step(_with_label_count(data))
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
+        with tf.GradientTape() as tape:
+            outputs = self(x, training=True)
+            loss = self.optimizer.scale_loss(self._tracked_loss(x, y, outputs, weights, training=True))
+        if variables := self.trainable_weights:
+            self.optimizer.apply(tape.gradient(loss, variables), variables)
+        return self.compute_metrics(x, y, outputs, weights)
 
     def test_step(self, data: Any) -> dict[str, Any]:
-        return super().test_step(_with_label_count(data))
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
+        outputs = self(x, training=False)
+        self._tracked_loss(x, y, outputs, weights, training=False)
+        return self.compute_metrics(x, y, outputs, weights)
 
-    def fit(self, x: Any = None, *args: Any, class_weight: Mapping | None = None, **kwargs: Any) -> Any:
-        """As `keras.Model.fit`."""
-        if class_weight and isinstance(x, tf.data.Dataset):
-            x, class_weight = x.map(partial(with_class_weights, class_weight)), None
-        return super().fit(x, *args, class_weight=class_weight, **kwargs)
+    def _tracked_loss(self, x: Any, y: Any, outputs: Any, weights: Any, training: bool) -> tf.Tensor:
+        """Keras's own steps weigh a batch's loss by the length of its first input, and this by its labels."""
+        loss = self.compute_loss(x, y, outputs, weights, training=training)
+        self.metrics[0].update_state(loss, count_labels(outputs if y is None else y))
+        return loss
+
+    def fit(
+        self, x: Any = None, y: Any = None, batch_size: int | None = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """As `keras.Model.fit`. Both `x` and `validation_data` may also be graphs or one batch."""
+        validation_size = kwargs.get("validation_batch_size") or batch_size
+        if (validation := _as_dataset(kwargs.get("validation_data"), validation_size)) is not None:
+            kwargs["validation_data"] = validation
+        data = _as_dataset(
+            _packed(x, y, kwargs.get("sample_weight")), batch_size, kwargs.get("shuffle", True)
+        )
+        if data is not None:
+            x, y, batch_size, kwargs = data, None, None, kwargs | {"sample_weight": None, "shuffle": False}
+        if kwargs.get("class_weight") and isinstance(x, tf.data.Dataset):
+            x = x.map(partial(with_class_weights, kwargs.pop("class_weight")))
+        return super().fit(x, y, batch_size, *args, **kwargs)
+
+    def evaluate(
+        self, x: Any = None, y: Any = None, batch_size: int | None = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """As `keras.Model.evaluate`, where `x` may also be graphs or one batch."""
+        if (data := _as_dataset(_packed(x, y, kwargs.get("sample_weight")), batch_size)) is not None:
+            x, y, batch_size, kwargs = data, None, None, kwargs | {"sample_weight": None}
+        return super().evaluate(x, y, batch_size, *args, **kwargs)
 
     def train_on_batch(
         self,
@@ -104,27 +142,32 @@ class GraphModel(keras.Model):
         callbacks: Any = None,
     ) -> Any:
         """As `keras.Model.predict`, where `x` may also be a graph, a list of graphs or one batch."""
-        if isinstance(x, list | tuple) and x and isinstance(x[0], Graph):
-            unlabelled = [graph.replace(label=None, node_labels=None, mask=None) for graph in x]
-            x, batch_size = graph_dataset(unlabelled, batch_size or _PREDICT_BATCH_SIZE), None
-        elif (batch := _single_batch(x)) is not None:
-            if not callbacks:
-                return self.predict_on_batch(batch)
-            x, batch_size = tf.data.Dataset.from_tensors(batch), None
+        if isinstance(x, Graph):
+            x = as_batch(x)
+        elif _is_graph_list(x):
+            x = [graph.replace(label=None, node_labels=None, mask=None) for graph in x]
+        if _is_batch(x) and not callbacks:  # A data set takes far longer to set up than a batch to run.
+            return self.predict_on_batch(x[0] if isinstance(x, tuple) else x)
+        if (data := _as_dataset(x, batch_size)) is not None:
+            x, batch_size = data, None
         return super().predict(x, batch_size, verbose, steps, callbacks)
 
 
-def _with_label_count(data: Any) -> Any:
-    """Keras weighs a batch's loss by the length of its first input, so this puts one of that length first."""
-    inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
-    if labels is None or not isinstance(inputs, Mapping):
-        return data
-    return OrderedDict(label_count=tf.zeros((count_labels(labels), 0)), **inputs), labels, weights
+def _as_dataset(data: Any, batch_size: int | None, shuffle: bool = False) -> tf.data.Dataset | None:
+    """A data set for graphs, or for one batch, which Keras would cut into rows. For all else, `None`."""
+    if isinstance(data, Graph) or _is_graph_list(data):
+        return graph_dataset(data, batch_size or _BATCH_SIZE, shuffle)
+    return tf.data.Dataset.from_tensors(data) if _is_batch(data) else None
 
 
-def _single_batch(x: Any) -> Any:
-    """The inputs of `x` if it is one graph or one batch, which Keras would cut into rows. Else `None`."""
-    if isinstance(x, Graph):
-        return as_batch(x)
-    inputs = x[0] if isinstance(x, tuple) and x else x
-    return inputs if isinstance(inputs, Mapping) and "edges" in inputs else None
+def _packed(x: Any, y: Any, weights: Any) -> Any:
+    return x if y is None and weights is None else keras.utils.pack_x_y_sample_weight(x, y, weights)
+
+
+def _is_graph_list(data: Any) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and all(isinstance(each, Graph) for each in data)
+
+
+def _is_batch(data: Any) -> bool:
+    inputs = data[0] if isinstance(data, tuple) and data else data
+    return isinstance(inputs, Mapping) and "edges" in inputs

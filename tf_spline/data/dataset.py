@@ -4,7 +4,6 @@ A batch joins its graphs' fields and shifts their node ids in TensorFlow ops alo
 while a model trains.
 """
 
-from collections import OrderedDict
 from collections.abc import Iterable
 
 import keras
@@ -12,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_spline.data.graph import MAX_NODES, Graph
+from tf_spline.data.input_order import OrderedBatches, ordered
 from tf_spline.data.labels import MaskedLabels
 
 _FEATURES = ("x", "positions", "pseudo")
@@ -88,7 +88,8 @@ def graph_dataset(
         # There is nothing to tune, and the tuning thread can hold up the end of each epoch by a second.
         options = tf.data.Options()
         options.autotune.enabled = False
-        return order.batch(batch_size).map(store.batch).prefetch(2).with_options(options)
+        batches = order.batch(batch_size).map(store.batch).prefetch(2).with_options(options)
+        return OrderedBatches(batches, store.leading)
 
 
 def as_batch(graphs: Graph | Iterable[Graph]) -> dict[str, np.ndarray]:
@@ -137,9 +138,10 @@ class _GraphStore:
         if "label" in arrays:
             arrays["label"] = [label[None] for label in arrays["label"]]
         self.fields = {name: _Field(each) for name, each in arrays.items()}
+        self.leading = ("x", "positions") if "node_labels" in arrays else ("node_counts",)  # A row per label.
 
     @tf.autograph.experimental.do_not_convert
-    def batch(self, chosen: tf.Tensor) -> OrderedDict | tuple:
+    def batch(self, chosen: tf.Tensor) -> dict | tuple:
         """Joins the graphs with the numbers `chosen`."""
         node_counts, edge_counts = tf.gather(self.node_counts, chosen), tf.gather(self.edge_counts, chosen)
         nodes, edges = tf.reduce_sum(node_counts), tf.reduce_sum(edge_counts)
@@ -152,11 +154,8 @@ class _GraphStore:
         shifts = tf.ragged.range(firsts, firsts + edge_counts).values - tf.ragged.range(edge_counts).values
         batch["edges"] += tf.bitcast(shifts, tf.int32)
 
-        # A plain `keras.Model` weighs a batch's loss by the length of its first input, so that input has
-        # one row per label. Keras sorts the keys of a plain dict, but not those of an OrderedDict.
-        first = ("x", "positions") if "node_labels" in batch else ()
-        names = (*first, "node_counts", "edges", *_FEATURES)
-        inputs = OrderedDict((name, batch[name]) for name in names if name in batch)
+        inputs = {name: batch[name] for name in ("node_counts", "edges", *_FEATURES) if name in batch}
+        inputs = ordered(inputs, self.leading)
         if "mask" in batch:
             return inputs, MaskedLabels(batch["node_labels"], batch["mask"])
         labels = batch.get("label", batch.get("node_labels"))

@@ -72,8 +72,8 @@ class Graph:
                 f"`pseudo` needs a row for each of the {self.num_edges} edges. "
                 f"Received shape {self.pseudo.shape}."
             )
-        if self.positions is not None and self.pseudo is None:
-            _check_rounding(np.asarray(positions), self.edges)
+        if self.positions is not None:
+            _check_rounding(np.asarray(positions), self.edges, has_pseudo=self.pseudo is not None)
         if self.label is not None:
             check_finite("label", self.label)
         if self.node_labels is not None:
@@ -141,8 +141,8 @@ def _matrix(name: str, array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _check_rounding(given: np.ndarray, edges: np.ndarray) -> None:
-    """Refuses positions if float32 distorts a tenth of the edges. Without edges, a path stands in."""
+def _check_rounding(given: np.ndarray, edges: np.ndarray, has_pseudo: bool) -> None:
+    """Refuses positions if float32 distorts a tenth of the edges."""
     if np.can_cast(given.dtype, np.float32) or len(given) < 2:
         return
     pairs = edges if len(edges) else np.arange(len(given) - 1)[:, None] + np.arange(2)
@@ -152,6 +152,8 @@ def _check_rounding(given: np.ndarray, edges: np.ndarray) -> None:
     if not lengths.any():
         return
     lengths = np.maximum(lengths, np.median(lengths[lengths > 0]))  # Far shorter edges may vanish.
+    if not len(edges):  # Neighbours on a surface are this much closer than arbitrary pairs.
+        lengths /= np.sqrt(len(given))
 
     def error(ends: np.ndarray) -> float:
         errors = np.abs(np.subtract(*ends.astype(np.float32)) - offsets).max(axis=1) / lengths
@@ -161,7 +163,7 @@ def _check_rounding(given: np.ndarray, edges: np.ndarray) -> None:
         return
     centre = np.median(ends[0], axis=0)
     shift_helps = error(ends - centre) < as_given / 10
-    if shift_helps or as_given > _MAX_ERROR:
+    if shift_helps or (as_given > _MAX_ERROR and not has_pseudo):
         remedy = (
             f"They lie near {centre.astype(float).tolist()}: subtract an offset, as in "
             "`positions - positions.mean(axis=0)`."

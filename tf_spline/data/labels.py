@@ -102,7 +102,8 @@ def _refuse_conversion(*_: Any, **__: Any) -> NoReturn:
         "These labels have a mask, which Keras's losses and metrics would not apply. Build the model with "
         "`tf_spline.GraphModel(inputs, outputs)` in place of `keras.Model`, or convert it with "
         "`tf_spline.GraphModel(model.input, model.output)`. In a loop of your own, pass "
-        "`labels.select(labels.values)` and `labels.select(outputs)` to the loss."
+        "`labels.select(labels.values)` and `labels.select(outputs)` to the loss. To change the "
+        "labels in `Dataset.map`, return `tf_spline.data.MaskedLabels(new_values, labels.mask)`."
     )
 
 

@@ -91,7 +91,8 @@ def event_graph(
     edges = radius_edges(events, radius, max_neighbors, scale, time_axis=-1)
     points = _Points(events, scale)
     pseudo = points.offsets(*edges.T) / (2 * radius) + 0.5
-    positions = np.column_stack([points.given[:, :-1] * points.factors[:-1], points.scaled[:, -1]])
+    times = points.scaled[:, -1].astype(np.float32)  # `Graph` would refuse to round those of a long stream.
+    positions = np.column_stack([points.given[:, :-1] * points.factors[:-1], times])
     return Graph(edges, positions=positions, pseudo=pseudo, **fields)
 
 

@@ -41,7 +41,9 @@ def split_graphs(
     if isinstance(graphs, Graph):
         raise TypeError("`graphs` must be several graphs. To split one graph's nodes, give it a `mask`.")
     items = list(graphs)
-    keys = range(len(items)) if groups is None else list(groups)
+    if groups is None:  # A graph that is listed twice, as for oversampling, is one group.
+        groups = [item if isinstance(item, Graph) else row for row, item in enumerate(items)]
+    keys = np.asarray(groups).tolist() if hasattr(groups, "__array__") else list(groups)
     if len(keys) != len(items):
         raise ValueError(f"`groups` needs a key for each of the {len(items)} graphs. Received {len(keys)}.")
     labels = [item.label for item in items if isinstance(item, Graph) and item.label is not None]
