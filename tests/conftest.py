@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from processes import new_collective_keys
+from simulator import build
 
 from tf_spline.ops import mode
 
@@ -60,3 +61,10 @@ def data_folder():
     if not os.environ.get("TF_SPLINE_DATA"):
         pytest.skip("TF_SPLINE_DATA names no folder of real data")
     return Path(os.environ["TF_SPLINE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def simulator():
+    if not build.NATIVE["Cuda"].find():
+        pytest.skip("there is no nvcc")
+    return build.build()

@@ -33,11 +33,6 @@ class Simulator:
     modules: dict[int, list[Path]]  # each architecture's PTX
     nvcc: str
 
-    @property
-    def runtime(self):
-        """A static library that any CUDA object can be linked with."""
-        return self.folder / "libruntime.a"
-
 
 def build():
     """Brings the ordinary library and the simulated one up to date."""
@@ -110,4 +105,8 @@ def _write_rules(writer, tensorflow, nvcc, ordinary_objects, library):
     rule("redirect", [compiler, "-shared", "-fPIC", "-Wl,--as-needed"], "$in -o $out")
     writer.build(
         "redirect.so", "redirect", str(ROOT_FROM_BUILD / HERE.relative_to(ROOT) / "host/redirect.cc")
+    )
+    rule("direct", [compiler, "-shared"], "$in -o $out")
+    writer.build(
+        "direct.so", "direct", [*compiled("plain", [compiler, *FLAGS], ["host/direct.cc"]), "libruntime.a"]
     )

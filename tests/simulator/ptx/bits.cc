@@ -95,7 +95,7 @@ bool DecodeWord(Decoder& d) {
     return Assign(d, d.At(0), [](U position, U length) { return Field<U>(position, length); },
                   {BoundedAmount(d, 1, mode), BoundedAmount(d, 2, mode)});
   }
-  const std::vector sources{d.At(1), d.At(2), BoundedAmount(d, 3, mode)};
+  const Sources sources{d.At(1), d.At(2), BoundedAmount(d, 3, mode)};
   if (d.Take("l"))
     return Assign(d, d.At(0), [](U a, U b, U by) { return U(Join(a, b) << (by & 63) >> 32); }, sources);
   return d.Take("r") &&

@@ -11,12 +11,7 @@ void BlendLanes(T* __restrict to, const T* __restrict from, Mask active) {
   }
 }
 
-}  // namespace
-
-void Blend(uint32_t* to, const uint32_t* from, Mask active) { BlendLanes(to, from, active); }
-void Blend(uint64_t* to, const uint64_t* from, Mask active) { BlendLanes(to, from, active); }
-
-bool Assign(Decoder& decoder, Value destination, Operation operation, const std::vector<Value>& sources) {
+bool Emit(Decoder& decoder, Value destination, Operation operation, std::span<const Value> sources) {
   if (sources.size() != operation.argument_bytes.size()) Fail("unknown instruction");
   Instruction instruction{.run = operation.run};
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -27,10 +22,19 @@ bool Assign(Decoder& decoder, Value destination, Operation operation, const std:
   return true;
 }
 
+}  // namespace
+
+void Blend(uint32_t* to, const uint32_t* from, Mask active) { BlendLanes(to, from, active); }
+void Blend(uint64_t* to, const uint64_t* from, Mask active) { BlendLanes(to, from, active); }
+
+bool Assign(Decoder& decoder, Value destination, Operation operation, Sources sources) {
+  return Emit(decoder, destination, operation, sources);
+}
+
 bool Assign(Decoder& decoder, Operation operation) {
   std::vector<Value> sources;
   for (size_t i = 1; i < decoder.Operands().size(); ++i) sources.push_back(decoder.At(i));
-  return Assign(decoder, decoder.At(0), operation, sources);
+  return Emit(decoder, decoder.At(0), operation, sources);
 }
 
 bool Copy(Decoder& decoder, Value destination, Value source) {
@@ -38,7 +42,7 @@ bool Copy(Decoder& decoder, Value destination, Value source) {
   return Assign(decoder, destination, [](uint32_t a) { return a; }, {source});
 }
 
-Value Compute(Decoder& decoder, Operation operation, const std::vector<Value>& sources) {
+Value Compute(Decoder& decoder, Operation operation, Sources sources) {
   const Value result = decoder.Temporary(operation.result_bytes);
   Assign(decoder, result, operation, sources);
   return result;

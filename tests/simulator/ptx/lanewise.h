@@ -74,13 +74,15 @@ struct Operation {
         result_is_signed(std::is_integral_v<Result> && std::is_signed_v<Result>) {}
 };
 
+using Sources = std::initializer_list<Value>;
+
 // Emit destination = operation(sources), and return true for their callers to pass on.
-bool Assign(Decoder& decoder, Value destination, Operation operation, const std::vector<Value>& sources);
+bool Assign(Decoder& decoder, Value destination, Operation operation, Sources sources);
 bool Assign(Decoder& decoder, Operation operation);  // with the statement's own operands
 bool Copy(Decoder& decoder, Value destination, Value source);
 
 // The same, into a new register.
-Value Compute(Decoder& decoder, Operation operation, const std::vector<Value>& sources);
+Value Compute(Decoder& decoder, Operation operation, Sources sources);
 
 // These call body(T{}) with the C++ type for a PTX type of their kind, and otherwise return false.
 template <typename Body>

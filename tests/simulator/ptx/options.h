@@ -19,8 +19,8 @@ struct Options {
   bool sample = !Setting("SAMPLE").empty();
 };
 
-inline const Options& GetOptions() {
-  static const Options* const options = new Options;
+inline Options& GetOptions() {
+  static Options* const options = new Options;
   return *options;
 }
 

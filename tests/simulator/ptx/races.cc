@@ -60,7 +60,9 @@ void RaceDetector::Check(const Access& access, Mask changes_value) {
       after_write |= writes[i] & atomic ? 0 : writers;
       if constexpr (kWrites) {
         after_read |= reads[i] & atomic ? 0 : readers;
-        writes[i] = own | writers;
+        // A plain write stays on record, to be checked against the other threads' atomics.
+        const bool stays = (writes[i] >= block_barrier) & ((~writes[i] & atomic) != 0);
+        writes[i] = stays ? writes[i] : own | writers;
       } else {
         reads[i] = own | readers;
       }
