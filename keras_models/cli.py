@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from keras_models.commands import (
+    check,
     cora,
     correspondence,
     demo,
@@ -37,6 +38,7 @@ COMMANDS = {
     "predict": predict,
     "demo": demo,
     "info": info,
+    "check": check,
     "mnist-table": mnist_table,
 }
 

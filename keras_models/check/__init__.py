@@ -1,0 +1,1 @@
+"""Checks the installed ops on this machine's devices, for `tf-spline check`."""

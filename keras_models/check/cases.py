@@ -1,0 +1,119 @@
+"""Calls that between them run every native op and every gradient."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_spline import layers, ops
+from tf_spline.ops.gaussian import apply_bank
+from tf_spline.ops.gaussian_bank import Bank
+
+
+@dataclass
+class Case:
+    """`forward(**leaves, **indices)`. The leaf `x` takes the precision under test; the others stay full."""
+
+    forward: Callable[..., Any]
+    leaves: dict[str, np.ndarray]
+    indices: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def features(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    """Values that every precision holds exactly, so that one reference serves all."""
+    return rng.integers(-128, 129, shape) / 64
+
+
+def _uniform(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    return rng.random(shape, np.float32)
+
+
+def _weights(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    return rng.standard_normal(shape, np.float32) / 8
+
+
+def _basis(rng: np.random.Generator) -> Case:
+    forward = functools.partial(ops.spline_basis, kernel_size=(4, 5), is_open_spline=(True, False), degree=3)
+    return Case(forward, {"pseudo": _uniform(rng, 500, 2)})
+
+
+def _weighting(rng: np.random.Generator) -> Case:
+    leaves = {"x": features(rng, 300, 12), "weight": _weights(rng, 9, 12, 20), "basis": _uniform(rng, 300, 4)}
+    return Case(ops.spline_weighting, leaves, {"weight_index": rng.integers(9, size=(300, 4))})
+
+
+def _conv(rng: np.random.Generator, nodes: int, channels: int, filters: int, **options: Any) -> Case:
+    sizes, edges = options["kernel_size"], rng.integers(nodes, size=(6 * nodes, 2))
+    leaves = {
+        "x": features(rng, nodes, channels),
+        "weight": _weights(rng, np.prod(sizes), channels, filters),
+        "pseudo": _uniform(rng, len(edges), len(sizes)),
+    }
+    return Case(functools.partial(ops.spline_conv, **options), leaves, {"edges": edges})
+
+
+def _conv_max(rng: np.random.Generator) -> Case:
+    """Its messages are exact in every precision, since rounding could change which edge wins."""
+    case = _conv(rng, 200, 16, 24, kernel_size=(3,), aggregation="max")
+    x, weight, pseudo = (leaf.shape for leaf in case.leaves.values())
+    case.leaves = {
+        "x": rng.integers(-2, 3, x),
+        "weight": rng.integers(-1, 2, weight),
+        "pseudo": rng.choice([0.25, 0.75], pseudo),
+    }
+    return case
+
+
+def _gaussian_basis(rng: np.random.Generator) -> Case:
+    forward = functools.partial(ops.gaussian_basis, sigma=(1, 2), order=2, strides=2)
+    return Case(forward, {"x": features(rng, 2, 21, 30, 3)})
+
+
+def _structured_conv(rng: np.random.Generator, shape: tuple[int, ...], filters: int) -> Case:
+    bank = Bank.of(len(shape) - 2, sigma=1.5, order=2)
+    leaves = {
+        "x": features(rng, *shape),
+        "kernel": _weights(rng, len(bank.terms(bank.sigma)), shape[-1], filters),
+        "sigma": np.array([1.25]),
+    }
+    return Case(functools.partial(apply_bank, bank), leaves)
+
+
+def _graph_layer(rng: np.random.Generator, kind: Any, graphs: int, nodes: int, **options: Any) -> Case:
+    layer_for = functools.cache(lambda dtype: kind(**options, dtype=dtype.name))
+
+    def forward(**tensors: tf.Tensor) -> Any:
+        inputs = [tensors[name] for name in kind.input_names]
+        return layer_for(inputs[0].dtype)(inputs)
+
+    edges = rng.integers(nodes, size=(graphs, 4 * nodes, 2)) + nodes * np.arange(graphs)[:, None, None]
+    leaves = {"x": features(rng, graphs * nodes, 10), "positions": _uniform(rng, graphs * nodes, 3)}
+    return Case(
+        forward,
+        {name: leaf for name, leaf in leaves.items() if name in kind.input_names},
+        {"edges": edges.reshape(-1, 2), "node_counts": np.full(graphs, nodes)},
+    )
+
+
+def cases() -> dict[str, Case]:
+    """The same in every process."""
+    rng = np.random.default_rng(0)
+    return {
+        "spline_basis": _basis(rng),
+        "spline_weighting": _weighting(rng),
+        "spline_conv, sum": _conv(rng, 300, 3, 17, kernel_size=(4, 4), degree=2, aggregation="sum"),
+        "spline_conv, mean": _conv(rng, 1000, 32, 32, kernel_size=(3, 3, 3), aggregation="mean"),
+        "spline_conv, max": _conv_max(rng),
+        "spline_conv, wide": _conv(rng, 100, 300, 8, kernel_size=(2,)),
+        "gaussian_basis": _gaussian_basis(rng),
+        "structured_conv, 1D": _structured_conv(rng, (3, 200, 20), 6),
+        "structured_conv, 2D": _structured_conv(rng, (2, 28, 28, 16), 32),
+        "structured_conv, 3D": _structured_conv(rng, (1, 12, 14, 13, 1), 8),
+        "Cartesian": _graph_layer(rng, layers.Cartesian, 8, 50),
+        "GraclusPool, small graphs": _graph_layer(rng, layers.GraclusPool, 8, 50, rounds=2),
+        "GraclusPool, large graph": _graph_layer(rng, layers.GraclusPool, 1, 3000),
+        "VoxelPool": _graph_layer(rng, layers.VoxelPool, 3, 400, size=0.25),
+    }

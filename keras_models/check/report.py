@@ -1,0 +1,52 @@
+"""Prints a Markdown table of errors and timings for each device."""
+
+import tensorflow as tf
+
+from keras_models.check import compare
+from keras_models.check.cases import Case, cases
+from keras_models.check.compare import PRECISIONS, Results
+from tf_spline.ops import kernel_info
+
+_FIRST_WIDTH, _WIDTH = 26, 9
+
+
+def check_devices() -> list[str]:
+    """Returns a description of each mismatch."""
+    references = compare.references()
+    gpus = [f"GPU:{i}" for i in range(len(tf.config.list_logical_devices("GPU")))]
+    mismatches = []
+    for device in ["CPU:0", *gpus]:
+        title = device if device in gpus else f"CPU ({kernel_info()['cpu']})"
+        print()
+        _print_row(title, [*PRECISIONS, "ms"])
+        _print_row("---", ["---"] * (len(PRECISIONS) + 1))
+        for name, case in cases().items():
+            with tf.device(device):
+                cells, problems = _check(case, references[name])
+            _print_row(name, cells)
+            mismatches += [f"{title}, {name}, {problem}" for problem in problems]
+        _print_row("Tolerance", [*(f"{each.tolerance:.0e}" for each in PRECISIONS.values()), ""])
+    return mismatches
+
+
+def _check(case: Case, reference: Results) -> tuple[list[str], list[str]]:
+    """A row of the table, and what went wrong."""
+    cells, problems = [], []
+    for name, precision in PRECISIONS.items():
+        if "x" not in case.leaves and precision.dtype.size == 2:  # Only features come in half width.
+            cells.append("")
+            continue
+        try:
+            errors = compare.errors(compare.run(case, precision), reference)
+        except tf.errors.OpError as error:
+            cells.append("FAILED")
+            problems.append(f"{name}: {error.message}")
+            continue
+        wrong = {result: error for result, error in errors.items() if error > precision.tolerance}
+        cells.append(f"{max(errors.values()):.0e}{' BAD' if wrong else ''}")
+        problems += [f"{name}: {result} is off by {error:.1e}" for result, error in wrong.items()]
+    return [*cells, "" if problems else f"{compare.milliseconds(case):.2f}"], problems
+
+
+def _print_row(first: str, cells: list[str]) -> None:
+    print(f"| {first:<{_FIRST_WIDTH}} |", *(f"{cell:<{_WIDTH}} |" for cell in cells), flush=True)
