@@ -9,6 +9,7 @@ import tensorflow as tf
 from processes import new_collective_keys
 from simulator import build
 
+from keras_models.check.compare import tf32_allowed
 from tf_spline.ops import mode
 
 # The references are exact, so a GPU must not round to TF32 unless a test asks for it.
@@ -41,9 +42,8 @@ def form(request):
 
 @pytest.fixture
 def tf32():
-    tf.config.experimental.enable_tensor_float_32_execution(True)
-    yield
-    tf.config.experimental.enable_tensor_float_32_execution(False)
+    with tf32_allowed(True):
+        yield
 
 
 @pytest.fixture(autouse=True)

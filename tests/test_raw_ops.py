@@ -4,6 +4,7 @@
 """
 
 import collections
+import contextlib
 import inspect
 import itertools
 import math
@@ -13,25 +14,36 @@ import pytest
 import tensorflow as tf
 from checks import assert_close
 from raw_ops import rules
+from raw_ops.corners import CORNERS, Corner
 from raw_ops.draws import OPS, Draw
 from raw_ops.spoilers import SPOILERS, with_plan
 
+from keras_models.check.compare import tf32_allowed
 from tf_spline.ops import kernel_info
 from tf_spline.ops.library import native
 
 NAMES = [name for name in vars(native) if name.startswith("TfSpline")]
 HAS_GPU = tf.config.list_physical_devices("GPU") and kernel_info()["cuda"] != "not built"
 TOLERANCE = {"float16": 2**-9, "bfloat16": 2**-6, "float32": 1e-4, "float64": 1e-8}
+WITH_PRODUCTS = [name for name in NAMES if "Conv" in name or "Weighting" in name]
+IS_SIMULATED = kernel_info()["cpu"].startswith("simulated")
+FEW_VALUES = 20
 IN_GRAPH = 0.1  # the share of cases that also go through shape inference
+
+
+@pytest.fixture(params=["CPU", "GPU"] if HAS_GPU else ["CPU"])
+def runs_cuda(request):
+    """Runs a test on each device."""
+    with tf.device(request.param):
+        yield request.param == "GPU" or IS_SIMULATED
 
 
 def test_every_op_has_cases():
     assert sorted(NAMES) == sorted(OPS)
 
 
-@pytest.mark.parametrize("device", ["CPU", "GPU"] if HAS_GPU else ["CPU"])
 @pytest.mark.parametrize("name", NAMES)
-def test_op_is_right_or_refuses(name, device, pytestconfig):
+def test_op_is_right_or_refuses(name, runs_cuda, pytestconfig):
     wanted, seed = (
         math.ceil(pytestconfig.getoption("op_cases") / len(NAMES)),
         pytestconfig.getoption("op_seed"),
@@ -44,25 +56,37 @@ def test_op_is_right_or_refuses(name, device, pytestconfig):
         case = f"Case {number} of {name}, with {spoiler.__name__}: {describe(call)}"
         if pytestconfig.get_verbosity() > 1:
             print(case, flush=True)
-        try:
-            with tf.device(device):
-                outcomes[check(name, draw, call, unspoiled)] += 1
-        except rules.TooLarge:
-            continue
-        except BaseException as error:
-            error.add_note(case)
-            raise
+        with noted(case), contextlib.suppress(rules.TooLarge):
+            outcomes[check(name, draw, call, unspoiled, runs_cuda, tf32=number % 3 == 0)] += 1
         if outcomes.total() == wanted:
             break
     print(name, dict(outcomes))
     assert wanted < 50 or min(outcomes["right"], outcomes["refused"]) > wanted / 20
 
 
+@pytest.mark.parametrize("kind", CORNERS)
+def test_corners(kind, runs_cuda):
+    for name, options in itertools.product(*CORNERS[kind]):
+        corner = Corner(**options)
+        call = corner.call(name)
+        with noted(f"{name}, with {options}"):
+            assert check(name, corner, call, call, runs_cuda, corner.tf32) == "right"
+
+
+@contextlib.contextmanager
+def noted(case):
+    try:
+        yield
+    except BaseException as error:
+        error.add_note(case)
+        raise
+
+
 def describe(call):
     return {name: f"{v.dtype!s}{list(v.shape)}" if hasattr(v, "shape") else v for name, v in call.items()}
 
 
-def check(name, draw, call, unspoiled):
+def check(name, draw, call, unspoiled, runs_cuda, tf32):
     op = getattr(native, name)
     tensors = {key: tf.identity(v) if isinstance(v, np.ndarray) else v for key, v in call.items()}
     if "plan" in inspect.signature(op).parameters:
@@ -78,15 +102,34 @@ def check(name, draw, call, unspoiled):
         with pytest.raises((tf.errors.InvalidArgumentError, tf.errors.ResourceExhaustedError)):
             op(**tensors)
         return "refused"
-    outputs = tf.nest.flatten(op(**tensors))
-    tolerance = max(TOLERANCE.get(value.dtype.name, 0) for value in call.values() if hasattr(value, "dtype"))
+    with tf32_allowed(tf32):
+        outputs = tf.nest.flatten(op(**tensors))
+    arrays = [value for value in call.values() if hasattr(value, "dtype")]
+    tolerance = max(TOLERANCE.get(array.dtype.name, 0) for array in arrays)
+    if runs_cuda and tf32 and tolerance == TOLERANCE["float32"] and name in WITH_PRODUCTS:
+        tolerance = TOLERANCE["float16"]  # TF32 has as many bits
+    rounds_factors = runs_cuda and tolerance > TOLERANCE["float32"]
     for i, (output, wanted) in enumerate(zip(outputs, expected, strict=True)):
         assert inferred is None or inferred[i].is_compatible_with(output.shape)
         if callable(wanted):
             wanted(output if output.dtype == tf.variant else output.numpy(), tolerance)
+        elif output.dtype.is_floating:
+            slack = cancellation(wanted, arrays) if rounds_factors else 1
+            assert_close(output.numpy().astype(float), wanted, tolerance * slack)
         else:
-            assert_close(output.numpy().astype(float), wanted, tolerance if output.dtype.is_floating else 0)
+            assert_close(output.numpy().astype(float), wanted, 0)
     return "right"
+
+
+def cancellation(sums, arrays):
+    """How far the largest sum may lie below the typical one, which sets the error once factors are rounded.
+
+    Among many sums, some are typical. Otherwise that is at most the root of the number of terms.
+    """
+    if not 0 < np.count_nonzero(sums) < FEW_VALUES:
+        return 1
+    terms = max(math.prod(array.shape) for array in arrays)
+    return max(math.sqrt(terms) / np.abs(sums).max(initial=1), 1)
 
 
 def reference(name, call):

@@ -45,7 +45,7 @@ def _all_in_float64() -> dict[str, Results]:
 
 def run(case: Case, precision: Precision) -> Results:
     """The outputs, and the gradients of a fixed projection of them, on the current device."""
-    with _tf32(precision.tf32):
+    with tf32_allowed(precision.tf32):
         results = _outputs_and_gradients(case, _tensors(case, precision.dtype))
     return {name: tensor.numpy().astype(np.float64) for name, tensor in results.items()}
 
@@ -74,7 +74,7 @@ def milliseconds(case: Case) -> float:
 
 
 @contextmanager
-def _tf32(enabled: bool) -> Iterator[None]:
+def tf32_allowed(enabled: bool) -> Iterator[None]:
     before = tf.config.experimental.tensor_float_32_execution_enabled()
     tf.config.experimental.enable_tensor_float_32_execution(enabled)
     try:

@@ -2,7 +2,6 @@
 // kernels.
 #include "cc/ops/placement.h"
 
-#include <cstring>
 #include <set>
 
 #include "tensorflow/core/framework/memory_types.h"
@@ -16,9 +15,6 @@ namespace {
 
 using tensorflow::OpKernelContext;
 using tensorflow::Tensor;
-
-// A call that is about to be refused may have absurd outputs, whose pages are better left untouched.
-constexpr size_t kMaxFilledBytes = 1 << 30;
 
 // Hiding the GPUs hides the simulated one too.
 bool IsVisible() {
@@ -52,9 +48,7 @@ class DeviceTensors {
     if (tensor.dtype() == tensorflow::DT_VARIANT || tensor.NumElements() == 0) return;
     if (!seen_.insert(tensor.data()).second && writable) return;
     const Region& region = regions_.emplace_back(Region::At(tensor.data(), tensor.TotalBytes(), writable));
-    if (!writable || region.size > kMaxFilledBytes) return;
-    if (GetOptions().sample) std::memset(region.data, 0, region.size);
-    if (!GetOptions().sample) FillWithGarbage({region.data, region.size});
+    if (writable) Initialise({region.data, region.size});
   }
 
   OpKernelContext* context_;

@@ -15,6 +15,9 @@ namespace {
 constexpr uint64_t kMaxAllocation = uint64_t{4} << 30;
 constexpr uint64_t kSpacing = 4 * kMaxAllocation;
 
+// A call that is about to be refused may have absurd sizes, whose pages are better left untouched.
+constexpr size_t kMaxGarbageBytes = 64 << 20;
+
 class Heap {
  public:
   // Never destroyed, since plans may be freed while the process exits.
@@ -65,11 +68,16 @@ void FillWithGarbage(std::span<std::byte> memory) {
   for (size_t i = 0; i < memory.size(); ++i) memory[i] = std::byte(i % 2 ? 0xff : 0xf7);
 }
 
+void Initialise(std::span<std::byte> memory) {
+  if (GetOptions().sample) std::ranges::fill(memory, std::byte{0});
+  if (!GetOptions().sample) FillWithGarbage(memory.first(std::min(memory.size(), kMaxGarbageBytes)));
+}
+
 std::shared_ptr<void> Allocate(uint64_t bytes) {
   if (bytes > kMaxAllocation) return nullptr;
-  auto* const data = static_cast<std::byte*>(std::calloc(std::max<uint64_t>(bytes, 1), 1));
+  auto* const data = static_cast<std::byte*>(std::malloc(std::max<uint64_t>(bytes, 1)));
   if (!data) return nullptr;
-  if (!GetOptions().sample) FillWithGarbage({data, bytes});
+  Initialise({data, bytes});
   return Heap::Get().Add(data, bytes, /*writable=*/true);
 }
 

@@ -28,7 +28,10 @@ struct Region {
 // Fills memory with bits that are NaN in every floating-point type, and a large negative integer.
 void FillWithGarbage(std::span<std::byte> memory);
 
-// Device memory, or null if that is too much. It starts as garbage, or as zeros when blocks are sampled.
+// Prepares fresh global memory: garbage, or zeros when blocks are sampled.
+void Initialise(std::span<std::byte> memory);
+
+// Device memory, or null if that is too much.
 // Addresses lie far apart, are never reused, and make the host crash if it dereferences them.
 std::shared_ptr<void> Allocate(uint64_t bytes);
 std::shared_ptr<void> AllocateConstant(std::span<const std::byte> contents);
