@@ -51,13 +51,15 @@ template <typename T>
 void GroupMaximaGradient(const Device& device, const int32_t* group_of, int64_t groups, int64_t rows,
                          int64_t signals, int64_t channels, const int32_t* winners, const T* out_grad,
                          T* x_grad) {
+  if (groups == 0) return Zero(device, x_grad, signals * rows * channels);
   ForEach(
       device, channels ? signals * rows : 0, channels, TFS_LAMBDA(int64_t row, int64_t c) {
         const int32_t member = row % rows;
-        if (uint64_t(group_of[member]) >= uint64_t(groups)) return void(x_grad[row * channels + c] = T{});
-        const int64_t at = (row / rows * groups + group_of[member]) * channels + c;
+        // A mask, because a branch would keep the loop over channels from being vectorised.
+        const int32_t in_range = -int32_t(uint32_t(group_of[member]) < groups);
+        const int64_t at = (row / rows * groups + (group_of[member] & in_range)) * channels + c;
         const T grad = out_grad[at];
-        x_grad[row * channels + c] = winners[at] == member ? grad : T{};
+        x_grad[row * channels + c] = (winners[at] == member) & in_range ? grad : T{};
       });
 }
 
