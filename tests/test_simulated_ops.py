@@ -54,6 +54,25 @@ def test_every_kernel_is_reached(simulator, raw_ops, check):
     assert not missed, "\n".join(["Add a call to tests/raw_ops/corners.py for each of:", *missed])
 
 
+def test_pooling_and_the_range_of_float16_pass(simulator, tmp_path):
+    files = "tests/test_pooling.py", "tests/test_gaussian_float16.py"
+    _, log = simulated(simulator, tmp_path / "log", *RAW_OPS[:-1], *files, "-k", "not portable")
+    assert events.Counts.of(log).launches > 0
+
+
+def test_the_superpixel_model_and_the_first_mri_layer_stay_lean(simulator, tmp_path):
+    workloads = "fit-superpixels", "mri-first"
+    table, _ = simulated(simulator, tmp_path / "log", "-m", "benchmarks.counts", *workloads, sample=True)
+
+    def row(workload):
+        cells = re.search(rf"^\| {workload} \|(.*)\|$", table, re.MULTILINE)[1]
+        return [int(cell.replace(",", "")) for cell in cells.split("|")]
+
+    launches, memsets, waits, _ = row("fit-superpixels")
+    assert 0 < launches + memsets <= 150 and waits <= 10
+    assert 0 < row("mri-first")[-1] <= 700  # MB stored
+
+
 def test_older_architectures_pass_the_corners(simulator, tmp_path):
     for architecture in sorted(simulator.modules)[:-1]:
         _, log = simulated(

@@ -54,6 +54,16 @@ class Corner(Draw):
             "aggregation": aggregation,
         }
 
+    def gaussian_basis(self):
+        shape, strides = self.convolution["image"], self.convolution["strides"]
+        return super().gaussian_basis() | {
+            "x": self.normal(shape, self.features),
+            "sigma": np.ones((1, 2)),
+            "order": 5,
+            "radius": [2, 2],
+            "strides": [strides] * 2,
+        }
+
     def batch(self):
         return {
             "positions": self.normal((self.nodes, 2), self.features),
@@ -72,8 +82,16 @@ def _convolutions():
         yield {"features": features, "tf32": tf32} | shape
 
 
+def _filters():
+    """Planar responses; then whole strips of channels, with and without a stride."""
+    shapes = [(1, 1), (8, 2), (16, 1)]
+    for (features, tf32), (channels, strides) in itertools.product(_PRECISIONS, shapes):
+        yield {"features": features, "tf32": tf32, "image": (2, 5, 7, channels), "strides": strides}
+
+
 # Each kind's ops, and the arguments of its corners.
 CORNERS = {
+    "filters": ([name for name in OPS if "Gaussian" in name or "Structured" in name], list(_filters())),
     "convolutions": (_CONV_OPS, list(_convolutions())),
     "more edges than a tile": (
         ["TfSplineConv"],
