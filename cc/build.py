@@ -51,11 +51,14 @@ class TensorFlow:
 class Cuda:
     nvcc: str
     description: str
+    flags: list[str]  # choose the architectures
+    defines: list[str]  # for the host's code
+    library_folders: list[str]
 
     @staticmethod
     def find() -> "Cuda | None":
         found = _probe("cuda")
-        return found and Cuda(found["nvcc"], found["description"])
+        return found and Cuda(**found)
 
 
 def _sources(patterns: list[str]) -> list[Path]:
@@ -78,17 +81,17 @@ def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
     given = shlex.split(os.environ.get("CXXFLAGS", ""))
     headers = [re.sub("^-I", "-isystem", flag) for flag in tensorflow.compile_flags]
     glue = [compiler, *SETTINGS.HOST_FLAGS, *given, *headers]
-    glue += [f'-DTFS_CUDA="{cuda.description}"'] if cuda else []
+    glue += [f"-D{define}" for define in cuda.defines] if cuda else []
     kernels = _sources(SETTINGS.KERNEL_SOURCES)
 
     groups = [("host", glue, _sources(SETTINGS.HOST_SOURCES))]
     for name, flags in INSTRUCTION_SETS.items():
         groups.append((name, [compiler, *SETTINGS.KERNEL_FLAGS, *given, *flags], kernels))
-    # Nothing but our two C functions is exported, so that the static CUDA runtime stays our own.
+    # Nothing but our C functions is exported, so that the static CUDA runtime stays our own.
     exports = f"--version-script={CC / 'ops' / 'exports.lds'}"
     link = [compiler, "-shared", f"-Wl,{exports}"]
     if cuda:
-        nvcc = [cuda.nvcc, "-ccbin", compiler]
+        nvcc = [cuda.nvcc, "-ccbin", compiler, *cuda.flags]
         shared = sorted(set(kernels) - set(_sources(SETTINGS.CPU_ONLY_SOURCES)))
         groups.append(("cuda", [*nvcc, *SETTINGS.CUDA_FLAGS], shared + _sources(SETTINGS.CUDA_SOURCES)))
         link = [*nvcc, "-shared", "--cudart=static", "--no-device-link", f"-Xlinker={exports}"]
@@ -131,6 +134,8 @@ def build(tensorflow: TensorFlow | None, package: Path) -> Path:
         sys.exit("The ops did not compile: see the errors above.")
     gpu = cuda.description if cuda else "no CUDA kernels (no usable nvcc)"
     print(f"Built for TensorFlow {tensorflow.version}: CPU kernels ({', '.join(INSTRUCTION_SETS)}); {gpu}.")
+    if advice := _probe("advice"):
+        print(advice, file=sys.stderr)
     return library
 
 

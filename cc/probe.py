@@ -1,10 +1,12 @@
 """Describes, as JSON, the TensorFlow or the CUDA toolkit to build with, or prints null if there is none.
 
-Usage: python cc/probe.py tensorflow | cuda
+Usage: python cc/probe.py tensorflow | cuda | advice
 
 Bazel and cc/build.py both ask here. It is a program so that it can answer for another Python environment.
 """
 
+import contextlib
+import ctypes
 import json
 import os
 import re
@@ -19,6 +21,10 @@ from types import SimpleNamespace
 from typing import Any
 
 SETTINGS = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("settings.bzl"))))
+
+# NVIDIA's pip packages for CUDA 12 hold no nvcc. ops/gpu_support.cc prints the same command.
+OWN_TOOLKIT = "~/.tf-spline/cuda"
+GET_NVCC = f"conda create -p {OWN_TOOLKIT} -c conda-forge cuda-nvcc=12.9"
 
 
 def tensorflow() -> dict[str, Any] | None:
@@ -47,28 +53,74 @@ def tensorflow() -> dict[str, Any] | None:
     }
 
 
+def _driver_version() -> int:
+    """The major CUDA version that this machine's driver supports, or 0 if it has none."""
+    version = ctypes.c_int()
+    with contextlib.suppress(OSError):
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    return version.value // 1000
+
+
+def _ask(nvcc: str, *arguments: str) -> str:
+    return subprocess.check_output([nvcc, *arguments], stderr=subprocess.STDOUT, text=True)
+
+
+def _compilers() -> dict[str, tuple[int, int]]:
+    """The usable compilers and their versions, in order of preference. An empty NVCC means none."""
+    if name := os.environ.get("NVCC"):
+        paths = [shutil.which(name) or sys.exit(f"NVCC is {name!r}, but there is no such program.")]
+    elif name is None:
+        home = os.environ.get("CUDA_HOME", "/usr/local/cuda")
+        own = os.path.expanduser(OWN_TOOLKIT)  # noqa: PTH111 (pathlib raises for a user without a home)
+        names = [f"{own}/bin/nvcc", "nvcc", f"{home}/bin/nvcc"]
+        paths = [path for path in map(shutil.which, names) if path]
+    else:
+        paths = []
+    compilers = {}
+    for path in dict.fromkeys(paths):
+        major, minor = map(int, re.findall(r"release (\d+)\.(\d+)", _ask(path, "--version"))[0])
+        if major in (12, 13):
+            compilers[str(Path(path).absolute())] = major, minor
+        else:
+            print(f"The CUDA kernels need nvcc 12 or 13, but {path} is {major}.{minor}.", file=sys.stderr)
+    return compilers
+
+
 def cuda() -> dict[str, Any] | None:
-    """The compiler that NVCC names, or else the one on PATH or in CUDA_HOME. An empty NVCC means none."""
-    home = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-    name = os.environ.get("NVCC", shutil.which("nvcc") or shutil.which(home / "bin" / "nvcc"))
-    if not name:
+    """The first compiler whose code this machine's driver runs, or else the first."""
+    compilers, driver = _compilers(), _driver_version()
+    if not compilers:
         return None
-    nvcc = shutil.which(name) or sys.exit(f"NVCC is {name!r}, but there is no such program.")
-
-    def ask(*arguments: str) -> str:
-        return subprocess.check_output([nvcc, *arguments], stderr=subprocess.STDOUT, text=True)
-
-    version = re.findall(r"release (\d+\.\d+)", ask("--version"))[0]
-    if version.split(".")[0] not in ("12", "13"):
-        print(f"The CUDA kernels need nvcc 12 or 13, but {nvcc} is {version}.", file=sys.stderr)
-        return None
-    architectures = ", ".join(f"sm_{number}" for number in SETTINGS.CUDA_ARCHITECTURES)
+    nvcc = min(compilers, key=lambda path: compilers[path][0] > driver)
+    major, minor = compilers[nvcc]
+    known = _ask(nvcc, "--list-gpu-code").split()
+    numbers = [number for number in SETTINGS.CUDA_ARCHITECTURES if f"sm_{number}" in known]
     return {
-        "nvcc": str(Path(nvcc).absolute()),
-        "description": f"CUDA {version} for {architectures} and PTX",
-        "library_folders": re.findall(r'-L"?([^"\s]+)', ask("--dryrun", "unread.o")),
+        "nvcc": nvcc,
+        "description": f"CUDA {major}.{minor} for {', '.join(f'sm_{number}' for number in numbers)} and PTX",
+        "flags": [
+            *(f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers),
+            f"-gencode=arch=compute_{numbers[-1]},code=compute_{numbers[-1]}",
+            "-Wno-deprecated-gpu-targets",
+        ],
+        "defines": [
+            f"TFS_CUDA={1000 * major + 10 * minor}",
+            f"TFS_CUDA_ARCHITECTURES={','.join(map(str, numbers))}",
+        ],
+        "library_folders": re.findall(r'-L"?([^"\s]+)', _ask(nvcc, "--dryrun", "unread.o")),
     }
 
 
+def advice() -> str | None:
+    """What a user must do so that this machine's GPU runs the ops."""
+    majors, driver = [major for major, _ in _compilers().values()], _driver_version()
+    if not driver or os.environ.get("NVCC") == "" or any(major <= driver for major in majors):
+        return None
+    if driver < 12:
+        return f"This machine's GPU driver supports only CUDA {driver}. Update it to 525 or newer."
+    cause = f"its driver supports only CUDA {driver}" if majors else "there is no nvcc 12 or 13"
+    return f"The ops will not use this machine's GPU, since {cause}. Run this, and build again:\n  {GET_NVCC}"
+
+
 if __name__ == "__main__":
-    print(json.dumps({"tensorflow": tensorflow, "cuda": cuda}[sys.argv[1]]()))
+    print(json.dumps({"tensorflow": tensorflow, "cuda": cuda, "advice": advice}[sys.argv[1]]()))

@@ -28,12 +28,12 @@ X86_INSTRUCTION_SETS = {
     "avx512": ["-mavx2", "-mfma", "-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw"],
 }
 
-# A binary also runs on the later minor versions of its architecture; newer GPUs compile the last one's PTX.
-CUDA_ARCHITECTURES = [80, 90]
+# Those that nvcc knows are built: 70 needs nvcc 12. Each has instructions that the one before lacks (see
+# runtime/tensor_core_gpu.h). A binary also runs on the later minor versions of its architecture, and newer GPUs
+# compile the last one's PTX.
+CUDA_ARCHITECTURES = [70, 75, 80, 90]
 CUDA_FLAGS = (
     _LANGUAGE +
-    ["-x", "cu", "-O3", "--extended-lambda", "--expt-relaxed-constexpr"] +
-    ["-gencode=arch=compute_{0},code=sm_{0}".format(number) for number in CUDA_ARCHITECTURES] +
-    ["-gencode=arch=compute_{0},code=compute_{0}".format(CUDA_ARCHITECTURES[-1])] +
+    ["-x", "cu", "-O3", "--extended-lambda", "--expt-relaxed-constexpr", "-Xfatbin=-compress-all"] +
     ["-Xcompiler=" + ",".join(_CODE)]
 )

@@ -41,7 +41,7 @@ SHORTCUTS = {
     "mnist-table": "--sizes 300 --runs 1 --epochs 1",
 }
 # These install, compile or time things, or name other machines.
-NOT_RUN = ("pip ", "./build.sh", "bazel ", "python -m benchmarks.", "export TF_CONFIG=")
+NOT_RUN = ("pip ", "conda ", "./build.sh", "bazel ", "python -m benchmarks.", "export TF_CONFIG=")
 
 
 def blocks(page):

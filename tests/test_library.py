@@ -27,13 +27,6 @@ def test_a_library_fits_one_minor_version(tmp_path):
         library.find_library(tmp_path, "2.22.1")
 
 
-def test_a_gpu_without_cuda_kernels_is_reported(monkeypatch):
-    monkeypatch.setattr(library, "kernel_info", lambda: {"cuda": "not built"})
-    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["a GPU"])
-    with pytest.warns(UserWarning, match="without CUDA kernels"):
-        library.warn_if_gpu_is_unused()
-
-
 @pytest.mark.skipif(not tf.config.list_physical_devices("GPU"), reason="needs a GPU")
 def test_the_ops_run_on_the_gpu_when_there_is_one():
     tf.config.set_soft_device_placement(False)

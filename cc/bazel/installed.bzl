@@ -42,8 +42,9 @@ def _cuda(ctx):
     ctx.symlink([path for path in runtimes if path.exists][0], "libcudart_static.a")
 
     # Not a link, since nvcc looks for its toolkit beside the name by which it was called.
-    ctx.file("nvcc", '#!/bin/sh\n# %s\nexec "%s" "$@"\n' % (found["description"], found["nvcc"]))
-    ctx.file("BUILD.bazel", _CUDA % ("TFS_CUDA='\"%s\"'" % found["description"]))
+    command = '"%s" %s' % (found["nvcc"], " ".join(found["flags"]))
+    ctx.file("nvcc", '#!/bin/sh\n# %s\nexec %s "$@"\n' % (found["description"], command))
+    ctx.file("BUILD.bazel", _CUDA % repr(found["defines"]))
 
 _CUDA = """
 load("@rules_cc//cc:defs.bzl", "cc_library")
@@ -53,7 +54,7 @@ exports_files(["nvcc"])
 cc_library(
     name = "runtime",
     srcs = ["libcudart_static.a"],
-    defines = [%r],
+    defines = %s,
     linkopts = ["-ldl", "-lpthread", "-lrt"],
     visibility = ["//visibility:public"],
 )

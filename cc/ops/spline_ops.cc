@@ -234,7 +234,7 @@ struct ConvPseudoGradOp : ConvOp {
     Input("x: T").Input("weight: Tfull").Input("edges: Tindex").Input("pseudo: Tfull") \
     .Input("num_targets: Tcount").Input("plan: variant").GRID_ATTRS.Attr("aggregation: {'sum', 'mean', 'max'}") \
     .Attr(TFS_FEATURE_TYPE).Attr(TFS_FULL_TYPE).Attr("Tindex: {int32, int64}").Attr("Tcount: {int32, int64}")
-#define CONV_HOST_MEMORY .HostMemory("num_targets").HostMemory("plan")
+#define CONV_HOST_MEMORY .HostMemory("num_targets")
 
 REGISTER_OP("TfSplineBasis")
     .Input("pseudo: T").GRID_ATTRS.Attr("T: {float, double}")
@@ -269,7 +269,9 @@ REGISTER_OP("TfSplinePlan")
     .Output("plan: variant")
     .SetShapeFn(ShapeFunction<PlanOp>)
     .Doc("Checks a graph, and holds the sorting that the convolutions on it share.");
-TFS_REGISTER_KERNELS("TfSplinePlan", PlanOp, .HostMemory("plan"));
+// The plan is not declared HostMemory. Given such an output, eager execution copies int32 inputs to the GPU and
+// then reads them as host memory.
+TFS_REGISTER_KERNELS("TfSplinePlan", PlanOp);
 
 REGISTER_OP("TfSplineConv")
     .CONV_SIGNATURE

@@ -1,8 +1,8 @@
 // A 128 x 64 tile of a matrix product per thread block, for operands that are gathered as they are read.
 //
 // While one step in depth is multiplied from shared memory, the next is on its way into registers. Each of
-// four warps owns 32 rows of the result, in full precision and in the tensor cores' layout. Doubles, and
-// floats if TF32 is not allowed, use plain arithmetic instead.
+// four warps owns 32 rows of the result, in full precision and in the tensor cores' layout. Plain arithmetic
+// serves the types for which a GPU has no tensor cores, and floats if TF32 is not allowed.
 #pragma once
 
 #include "cc/runtime/operand_gpu.h"
@@ -117,7 +117,7 @@ class TileProduct {
         TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) {
           if (j % 4 == 0 && 4 * j >= columns_) break;
           TFS_UNROLL for (int eighth = 0; eighth < 4; ++eighth) {
-            Sum(eighth, j) += a(Top() + 8 * eighth + Group(), p) * b(Column(j), p);
+            Sum(eighth, j) += Full<T>(a(Top() + 8 * eighth + Group(), p)) * Full<T>(b(Column(j), p));
           }
         }
       }
@@ -132,7 +132,7 @@ class TileProduct {
 template <typename T, bool kTensorCores, typename Work>
 __global__ void __launch_bounds__(kProductThreads, sizeof(T) < 8 ? 3 : 1)
     ProductKernel(const __grid_constant__ Work work) {
-  work.template Run<TileProduct<T, kTensorCores>>(blockIdx.x);
+  work.template Run<TileProduct<T, kTensorCores && kHasTensorCores<T>>>(blockIdx.x);
 }
 
 // Runs work.Run<Product>(block) in each of `blocks` thread blocks. Product is a TileProduct.

@@ -1,4 +1,4 @@
-// The tensor-core instructions of sm_80 and later. All lanes of a warp must call them together.
+// The tensor-core instructions of sm_75 and later. All lanes of a warp must call them together.
 //
 // Counted in bytes, TF32 and both half-width types have the same layout. A *fragment* is 16 rows (or columns)
 // by 32 bytes of depth. Lane 4 * group + member holds word `member` of each of its four quarters:
@@ -12,6 +12,17 @@
 
 namespace tf_spline {
 inline namespace TFS_TARGET {
+
+// Whether the architecture being compiled has them for T. For device code only. Those of sm_70 have another
+// layout, and are not used.
+template <typename T>
+#if __CUDA_ARCH__ >= 800
+constexpr bool kHasTensorCores = sizeof(T) <= 4;
+#elif __CUDA_ARCH__ >= 750
+constexpr bool kHasTensorCores = std::is_same_v<T, Half>;
+#else
+constexpr bool kHasTensorCores = false;
+#endif
 
 struct Fragment {
   unsigned word[4];
@@ -47,6 +58,14 @@ __device__ Fragment LoadFragment(const void* line) {
 // group + 8 * (i / 2) and column 2 * member + i % 2.
 template <typename T>
 __device__ void MultiplyFragments(const Fragment& left, const Fragment& right, int last, float (&sum)[4]) {
+#if __CUDA_ARCH__ < 800  // has only half of the depth in one instruction
+  TFS_UNROLL for (int half = 0; half < 2; ++half) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(left.word[2 * half]), "r"(left.word[2 * half + 1]), "r"(right.word[last + 2 * half]));
+  }
+#else
 #define TFS_MMA(shape, type)                                                                 \
   asm volatile("mma.sync.aligned." shape ".row.col.f32." type "." type                       \
                ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                  \
@@ -57,6 +76,7 @@ __device__ void MultiplyFragments(const Fragment& left, const Fragment& right, i
   if constexpr (std::is_same_v<T, Half>) TFS_MMA("m16n8k16", "f16");
   if constexpr (std::is_same_v<T, BFloat16>) TFS_MMA("m16n8k16", "bf16");
 #undef TFS_MMA
+#endif
 }
 
 }  // namespace TFS_TARGET

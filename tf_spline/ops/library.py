@@ -1,7 +1,6 @@
 """Loads the compiled ops. This happens at import, so that SavedModels that hold them can be opened."""
 
 import ctypes
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -45,22 +44,17 @@ _path = find_library(Path(__file__).parent, tf.__version__)
 native = _load(_path)
 
 
+def _ask(function: str, *arguments: int) -> str:
+    prototype = ctypes.CFUNCTYPE(ctypes.c_char_p, *[ctypes.c_int] * len(arguments))
+    return prototype((function, ctypes.CDLL(str(_path))))(*arguments).decode()
+
+
 def kernel_info() -> dict[str, str]:
     """The instruction set that the CPU kernels use here, and what the CUDA kernels were built for."""
-
-    def ask(name: str) -> str:
-        return ctypes.CFUNCTYPE(ctypes.c_char_p)((name, ctypes.CDLL(str(_path))))().decode()
-
-    return {"cpu": ask("tf_spline_cpu_kernels"), "cuda": ask("tf_spline_cuda_kernels") or "not built"}
+    return {"cpu": _ask("tf_spline_cpu_kernels"), "cuda": _ask("tf_spline_cuda_kernels") or "not built"}
 
 
-def warn_if_gpu_is_unused() -> None:
-    if kernel_info()["cuda"] == "not built" and tf.config.list_physical_devices("GPU"):
-        warnings.warn(
-            "A GPU is visible, but tf_spline was built without CUDA kernels, so its ops will run on the CPU. "
-            f"Put nvcc 12 or 13 on PATH. {_REBUILD}",
-            stacklevel=2,
-        )
-
-
-warn_if_gpu_is_unused()
+def gpu_problem(gpu: tf.config.PhysicalDevice) -> str | None:
+    """Why the CUDA kernels do not run on this GPU, and the remedy. None if they do."""
+    major, minor = tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0))
+    return _ask("tf_spline_gpu_problem", 10 * major + minor) or None
