@@ -25,7 +25,10 @@ def train(
     rate = keras.optimizers.schedules.CosineDecay(recipe["learning_rate"], recipe["epochs"] * len(data))
 
     def build() -> keras.Model:
-        model = graph_classifier(train_graphs[0], 10, (32, 64, 64), pool_rounds=0, local=False, dropout=0)
+        # No edge is longer than the radius that made it, so the longest is a safe scale.
+        model = graph_classifier(
+            train_graphs[0], 10, (32, 64, 64), pool_rounds=0, local=False, dropout=0, robust=False
+        )
         fitting.compile_classifier(
             model, fitting.adam(rate), steps_per_execution=fitting.GRAPH_STEPS_PER_CALL
         )
