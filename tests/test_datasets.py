@@ -198,3 +198,10 @@ def test_both_forms_of_the_real_cora_are_one_graph(data_folder):
         return sorted(nodes[graph.edges].reshape(-1, 4).tolist())
 
     assert fingerprint("planetoid/cora.tar.gz") == fingerprint("linqs/cora.tgz")
+
+
+def test_a_surveyed_mesh_keeps_its_edges(tmp_path):
+    vertices, faces = bumpy_sheet(4)
+    write_obj(tmp_path / "0.obj", vertices / 10 + 5e6, faces)
+    positions = read_registered_meshes(tmp_path)["0.obj"].graph.positions
+    np.testing.assert_allclose(positions - positions[0], (vertices - vertices[0]) / 10, atol=1e-6)

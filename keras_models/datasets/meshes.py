@@ -12,12 +12,13 @@ from keras_models.datasets.files import data_files
 # Relative to a mesh's radius. Saving with six digits moves a vertex less, and another pose moves some more.
 _COPY_TOLERANCE = 1e-4
 _PROBED_VERTICES = 16
+_FAR = 4  # A mesh this many radii from the origin is centred, since float32 collapses surveyed coordinates.
 
 
 class Mesh(NamedTuple):
     vertices: np.ndarray
     faces: np.ndarray
-    graph: tf_spline.Graph  # With centred `positions`, and vertex numbers as `node_labels`.
+    graph: tf_spline.Graph  # With `positions`, and vertex numbers as `node_labels`.
 
 
 def read_registered_meshes(path: Path | str) -> dict[str, Mesh]:
@@ -92,6 +93,7 @@ def read_mesh_graph(file: Path) -> Mesh:
     if len(faces) == 0:
         raise ValueError(f"{file} has no faces, so its vertices have no neighbours.")
     edges = tf_spline.data.edges_from_faces(faces)
-    centred = vertices - np.median(vertices, axis=0)  # Surveyed coordinates would collapse in float32.
-    graph = tf_spline.Graph(edges, positions=centred, node_labels=np.arange(len(vertices)))
+    centre = np.median(vertices, axis=0)
+    is_far = np.abs(centre).max() > _FAR * np.median(np.linalg.norm(vertices - centre, axis=1))
+    graph = tf_spline.Graph(edges, positions=vertices - centre * is_far, node_labels=np.arange(len(vertices)))
     return Mesh(vertices, faces, graph)

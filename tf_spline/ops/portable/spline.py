@@ -88,7 +88,15 @@ def _table_rows(nodes: tf.Tensor, signals: Size, index: tf.Tensor, weights: Size
 
 def _spread(x: tf.Tensor, sources: tf.Tensor, basis: tf.Tensor) -> tf.Tensor:
     """`[edges, signals, taps, channels]`: the source's features times the value of each tap."""
-    return tf.expand_dims(gather(x, sources), 2) * tf.reshape(basis, (-1, 1, basis.shape[1], 1))
+    return tf.expand_dims(gather(x, sources), 2) * _for_each_signal(basis, sizes(x)[1])
+
+
+def _for_each_signal(basis: tf.Tensor, signals: Size) -> tf.Tensor:
+    """`[edges, signals, taps, 1]`. The gradient of a plain broadcast is inaccurate over many signals."""
+    if isinstance(signals, int) and signals == 1:
+        return tf.reshape(basis, (-1, 1, basis.shape[1], 1))
+    copies = gather(tf.expand_dims(basis, 0), tf.zeros([signals], tf.int32))
+    return tf.expand_dims(tf.transpose(copies, (1, 0, 2)), 3)
 
 
 def _sum_then_multiply(
@@ -115,7 +123,7 @@ def _messages_from_table(
     table = dense.matmul(tf.reshape(rows.replicate(x), (rows.count * signals, channels)), matrix)
     table = tf.reshape(table, (rows.count * signals * weights, filters))
     products = tf.gather(table, _table_rows(rows.ids, signals, index, weights))
-    return tf.reduce_sum(products * tf.reshape(basis, (-1, 1, basis.shape[1], 1)), axis=2)
+    return tf.reduce_sum(products * _for_each_signal(basis, signals), axis=2)
 
 
 def _messages_in_blocks(
