@@ -115,3 +115,18 @@ def test_the_benchmark_counts_a_step(simulator, tmp_path):
     output, log = simulated(simulator, tmp_path / "log", "-m", "benchmarks.counts", "tiny-image", sample=True)
     launches, memsets, _, waits, _ = events.Counts.of(log)
     assert launches > 0 and f"| tiny-image | {launches} | {memsets} | {waits} | 0 |" in output
+
+
+def test_each_spline_algorithm_passes(simulator, tmp_path):
+    _, log = simulated(simulator, tmp_path / "log", *RAW_OPS[:-1], "tests/test_spline_algorithms.py")
+    assert events.Counts.of(log).launches > 0
+
+
+def test_the_spline_workloads_stay_lean(simulator, tmp_path):
+    def counts(workload):
+        _, log = simulated(simulator, tmp_path / workload, "-m", "benchmarks.counts", workload, sample=True)
+        return events.Counts.of(log)
+
+    mesh = counts("mesh")
+    assert mesh.launches + mesh.memsets <= 24 and mesh.waits == 1
+    assert counts("citation").stored <= 45e6

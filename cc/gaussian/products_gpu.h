@@ -3,46 +3,13 @@
 #pragma once
 
 #include "cc/gaussian/gains_gpu.h"
-#include "cc/runtime/product_gpu.h"
+#include "cc/runtime/gemm_gpu.h"
 
 namespace tf_spline::gaussian {
 inline namespace TFS_TARGET {
 
-// out[piece] = factor * left @ right over each piece of the depth. `right` is [depth, columns], and `left` is
-// [rows, depth], or [depth, rows] with kTransposed.
 template <typename T, typename Out = T, bool kTransposed = false>
-struct DenseProduct {
-  const T *left, *right;
-  Out* out;
-  int64_t rows, depth, columns;
-  Factor<T> factor;
-  int64_t piece_depth = depth;
-
-  void Launch(const Gpu& device) const {
-    Require(piece_depth <= kMostDepth, "sizes overflow: a product on a GPU may sum at most ", kMostDepth,
-            " values, got ", piece_depth);
-    LaunchProducts<T>(device, CeilDiv(depth, piece_depth) * TilesOf(rows, columns), *this);
-  }
-
-  template <typename Product>
-  __device__ void Run(int64_t block) const {
-    const int64_t across = CeilDiv(columns, kTileColumns), tiles = TilesOf(rows, columns);
-    const int64_t piece = block / tiles, first = piece * piece_depth;
-    const int64_t row = block % tiles / across * kTileRows, column = block % across * kTileColumns;
-    const T* const a = left + (kTransposed ? first * rows + row : row * depth + first);
-    const T* const b = right + first * columns + column;
-    Product product(rows - row, columns - column);
-    product.template Add<!kTransposed, false>(
-        Min(piece_depth, depth - first),
-        SideOf(a, kTransposed ? rows : depth,
-               [&](int i, int p) { return Source<T>{a + (kTransposed ? p * rows + i : i * depth + p)}; }),
-        SideOf(b, columns, [&](int j, int p) { return Source<T>{b + p * columns + j}; }));
-    const float by = factor.Get();
-    product.template Emit<Out>([&](int i, int j, const Strip<Out>& strip) {
-      Scaled(strip, by).Write(out + (piece * rows + row + i) * columns + column + j, columns - column - j);
-    });
-  }
-};
+using DenseProduct = tf_spline::DenseProduct<T, Out, kTransposed, T, Factor<T>>;
 
 // The weights as one matrix: [terms * depth, columns], or with `side_by_side`, [depth, terms * columns].
 template <typename T>

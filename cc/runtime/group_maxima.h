@@ -2,17 +2,58 @@
 #pragma once
 
 #include "cc/runtime/precision.h"
-#include "cc/runtime/target.h"
+#include "cc/runtime/reduce_groups.h"
 
 namespace tf_spline {
 inline namespace TFS_TARGET {
 
-// Group g has the rows members[begin[g]] up to members[begin[g + 1]]. Null members stand for 0, 1, 2, ...
-template <typename Index>
-struct Groups {
-  const Index* begin;
-  const int32_t* members;
-  int64_t count, rows;
+// A Reducer for ReduceGroups.
+template <typename T, typename Index>
+struct MaximumReducer {
+  static constexpr int kWidth = kOnGpu ? 1 : 64;  // the channels of a thread, or of a vectorised loop
+
+  struct State {
+    Full<T> best[kWidth];
+    int32_t winner[kWidth];
+
+    TFS_INLINE State() {
+      for (int c = 0; c < kWidth; ++c) best[c] = 0, winner[c] = -1;
+    }
+    TFS_INLINE void Offer(int c, Full<T> value, int32_t row) {
+      const Full<T> so_far = best[c];
+      const int32_t holder = winner[c];
+      const bool wins = (holder < 0) | (value > so_far) | (value != value);
+      best[c] = wins ? value : so_far, winner[c] = wins ? row : holder;
+    }
+  };
+
+  Groups<Index> groups;
+  int64_t channels;
+  const T* x;
+  T* out;
+  int32_t* winners;
+
+  TFS_INLINE int Width(Lane lane) const {
+    return kOnGpu ? 1 : Min<int64_t>(+kWidth, channels - lane.index * kWidth);
+  }
+
+  TFS_INLINE void Add(State& state, Lane lane, int64_t first, int64_t end) const {
+    const T* const signal = x + lane.signal * groups.rows * channels + lane.index * kWidth;
+    for (int64_t i = first, width = Width(lane); i < end; ++i) {
+      const int32_t member = groups.Member(i);
+      for (int c = 0; c < width; ++c) state.Offer(c, signal[member * channels + c], member);
+    }
+  }
+
+  TFS_INLINE void Merge(State& state, const State& later) const {
+    for (int c = 0; c < kWidth; ++c) state.Offer(c, later.best[c], later.winner[c]);
+  }
+
+  TFS_INLINE void Write(const State& state, Lane lane, int64_t group) const {
+    const int64_t at = (lane.signal * groups.count + group) * channels + lane.index * kWidth;
+    for (int c = 0, width = Width(lane); c < width; ++c)
+      out[at + c] = state.best[c], winners[at + c] = state.winner[c];
+  }
 };
 
 // `x` is [signals, rows, channels], and the results are [signals, groups, channels]. `winners` gets the first
@@ -20,30 +61,9 @@ struct Groups {
 template <typename T, typename Index>
 void GroupMaxima(const Device& device, Groups<Index> groups, int64_t signals, int64_t channels, const T* x,
                  T* out, int32_t* winners) {
-  constexpr int64_t kWidth = kOnGpu ? 1 : 64;  // the channels of a thread, or of a vectorised loop
-  const int64_t pieces = CeilDiv(channels, kWidth);
-  ForEach(
-      device, pieces ? signals * groups.count : 0, pieces,
-      TFS_LAMBDA(int64_t row, int64_t piece) {
-        const int64_t group = row % groups.count, first = piece * kWidth;
-        const int width = kOnGpu ? 1 : Min<int64_t>(+kWidth, channels - first);
-        const T* const signal = x + row / groups.count * groups.rows * channels + first;
-        Full<T> best[kWidth];
-        int32_t winner[kWidth];
-        for (int c = 0; c < width; ++c) best[c] = 0, winner[c] = -1;
-        for (int64_t i = groups.begin[group]; i < groups.begin[group + 1]; ++i) {
-          const int32_t member = groups.members ? groups.members[i] : i;
-          for (int c = 0; c < width; ++c) {
-            const Full<T> value = signal[member * channels + c], so_far = best[c];
-            const int32_t holder = winner[c];
-            const bool wins = (holder < 0) | (value > so_far) | (value != value);
-            best[c] = wins ? value : so_far, winner[c] = wins ? member : holder;
-          }
-        }
-        const int64_t at = row * channels + first;
-        for (int c = 0; c < width; ++c) out[at + c] = best[c], winners[at + c] = winner[c];
-      },
-      kWidth * CeilDiv(groups.rows + 1, groups.count + 1));
+  constexpr int kWidth = MaximumReducer<T, Index>::kWidth;
+  ReduceGroups(device, groups, signals, CeilDiv(channels, kWidth),
+               MaximumReducer<T, Index>{groups, channels, x, out, winners}, kWidth);
 }
 
 // Each row gets its group's gradient in the channels that it won. A group out of range has none.

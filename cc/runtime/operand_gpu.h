@@ -11,6 +11,15 @@ inline namespace TFS_TARGET {
 
 constexpr int kProductThreads = 128;
 
+// In the tensor cores' layout, a warp is 8 groups of 4 members. See tensor_core_gpu.h.
+constexpr int kLaneGroups = 8, kGroupMembers = 4, kWarpLanes = kLaneGroups * kGroupMembers;
+constexpr int kFragmentRows = 2 * kLaneGroups;
+
+// The type in which scaled features are multiplied. A basis value or 1 / degree would make float16 underflow,
+// so it becomes TF32, which has the same precision and the range of float32.
+template <typename T>
+using Multiplicand = std::conditional_t<std::is_same_v<T, Half>, float, T>;
+
 // The depth that shared memory holds at a time.
 template <typename T>
 constexpr int kStepDepth = 8 * kStrip<T>;
@@ -46,12 +55,18 @@ __device__ Side<SourceOf> SideOf(const T* data, int64_t line_length, SourceOf so
 }
 
 // kSize rows of the left matrix, or columns of the right one. Its strips run along the depth or across it,
-// and so do its lines in shared memory. Either layout is padded so that a fragment lies in 32 banks.
+// and so do its lines in shared memory. Either layout is padded so that a fragment lies in 32 banks. With T
+// float, the sources may be half-width.
 template <typename T, int kSize, bool kAlongDepth, typename SourceOf>
 class Operand {
+  using Given = decltype(std::declval<SourceOf>()(0, 0));
+  using In = std::remove_const_t<std::remove_pointer_t<decltype(Given::from)>>;
+  using Fetched = Strip<In, kStrip<T>>;
+  using Packed = typename Fetched::Packed;
+
  public:
   static constexpr int kLength = kAlongDepth ? kStepDepth<T> : kSize;
-  static constexpr int kPitch = kLength + (kAlongDepth ? kStrip<T> : 8);
+  static constexpr int kPitch = kLength + (kAlongDepth ? kStrip<T> : kLaneGroups);
 
   __device__ explicit Operand(void* shared) : shared_(static_cast<T*>(shared)) {}
 
@@ -61,7 +76,7 @@ class Operand {
     const int place = Place() + (kAlongDepth ? first : 0), room = (kAlongDepth ? depth : size) - place;
     lines_ = (kAlongDepth ? size : depth - first) - Line(0);
     const int line = first + Line(0);  // a multiple of kMine; unlike +, | lets the compiler share work
-    Source<T> sources[kMine];
+    Source<In> sources[kMine];
     TFS_UNROLL for (int i = 0; i < kMine; ++i) {
       const auto source = kAlongDepth ? side.source_of(Line(i), room > 0 ? place : 0)
                                       : side.source_of(room > 0 ? place : 0, line | i);
@@ -71,14 +86,14 @@ class Operand {
     if (side.holds_strips) {
       TFS_UNROLL for (int i = 0; i < kMine; ++i) {
         const bool inside = i < lines_ && room > 0 && sources[i].count > 0;
-        bytes_[i] = inside ? *reinterpret_cast<const StripBytes*>(sources[i].from) : StripBytes{};
+        bytes_[i] = inside ? *reinterpret_cast<const Packed*>(sources[i].from) : Packed{};
       }
       return;
     }
     TFS_UNROLL for (int i = 0; i < kMine; ++i) {
       const int count = i < lines_ ? Min(sources[i].count, room) : 0;
-      T values[kStrip<T>];
-      TFS_UNROLL for (int j = 0; j < kStrip<T>; ++j) values[j] = j < count ? sources[i].from[j] : T{};
+      In values[kStrip<T>];
+      TFS_UNROLL for (int j = 0; j < kStrip<T>; ++j) values[j] = j < count ? sources[i].from[j] : In{};
       memcpy(&bytes_[i], values, sizeof(values));
     }
   }
@@ -87,14 +102,18 @@ class Operand {
   template <bool kTf32>
   __device__ void Stage() const {
     TFS_UNROLL for (int i = 0; i < kMine; ++i) {
-      Strip<T> strip = Strip<T>::Of(bytes_[i]);
+      Strip<T> strip = Fetched::Of(bytes_[i]).template As<T>();
       TFS_UNROLL for (int j = 0; j < kStrip<T>; ++j) {
         // A NaN among the scales past the depth's end must not reach the sums.
         if constexpr (kScaled) strip.value[j] *= kAlongDepth || i < lines_ ? scale_[i] : 1;
         if constexpr (kTf32) strip.value[j] = RoundToTf32(strip.value[j]);
       }
-      *reinterpret_cast<StripBytes*>(shared_ + Line(i) * kPitch + Place()) =
-          kScaled || kTf32 ? strip.Bytes() : bytes_[i];
+      StripBytes& staged = *reinterpret_cast<StripBytes*>(shared_ + Line(i) * kPitch + Place());
+      if constexpr (kScaled || kTf32 || !std::is_same_v<In, T>) {
+        staged = strip.Bytes();
+      } else {
+        staged = bytes_[i];
+      }
     }
   }
 
@@ -103,22 +122,26 @@ class Operand {
   }
 
   __device__ Fragment FragmentAt(int index, int p) const {
-    const int lane = threadIdx.x % 32;
+    // A fragment's quarter q starts in this row, at this depth.
+    const auto row_of = [&](int q) { return index + q % 2 * kLaneGroups; };
+    const auto depth_of = [&](int q) { return p + q / 2 * kStrip<T>; };
+    const int lane = threadIdx.x % kWarpLanes, quarter = lane / kLaneGroups, line = lane % kLaneGroups;
     if constexpr (kAlongDepth) {
-      return LoadFragment<false>(&(*this)(index + lane % 16, p + lane / 16 * kStrip<T>));
+      return LoadFragment<false>(&(*this)(row_of(quarter) + line, depth_of(quarter)));
     } else if constexpr (sizeof(T) == 2) {
-      return LoadFragment<true>(&(*this)(index + lane / 8 % 2 * 8, p + lane / 16 * 8 + lane % 8));
+      return LoadFragment<true>(&(*this)(row_of(quarter), depth_of(quarter) + line));
     } else {
+      const int group = lane / kGroupMembers, member = lane % kGroupMembers;
       Fragment fragment;
       TFS_UNROLL for (int q = 0; q < 4; ++q) {
-        fragment.word[q] = __float_as_uint((*this)(index + q % 2 * 8 + lane / 4, p + q / 2 * 4 + lane % 4));
+        fragment.word[q] = __float_as_uint((*this)(row_of(q) + group, depth_of(q) + member));
       }
       return fragment;
     }
   }
 
  private:
-  static constexpr bool kScaled = std::is_same_v<decltype(std::declval<SourceOf>()(0, 0)), ScaledSource<T>>;
+  static constexpr bool kScaled = std::is_same_v<Given, ScaledSource<In>>;
   static constexpr int kStripsPerLine = kLength / kStrip<T>;
   static constexpr int kMine = kSize * kStepDepth<T> / kStrip<T> / kProductThreads;
 
@@ -128,7 +151,7 @@ class Operand {
 
   T* shared_;
   int lines_;  // how many of them are inside the operand
-  StripBytes bytes_[kMine];
+  Packed bytes_[kMine];
   Full<T> scale_[kMine];
 };
 

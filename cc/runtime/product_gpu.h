@@ -15,6 +15,9 @@ static_assert(kTileRows <= kOverrun);
 
 constexpr int kMostDepth = 1 << 30;
 
+// This many additions in order keep a relative error of at most about 1e-5 in float32.
+constexpr int kAccurateAdditions = 1024;
+
 // A product that splits its depth aims at this many blocks: two to three waves on a large GPU.
 constexpr int64_t kWantedBlocks = 1024;
 
@@ -26,6 +29,9 @@ TFS_INLINE int64_t TilesOf(int64_t rows, int64_t columns) {
 template <typename T, bool kTensorCores>
 class TileProduct {
  public:
+  // A tensor core adds a fragment's depth, two strips, at a time.
+  static constexpr int kAccurateDepth = kAccurateAdditions * (kTensorCores ? 2 * kStrip<T> : 1);
+
   // Takes how many rows and columns remain from the tile's corner on.
   __device__ TileProduct(int64_t rows, int64_t columns)
       : rows_(Min<int64_t>(rows, kTileRows)), columns_(Min<int64_t>(columns, kTileColumns)) {}
@@ -47,77 +53,101 @@ class TileProduct {
     }
   }
 
-  // Calls emit(row, column, Strip<Out>) for the strips that start within the tile's rows and columns.
-  template <typename Out, typename Emitter>
+  __device__ void Clear() {
+    TFS_UNROLL for (int band = 0; band < kBands; ++band) {
+      TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) Sum(band, j) = 0;
+    }
+  }
+
+  // Calls emit(row, column, Strip<Out, kCount>) for the strips that start within the tile's rows and columns.
+  // Each warp passes one band at a time through shared memory, so that neighbouring lanes get neighbouring
+  // strips.
+  template <typename Out, int kCount = kStrip<Out>, typename Emitter>
   __device__ void Emit(Emitter emit) const {
-    constexpr int kPitch = kTileColumns + 8, kStrips = kTileColumns / kStrip<Out>;
-    Full<T>* const lines = reinterpret_cast<Full<T>*>(Shared()) + threadIdx.x / 32 * 8 * kPitch;
+    constexpr int kPitch = kTileColumns + kLaneGroups, kStrips = kTileColumns / kCount;
+    Full<T>* const lines = reinterpret_cast<Full<T>*>(Shared()) + Warp() * kLaneGroups * kPitch;
     __syncthreads();
-    TFS_UNROLL for (int eighth = 0; eighth < 4; ++eighth) {
-      TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) lines[Group() * kPitch + Column(j)] = Sum(eighth, j);
+    TFS_UNROLL for (int band = 0; band < kBands; ++band) {
+      TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) lines[Group() * kPitch + Column(j)] = Sum(band, j);
       __syncwarp();
-      TFS_ROLLED for (int i = threadIdx.x % 32; i < 8 * kStrips; i += 32) {
-        const int row = Top() + 8 * eighth + i / kStrips, column = i % kStrips * kStrip<Out>;
+      TFS_ROLLED for (int i = threadIdx.x % kWarpLanes; i < kLaneGroups * kStrips; i += kWarpLanes) {
+        const int line = i / kStrips, row = Row(band, line), column = i % kStrips * kCount;
         if (row < rows_ && column < columns_) {
-          emit(row, column, *reinterpret_cast<const Strip<Out>*>(lines + i / kStrips * kPitch + column));
+          emit(row, column, *reinterpret_cast<const Strip<Out, kCount>*>(lines + line * kPitch + column));
         }
       }
       __syncwarp();
     }
   }
 
+  // Writes the scaled tile into a matrix with rows of `pitch` values. Unaligned rows take one value per lane,
+  // which keeps the stores coalesced.
+  template <typename Out>
+  __device__ void Store(Out* corner, int64_t pitch, Full<T> scale) const {
+    const auto store = [&](int row, int column, auto strip) {
+      TFS_UNROLL for (auto& value : strip.value) value *= scale;
+      strip.Store(corner + row * pitch + column);
+    };
+    HoldsStrips(corner, pitch) ? Emit<Out>(store) : Emit<Out, 1>(store);
+  }
+
   // Calls emit(row, dot) with each row's dot product with the values at other(row).
   template <typename Other, typename Emitter>
   __device__ void EmitDots(Other other, Emitter emit) const {
-    TFS_UNROLL for (int eighth = 0; eighth < 4; ++eighth) {
-      const int row = Top() + 8 * eighth + Group();
-      const T* const values = other(row < rows_ ? row : 0);
+    TFS_UNROLL for (int band = 0; band < kBands; ++band) {
+      const int row = Row(band, Group());
+      const auto* const values = other(row < rows_ ? row : 0);
       Full<T> dot = 0;
       TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) {
-        if (Column(j) < columns_) dot += Sum(eighth, j) * Full<T>(values[Column(j)]);
+        if (Column(j) < columns_) dot += Sum(band, j) * Full<T>(values[Column(j)]);
       }
-      for (int lanes = 1; lanes < 4; lanes *= 2) dot += __shfl_xor_sync(kWholeWarp, dot, lanes);
-      if (row < rows_ && threadIdx.x % 4 == 0) emit(row, dot);
+      for (int lanes = 1; lanes < kGroupMembers; lanes *= 2) dot += __shfl_xor_sync(kWholeWarp, dot, lanes);
+      if (row < rows_ && Member() == 0) emit(row, dot);
     }
   }
 
  private:
   static constexpr int kSharedStrips = 9;  // per row or column, with the padding
-  static constexpr int kMyColumns = kTileColumns / 4;
+  static constexpr int kWarpRows = kTileRows / (kProductThreads / kWarpLanes);
+  static constexpr int kBands = kWarpRows / kLaneGroups;  // A band has one row for each group of lanes.
+  static constexpr int kMyColumns = kTileColumns / kGroupMembers;
+  static constexpr int kMmaColumns = 2 * kGroupMembers;  // Each member holds a pair of them.
 
   __device__ static StripBytes* Shared() {
     __shared__ StripBytes shared[(kTileRows + kTileColumns) * kSharedStrips];
     return shared;
   }
 
-  // This thread holds Sum(eighth, j), in row Top() + 8 * eighth + Group() and column Column(j).
-  __device__ static int Top() { return threadIdx.x / 32 * 32; }
-  __device__ static int Group() { return threadIdx.x % 32 / 4; }
-  __device__ static int Column(int j) { return j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2; }
-  __device__ Full<T>& Sum(int eighth, int j) const {
-    return sums_[eighth / 2][j / 2][eighth % 2 * 2 + j % 2];
-  }
+  __device__ static int Warp() { return threadIdx.x / kWarpLanes; }
+  __device__ static int Group() { return threadIdx.x % kWarpLanes / kGroupMembers; }
+  __device__ static int Member() { return threadIdx.x % kGroupMembers; }
+  __device__ static int Top() { return Warp() * kWarpRows; }
+
+  // This thread holds Sum(band, j), in Row(band, Group()) and Column(j).
+  __device__ static int Row(int band, int line) { return Top() + band * kLaneGroups + line; }
+  __device__ static int Column(int j) { return j / 2 * kMmaColumns + Member() * 2 + j % 2; }
+  __device__ Full<T>& Sum(int band, int j) const { return sums_[band / 2][j / 2][band % 2 * 2 + j % 2]; }
 
   template <typename A, typename B>
   __device__ void Multiply(const A& a, const B& b, int depth) {
     if constexpr (kTensorCores) {
       TFS_UNROLL for (int p = 0; p < kStepDepth<T>; p += 2 * kStrip<T>) {
         if (p >= depth) break;
-        const Fragment left[2] = {a.FragmentAt(Top(), p), a.FragmentAt(Top() + 16, p)};
-        TFS_UNROLL for (int column = 0; column < kTileColumns; column += 16) {
+        const Fragment left[2] = {a.FragmentAt(Top(), p), a.FragmentAt(Top() + kFragmentRows, p)};
+        TFS_UNROLL for (int column = 0; column < kTileColumns; column += kFragmentRows) {
           if (column >= columns_) break;
           const Fragment right = b.FragmentAt(column, p);
           TFS_UNROLL for (int i = 0; i < 4; ++i) {
-            MultiplyFragments<T>(left[i / 2], right, i % 2, sums_[i / 2][column / 8 + i % 2]);
+            MultiplyFragments<T>(left[i / 2], right, i % 2, sums_[i / 2][column / kMmaColumns + i % 2]);
           }
         }
       }
     } else {
       TFS_ROLLED for (int p = 0; p < depth; ++p) {
         TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) {
-          if (j % 4 == 0 && 4 * j >= columns_) break;
-          TFS_UNROLL for (int eighth = 0; eighth < 4; ++eighth) {
-            Sum(eighth, j) += Full<T>(a(Top() + 8 * eighth + Group(), p)) * Full<T>(b(Column(j), p));
+          if (j % 4 == 0 && j * kGroupMembers >= columns_) break;
+          TFS_UNROLL for (int band = 0; band < kBands; ++band) {
+            Sum(band, j) += Full<T>(a(Row(band, Group()), p)) * Full<T>(b(Column(j), p));
           }
         }
       }
@@ -125,7 +155,7 @@ class TileProduct {
   }
 
   int rows_, columns_;
-  mutable Full<T> sums_[2][kTileColumns / 8][4] = {};
+  mutable Full<T> sums_[kWarpRows / kFragmentRows][kTileColumns / kMmaColumns][4] = {};
 };
 
 // Three blocks fit a multiprocessor's registers, unless the sums are doubles.
@@ -135,11 +165,13 @@ __global__ void __launch_bounds__(kProductThreads, sizeof(T) < 8 ? 3 : 1)
   work.template Run<TileProduct<T, kTensorCores && kHasTensorCores<T>>>(blockIdx.x);
 }
 
-// Runs work.Run<Product>(block) in each of `blocks` thread blocks. Product is a TileProduct.
-template <typename T, typename Work>
+// Runs work.Run<Product>(block) in each of `blocks` thread blocks. Product is a TileProduct. Half-width
+// features always take the tensor cores, also where they are multiplied as floats.
+template <typename T, typename Feature = T, typename Work>
 void LaunchProducts(const Gpu& device, int64_t blocks, const Work& work) {
   Launch(device, blocks, kProductThreads,
-         device.allow_tf32 ? ProductKernel<T, sizeof(T) <= 4, Work> : ProductKernel<T, sizeof(T) == 2, Work>,
+         device.allow_tf32 ? ProductKernel<T, sizeof(Feature) <= 4, Work>
+                           : ProductKernel<T, sizeof(Feature) == 2, Work>,
          work);
 }
 

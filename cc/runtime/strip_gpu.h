@@ -14,24 +14,28 @@ using StripBytes = uint4;
 template <typename T>
 constexpr int kStrip = sizeof(StripBytes) / sizeof(T);
 
-// Whether `count` values at this address hold a strip that moves in one piece.
-template <typename T>
-TFS_INLINE bool IsWholeStrip(const T* at, int64_t count) {
-  return count >= kStrip<T> && reinterpret_cast<uintptr_t>(at) % sizeof(StripBytes) == 0;
-}
-
-// Whether lines of this length, from this address on, consist of such strips.
+// Whether lines of this length, from this address on, consist of strips that move in one piece.
 template <typename T>
 TFS_INLINE bool HoldsStrips(const T* data, int64_t line_length) {
-  return line_length % kStrip<T> == 0 && IsWholeStrip(data, kStrip<T>);
+  return line_length % kStrip<T> == 0 && reinterpret_cast<uintptr_t>(data) % sizeof(StripBytes) == 0;
 }
 
-// Features of type T, held in full precision.
+// Features of type T, held in full precision: one, a strip, or as many half-width ones as a strip has floats.
 template <typename T, int kCount = kStrip<T>>
 struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
+  static constexpr int kSize = kCount;
+  using Packed = std::conditional_t<kCount * sizeof(T) == sizeof(uint2), uint2, StripBytes>;
+
   Full<T> value[kCount] = {};
 
-  __device__ static Strip Of(StripBytes bytes) {
+  template <typename Other>
+  __device__ Strip<Other, kCount> As() const {
+    Strip<Other, kCount> other;
+    TFS_UNROLL for (int i = 0; i < kCount; ++i) other.value[i] = value[i];
+    return other;
+  }
+
+  __device__ static Strip Of(Packed bytes) {
     T narrow[kCount];
     memcpy(narrow, &bytes, sizeof(bytes));
     Strip strip;
@@ -39,8 +43,8 @@ struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
     return strip;
   }
 
-  __device__ StripBytes Bytes() const {
-    StripBytes bytes;
+  __device__ Packed Bytes() const {
+    Packed bytes;
     if constexpr (sizeof(T) == 2) {
       std::conditional_t<std::is_same_v<T, Half>, __half2, __nv_bfloat162> pairs[kCount / 2];
       TFS_UNROLL for (int i = 0; i < kCount / 2; ++i) RoundPair(value[2 * i], value[2 * i + 1], pairs[i]);
@@ -56,7 +60,7 @@ struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
     if constexpr (kCount == 1) {
       return {{Full<T>(*from)}};
     } else {
-      return Of(*reinterpret_cast<const StripBytes*>(from));
+      return Of(*reinterpret_cast<const Packed*>(from));
     }
   }
 
@@ -64,23 +68,23 @@ struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
     if constexpr (kCount == 1) {
       *to = value[0];
     } else {
-      __stwb(reinterpret_cast<StripBytes*>(to), Bytes());  // nvcc splits a plain store of rounded values
+      __stwb(reinterpret_cast<Packed*>(to), Bytes());  // nvcc splits a plain store of rounded values
     }
   }
 
   // Stores no more than `count` values, at any address.
   __device__ void Write(T* to, int64_t count) const {
-    if (IsWholeStrip(to, count)) return Store(to);
+    if (IsWhole(to, count)) return Store(to);
     TFS_UNROLL for (int i = 0; i < kCount; ++i) {
       if (i < count) to[i] = value[i];
     }
   }
 
   // Adds the first `count` values at `from`, which may be any address.
-  __device__ void AddFrom(const T* from, int64_t count) {
-    if (IsWholeStrip(from, count)) return Add(Load(from));
+  __device__ void AddFrom(const T* from, int64_t count, Full<T> scale = 1) {
+    if (IsWhole(from, count)) return Add(Load(from), scale);
     TFS_UNROLL for (int i = 0; i < kCount; ++i) {
-      if (i < count) value[i] += Full<T>(from[i]);
+      if (i < count) value[i] += scale * Full<T>(from[i]);
     }
   }
 
@@ -89,6 +93,11 @@ struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
   }
 
  private:
+  // Whether `count` values at this address hold all of ours, aligned to move in one piece.
+  __device__ static bool IsWhole(const T* at, int64_t count) {
+    return count >= kCount && reinterpret_cast<uintptr_t>(at) % (kCount * sizeof(T)) == 0;
+  }
+
   __device__ static void RoundPair(float a, float b, __half2& to) { to = __floats2half2_rn(a, b); }
   __device__ static void RoundPair(float a, float b, __nv_bfloat162& to) { to = __floats2bfloat162_rn(a, b); }
 };

@@ -3,6 +3,7 @@
 #include "cc/spline/conv.h"
 
 #include "cc/runtime/group_maxima.h"
+#include "cc/spline/dense.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
@@ -39,28 +40,59 @@ const Full<T>* EdgeScale(const Device& device, const ConvInputs<T>& conv, int64_
   return conv.plan.Once(Part::kMeanScale, Aggregation::kMean, targets, make).get();
 }
 
+// `part` is kForward or kBackward.
+template <typename T>
+Taps<Full<T>> TapsFor(const Device& device, const ConvInputs<T>& conv, Part part, int64_t targets) {
+  const Plan<Full<T>>& plan = conv.plan;
+  const bool per_edge = conv.aggregation == Aggregation::kMax, backward = part == Part::kBackward;
+  Taps<Full<T>> taps{};
+  taps.edges = plan.pseudo.edges, taps.pseudo = &plan.pseudo;
+  taps.per_edge = plan.pseudo.grid.taps, taps.weights = plan.pseudo.grid.weights;
+  taps.rows = backward ? conv.x.rows : per_edge ? taps.edges : targets;
+  taps.row = per_edge ? nullptr : plan.target.get(), taps.input = plan.source.get();
+  if (backward) std::swap(taps.row, taps.input);
+  taps.scale = EdgeScale(device, conv, targets);
+  if (taps.row) taps.by_row = &Grouped(device, plan, backward ? Part::kBySource : Part::kByTarget, taps.rows);
+  return taps;
+}
+
 template <typename T>
 std::shared_ptr<const Slots<Device, Full<T>>> SlotsFor(const Device& device, const ConvInputs<T>& conv,
                                                        Part part, int64_t targets) {
-  const Plan<Full<T>>& plan = conv.plan;
-  const bool per_edge = conv.aggregation == Aggregation::kMax, backward = part == Part::kBackward;
-  const int32_t *const source = plan.source.get(), *const target = per_edge ? nullptr : plan.target.get();
-  const int64_t rows = backward ? conv.x.rows : per_edge ? plan.pseudo.edges : targets;
-  return plan.Once(part, conv.aggregation, rows, [&] {
-    const Grid& grid = plan.pseudo.grid;
-    Taps<Full<T>> taps{plan.pseudo.edges,
-                       grid.taps,
-                       grid.weights,
-                       rows,
-                       backward ? source : target,
-                       backward ? target : source,
-                       EdgeScale(device, conv, targets),
-                       &plan.pseudo,
-                       nullptr,
-                       nullptr};
-    if (taps.row) taps.by_row = &Grouped(device, plan, backward ? Part::kBySource : Part::kByTarget, rows);
+  const Taps<Full<T>> taps = TapsFor(device, conv, part, targets);
+  return conv.plan.Once(part, conv.aggregation, taps.rows, [&] {
+    if constexpr (kOnGpu) {
+      if (part == Part::kBackward)
+        return Sorter<Device, Full<T>>::Reverse(device, taps,
+                                                *SlotsFor(device, conv, Part::kForward, targets));
+    }
     return Sorter<Device, Full<T>>::Sort(device, taps);
   });
+}
+
+template <typename T>
+bool IsDense(const ConvInputs<T>& conv, int64_t targets) {
+  return conv.aggregation != Aggregation::kMax &&
+         DenseMultiplier<T>::IsCheaper(conv.plan.pseudo, conv.x, targets, conv.weights);
+}
+
+template <typename T>
+void RunDense(const Gpu& device, const ConvInputs<T>& conv, Part part, int64_t targets, const Pass<T>& pass) {
+  const auto make_basis = [&] { return DenseMultiplier<T>::Basis(device, conv.plan.pseudo); };
+  Taps<Full<T>> taps = TapsFor(device, conv, part, targets);
+  taps.basis = conv.plan.Once(Part::kDenseBasis, Aggregation::kSum, 0, make_basis).get();
+  DenseMultiplier<T>::Run(device, taps, pass);
+}
+
+// The weight gradient comes from the pass that sums the narrower side.
+template <typename T>
+void RunDenseGradients(const Gpu& device, const ConvInputs<T>& conv, const Pass<T>& from_x, Pass<T> to_x) {
+  const int64_t targets = from_x.out.rows;
+  if (from_x.weight_grad && from_x.in.channels < from_x.out.channels) {
+    RunDense(device, conv, Part::kForward, targets, from_x);
+    to_x.weight_grad = nullptr;
+  }
+  if (to_x.out.data || to_x.weight_grad) RunDense(device, conv, Part::kBackward, targets, to_x);
 }
 
 // Checks the ids, and tells whether any product remains to be done.
@@ -98,6 +130,10 @@ void Conv<Device, T>::Forward(const Device& device, const ConvInputs<T>& conv, F
     if (is_max) ForEach(device, out.Size(), TFS_LAMBDA(int64_t i) { winners[i] = -1; });
     return Zero(device, out.data, out.Size());
   }
+  if constexpr (kOnGpu) {
+    if (IsDense(conv, out.rows))
+      return RunDense(device, conv, Part::kForward, out.rows, {conv.x, conv.weights, out});
+  }
   const auto slots = SlotsFor(device, conv, Part::kForward, out.rows);
   if (!is_max) return Multiplier<Device, T>::Run(device, *slots, {conv.x, conv.weights, out});
   const Array<T> storage = device.template Allocate<T>(out.signals, conv.plan.pseudo.edges, out.channels);
@@ -123,6 +159,11 @@ void Conv<Device, T>::Backward(const Device& device, const ConvInputs<T>& conv, 
   // much wider.
   const Pass<T> from_x{
       x, conv.weights, {nullptr, grad.signals, grad.rows, grad.channels}, grads.weight, grad.data};
+  const Pass<T> to_x{
+      grad, conv.weights.Transposed(), {grads.x, x.signals, x.rows, x.channels}, grads.weight, x.data};
+  if constexpr (kOnGpu) {
+    if (IsDense(conv, out_grad.rows)) return RunDenseGradients(device, conv, from_x, to_x);
+  }
   const auto forward = [&] { return SlotsFor(device, conv, Part::kForward, out_grad.rows); };
   if (!grads.x && (kOnGpu || x.channels <= 2 * grad.channels))
     return Multiplier<Device, T>::Run(device, *forward(), from_x);
@@ -131,9 +172,7 @@ void Conv<Device, T>::Backward(const Device& device, const ConvInputs<T>& conv, 
         Multiplier<Device, T>::TryBothGradients(device, *forward(), from_x, grads.x))
       return;
   }
-  const Features<T> x_grad{grads.x, x.signals, x.rows, x.channels};
-  Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kBackward, out_grad.rows),
-                             {grad, conv.weights.Transposed(), x_grad, grads.weight, x.data});
+  Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kBackward, out_grad.rows), to_x);
 }
 
 template <typename Device, typename T>

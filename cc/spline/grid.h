@@ -186,6 +186,22 @@ TFS_INLINE void ExpandTap(const Grid& grid, const T* pseudo, unsigned tap, T& ba
   basis = product, index = sum;
 }
 
+// The sum of an edge's taps that have this weight. There are several only on a short closed dimension.
+template <int kDegree, typename T>
+TFS_INLINE T BasisOfWeight(const Grid& grid, const T* pseudo, int weight) {
+  T product = 1;
+  for (int d = 0; d < grid.dimensions; weight /= grid.size[d++]) {
+    T place, value[kDegree + 1], sum = 0;
+    int point = grid.Locate(d, pseudo[d], place);
+    Pieces<kDegree>(place, value);
+    for (int j = 0; j <= kDegree; ++j, point = point + 1 == grid.size[d] ? 0 : point + 1) {
+      sum += point == weight % grid.size[d] ? value[j] : 0;
+    }
+    product *= sum;
+  }
+  return product;
+}
+
 // Calls body with the grid's degree as a compile-time constant.
 template <typename Body>
 void WithDegree(const Grid& grid, Body body) {

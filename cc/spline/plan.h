@@ -13,7 +13,7 @@
 namespace tf_spline::spline {
 
 // What to sort, or derive, from a plan's edges.
-enum class Part { kByTarget, kBySource, kMeanScale, kForward, kBackward };
+enum class Part { kByTarget, kBySource, kMeanScale, kDenseBasis, kForward, kBackward };
 
 enum class Aggregation { kSum, kMean, kMax };
 

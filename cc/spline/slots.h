@@ -65,6 +65,9 @@ struct Sorter {
   // For rows that need no sorting. The order is null, which stands for 0, 1, 2, ...
   static Grouping GroupAscending(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
   static std::shared_ptr<const Slots<Device, T>> Sort(const Device& device, const Taps<T>& taps);
+  // For the GPU: like Sort, given the slots of the same taps with `row` and `input` exchanged.
+  static std::shared_ptr<const Slots<Device, T>> Reverse(const Device& device, const Taps<T>& taps,
+                                                         const Slots<Device, T>& forward);
 };
 
 template <typename Device, typename T>

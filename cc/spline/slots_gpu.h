@@ -4,6 +4,10 @@
 // depth taps * channels. Hence edges are sorted, and taps never. An edge's *place* is its position in the
 // order of the rows. Tiles are runs of places, which bound the scratch memory, and each is sorted by cell.
 //
+// An edge's *number* says where its message goes. Among several tiles it is the place. In a single tile it is
+// the edge's id, which does not depend on the rows, so there the forward and backward passes share one sort
+// by cell.
+//
 // Taps that are written out share no cells, so each counts as an edge with one tap.
 #pragma once
 
@@ -13,9 +17,9 @@
 namespace tf_spline::spline {
 
 struct SortedEdges {
-  int32_t *input, *row, *place;
+  int32_t *input, *row, *number;
 
-  __device__ SortedEdges From(int first) const { return {input + first, row + first, place + first}; }
+  __device__ SortedEdges From(int first) const { return {input + first, row + first, number + first}; }
 };
 
 // The order of the rows. Each given edge stands for `copies` of ours, and null for the numbers 0, 1, 2, ...
@@ -46,8 +50,13 @@ struct GpuTile {
   int cells;
   int first, count;             // among both the places and the sorted edges
   int64_t first_row, last_row;  // the next tile starts with this one's last row
+  bool is_only_tile;
+
+  __device__ int32_t NumberAt(int32_t place) const { return is_only_tile ? places.Id(place) : place; }
+  __device__ int32_t IdOf(int32_t number) const { return is_only_tile ? number : places.Id(number); }
 
   __device__ const T* Basis(int tap, int from) const { return basis + tap * all_edges + from; }
+  __device__ const T* SortedScale(int from) const { return Basis(grid.taps, from); }
 
   // Pieces of `size` edges are numbered without a scan, by leaving room for one more piece after each cell.
   // The numbers left over stand for empty pieces.

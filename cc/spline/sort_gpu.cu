@@ -1,6 +1,6 @@
 // Two stable radix sorts of the edges: by row, unless they come that way, and then by tile and cell.
-#include "cc/runtime/cub_gpu.h"
 #include "cc/runtime/operand_gpu.h"
+#include "cc/spline/radix_sort_gpu.h"
 #include "cc/spline/slots_gpu.h"
 
 namespace tf_spline::spline {
@@ -10,7 +10,7 @@ constexpr int64_t kTileEdges = 1 << 20;
 
 // For each key from 0 to `key_limit`, both included, the place where it starts among the sorted ones.
 template <typename Key>
-Array<int32_t> Beginnings(const Gpu& device, const Key* keys, int64_t count, int64_t key_limit) {
+Array<int32_t> Offsets(const Gpu& device, const Key* keys, int64_t count, int64_t key_limit) {
   const Array<int32_t> begin = device.Allocate<int32_t>(key_limit + 1);
   int32_t* const to = begin.get();
   ForEach(device, key_limit + 1, TFS_LAMBDA(int64_t key) { to[key] = CountBelow(keys, count, Key(key)); });
@@ -27,13 +27,8 @@ Grouping SortBy(const Gpu& device, int64_t count, int64_t key_limit, KeyOf key_o
   ForEach(device, count, TFS_LAMBDA(int64_t i) { keys[i] = key_of(int32_t(i)), order[i] = int32_t(i); });
   cub::DoubleBuffer<uint32_t> key_buffers(keys, keys + count);
   cub::DoubleBuffer<int32_t> order_buffers(order, orders[1].get());
-  if (key_limit > 1) {
-    WithCubScratch(device, [&](void* scratch, size_t& bytes) {
-      return cub::DeviceRadixSort::SortPairs(scratch, bytes, key_buffers, order_buffers, int(count), 0,
-                                             BitsFor(key_limit - 1), Stream(device));
-    });
-  }
-  return {orders[order_buffers.selector], Beginnings(device, key_buffers.Current(), count, key_limit)};
+  if (key_limit > 1) RadixSort(device, key_buffers, order_buffers, count, BitsFor(key_limit - 1));
+  return {orders[order_buffers.selector], Offsets(device, key_buffers.Current(), count, key_limit)};
 }
 
 struct RowOfEdge {
@@ -43,21 +38,22 @@ struct RowOfEdge {
 };
 
 template <typename T>
-struct KeyOfPlace {
-  Places places;
+struct KeyOfNumber {
+  Places places;  // in the order of the edges' numbers
   Pseudo<T> pseudo;
   const int32_t* weight_index;  // in its stead
   uint32_t tile_edges, cells;
 
-  __device__ uint32_t operator()(int32_t place) const {
-    const int64_t id = places.Id(place);
-    return place / tile_edges * cells + (weight_index ? weight_index[id] : pseudo.grid.CellAt(pseudo.Of(id)));
+  __device__ uint32_t operator()(int32_t number) const {
+    const int64_t id = places.Id(number);
+    return number / tile_edges * cells +
+           (weight_index ? weight_index[id] : pseudo.grid.CellAt(pseudo.Of(id)));
   }
 };
 
 // The row of each tile's first edge, but 0 for the first tile, and then the last row.
-inline std::vector<int32_t> TileRows(const Gpu& device, Places places, int64_t tiles, int64_t tile_edges,
-                                     int32_t rows) {
+inline std::vector<int32_t> FirstRowsOfTiles(const Gpu& device, Places places, int64_t tiles,
+                                             int64_t tile_edges, int32_t rows) {
   if (tiles == 1) return {0, rows - 1};  // without waiting for the stream
   const Array<int32_t> storage = device.Allocate<int32_t>(tiles + 1);
   int32_t* const to = storage.get();
@@ -68,24 +64,48 @@ inline std::vector<int32_t> TileRows(const Gpu& device, Places places, int64_t t
   return Fetch(device, to, tiles + 1);
 }
 
-// Writes the edges and their basis in the sorted order of the places.
+// The pieces of each dimension's spline at one edge. The loops are unrolled to keep them in registers.
 template <int kDegree, typename T>
-void WriteEdges(const Gpu& device, Taps<T> taps, KeyOfPlace<T> key, const int32_t* order, int64_t count,
+struct EdgeBasis {
+  int dimensions;
+  T pieces[kMaxDimensions][kDegree + 1];
+
+  __device__ EdgeBasis(const Grid& grid, const T* pseudo) : dimensions(grid.dimensions) {
+    TFS_UNROLL for (int d = 0; d < kMaxDimensions; ++d) {
+      T place = 0;
+      if (d < dimensions) grid.Locate(d, pseudo[d], place);
+      Pieces<kDegree>(place, pieces[d]);
+    }
+  }
+
+  __device__ T Tap(unsigned tap) const {
+    T product = 1;
+    TFS_UNROLL for (int d = 0; d < kMaxDimensions; ++d, tap /= kDegree + 1) {
+      if (d >= dimensions) continue;
+      T piece = 0;  // Choosing it by index would move all of them to local memory.
+      TFS_UNROLL for (int j = 0; j <= kDegree; ++j) piece += T(j == tap % (kDegree + 1)) * pieces[d][j];
+      product *= piece;
+    }
+    return product;
+  }
+};
+
+// Writes the edges and their basis in the sorted order of their numbers.
+template <int kDegree, typename T>
+void WriteEdges(const Gpu& device, Taps<T> taps, KeyOfNumber<T> key, const int32_t* order, int64_t count,
                 SortedEdges edges, T* basis) {
   ForEach(
       device, count, TFS_LAMBDA(int64_t i) {
-        const int32_t place = order[i], e = key.places.Given(place);
+        const int32_t number = order[i], e = key.places.Given(number);
         edges.input[i] = taps.input ? taps.input[e] : e;
-        edges.row[i] = key.places.Row(place), edges.place[i] = place;
+        edges.row[i] = key.places.Row(number), edges.number[i] = number;
         if (taps.scale) basis[key.pseudo.grid.taps * count + i] = taps.scale[e];
         if (taps.basis) {
-          basis[i] = taps.basis[key.places.Id(place)];
+          basis[i] = taps.basis[key.places.Id(number)];
           return;
         }
-        for (int tap = 0; tap < key.pseudo.grid.taps; ++tap) {
-          int32_t weight_index;
-          ExpandTap<kDegree>(key.pseudo.grid, key.pseudo.Of(e), tap, basis[tap * count + i], weight_index);
-        }
+        const EdgeBasis<kDegree, T> of_edge(key.pseudo.grid, key.pseudo.Of(e));
+        for (int tap = 0; tap < key.pseudo.grid.taps; ++tap) basis[tap * count + i] = of_edge.Tap(tap);
       });
 }
 
@@ -99,7 +119,7 @@ Grouping Sorter<Device, T>::Group(const Device& device, const int32_t* row, int6
 template <typename Device, typename T>
 Grouping Sorter<Device, T>::GroupAscending(const Device& device, const int32_t* row, int64_t edges,
                                            int64_t rows) {
-  return {nullptr, Beginnings(device, row, edges, rows)};
+  return {nullptr, Offsets(device, row, edges, rows)};
 }
 
 template <typename Device, typename T>
@@ -112,9 +132,11 @@ std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& de
   const int cells = grid.AllCells();
   const int64_t count = taps.edges * places.copies, tile_edges = Max<int64_t>(kTileEdges, cells);
   const int64_t tiles = CeilDiv(count, tile_edges);
-  const std::vector<int32_t> rows = TileRows(device, places, tiles, tile_edges, taps.rows);
+  const std::vector<int32_t> rows = FirstRowsOfTiles(device, places, tiles, tile_edges, taps.rows);
 
-  const KeyOfPlace<T> key{places, pseudo, taps.weight_index, uint32_t(tile_edges), uint32_t(cells)};
+  const Places by_id{nullptr, nullptr, taps.row, places.copies};
+  const KeyOfNumber<T> key{tiles == 1 ? by_id : places, pseudo, taps.weight_index, uint32_t(tile_edges),
+                           uint32_t(cells)};
   const Grouping by_cell = SortBy(device, count, tiles * cells, key);
   const auto slots = std::make_shared<Slots<Device, T>>();
   slots->edges = device.template Allocate<int32_t>(3 * count + kOverrun);
@@ -128,8 +150,20 @@ std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& de
   for (int64_t t = 0; t < tiles; ++t) {
     slots->tiles.push_back({grid, places, taps.scale, edges, slots->basis.get(), count,
                             by_cell.begin.get() + t * cells, cells, int(t * tile_edges),
-                            int(Min(tile_edges, count - t * tile_edges)), rows[t], rows[t + 1]});
+                            int(Min(tile_edges, count - t * tile_edges)), rows[t], rows[t + 1], tiles == 1});
   }
+  return slots;
+}
+
+template <typename Device, typename T>
+std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Reverse(const Device& device, const Taps<T>& taps,
+                                                                   const Slots<Device, T>& forward) {
+  if (forward.tiles.size() > 1) return Sort(device, taps);
+  const auto slots = std::make_shared<Slots<Device, T>>(forward);
+  GpuTile<T>& tile = slots->tiles[0];
+  std::swap(tile.edges.input, tile.edges.row);
+  tile.places = {taps.by_row->order.get(), taps.by_row->begin.get(), taps.row, tile.places.copies};
+  tile.last_row = taps.rows - 1;
   return slots;
 }
 

@@ -13,6 +13,7 @@ _GRAPH_OPS = "TfSplineCoarsen", "TfSplineGraclus"
 # The features' type, and whether products may round to TF32.
 _PRECISIONS = [(each, False) for each in (np.float64, np.float32, np.float16, tf.bfloat16.as_numpy_dtype)]
 _PRECISIONS += [(np.float32, True)]
+_MANY_ROWS = {"nodes": 3, "count": 6, "signals": (2**18 // 3,), "kernel_size": (2,), "channels": (1, 1)}
 
 
 class Corner(Draw):
@@ -38,12 +39,12 @@ class Corner(Draw):
     def conv(self):
         return self._conv(**self.convolution)
 
-    def _conv(self, kernel_size=(5, 5), signals=(), channels=(8, 20), aggregation="mean"):
+    def _conv(self, kernel_size=(5, 5), signals=(), channels=(8, 20), aggregation="mean", degree=1):
         features, full = self.precisions()
         grid = {
             "kernel_size": list(kernel_size),
             "is_open_spline": [size > 1 for size in kernel_size],
-            "degree": 1,
+            "degree": degree,
         }
         return grid | {
             "x": self.normal((*signals, self.nodes, channels[0]), features),
@@ -78,6 +79,9 @@ def _convolutions():
         {"kernel_size": size, "signals": signals, "channels": channels} for size, signals, channels in layouts
     ]
     shapes += [{"aggregation": "max"}, {"aggregation": "max", "count": 0}]
+    shapes += [{"kernel_size": (4,), "degree": degree} for degree in (2, 3)]
+    hubs = {"nodes": 3, "count": 1100, "channels": (2, 3)}
+    shapes += [hubs, hubs | {"aggregation": "max"}, hubs | {"kernel_size": (2,)}]
     for (features, tf32), shape in itertools.product(_PRECISIONS, shapes):
         yield {"features": features, "tf32": tf32} | shape
 
@@ -95,7 +99,12 @@ CORNERS = {
     "convolutions": (_CONV_OPS, list(_convolutions())),
     "more edges than a tile": (
         ["TfSplineConv"],
-        [{"nodes": 50_000, "count": 2**20 + 9, "kernel_size": (1,), "channels": (1, 1)}],
+        [{"nodes": 50_000, "count": 2**20 + 9, "kernel_size": (9,), "channels": (1, 1)}],
+    ),
+    "more edges than one launch sorts": (["TfSplineConv"], [{"count": 4100, "channels": (1, 1)}]),
+    "a thousand parts of a weight gradient": (
+        ["TfSplineConvGrad"],
+        [_MANY_ROWS | {"features": each} for each in (np.float32, np.float64)],
     ),
     "more edges than a block sorts": (
         _GRAPH_OPS,
