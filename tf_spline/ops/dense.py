@@ -12,6 +12,7 @@ from tf_spline.ops.shapes import sizes
 
 # Rows per block, for a relative error of at most about 4e-6. A matrix product keeps several partial sums.
 _SUM_ROWS, PRODUCT_ROWS = 256, 1024
+_ALIGNED_VALUES = 16  # 64 bytes of float32
 
 
 @tf.custom_gradient
@@ -45,9 +46,9 @@ def bias_add(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
     def gradients(out_grad: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         out_grad = tf.ensure_shape(out_grad, x.shape)
         blocks, rest = _in_blocks(tf.cast(out_grad, bias.dtype), _SUM_ROWS)
-        count, _, channels = sizes(blocks)
+        count, length, channels = sizes(blocks)
         # Any grouping of the rows will do, and TensorFlow is fastest at adding up a few long ones.
-        sums = tf.reduce_sum(tf.reshape(blocks, (_SUM_ROWS, count * channels)), 0)
+        sums = tf.reduce_sum(tf.reshape(blocks, (length, count * channels)), 0)
         return out_grad, _total(tf.reshape(sums, (count, channels)), rest)
 
     return tf.nn.bias_add(x, tf.cast(bias, x.dtype)), gradients
@@ -59,10 +60,12 @@ def _sum_outer_products(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
     return _total(tf.matmul(*blocks, transpose_a=True), tf.matmul(*rests, transpose_a=True)[None])
 
 
-def _in_blocks(tensor: tf.Tensor, length: int) -> tuple[tf.Tensor, tf.Tensor]:
+def _in_blocks(tensor: tf.Tensor, max_length: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The whole blocks of rows, `[blocks, length, columns]`, and the remaining rows."""
     rows, columns = tf.reduce_prod(tf.shape(tensor)[:-1]), tf.shape(tensor)[-1]
-    # TensorFlow copies a slice of unaligned rows, but shares a slice of the flat values.
+    # TensorFlow shares an aligned slice of the flat values, and copies any other. So few rows should remain.
+    even_length = rows // (rows // max_length + 1)
+    length = tf.maximum(even_length // _ALIGNED_VALUES, 1) * _ALIGNED_VALUES
     values, block_size = tf.reshape(tensor, [-1]), length * columns
     blocks = tf.minimum(rows // length, tf.int32.max // tf.maximum(block_size, 1))
     whole, rest = values[: blocks * block_size], values[blocks * block_size :]
