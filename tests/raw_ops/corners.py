@@ -99,7 +99,7 @@ CORNERS = {
     "convolutions": (_CONV_OPS, list(_convolutions())),
     "more edges than a tile": (
         ["TfSplineConv"],
-        [{"nodes": 50_000, "count": 2**20 + 9, "kernel_size": (9,), "channels": (1, 1)}],
+        [{"nodes": 2**20 + 99, "count": 2**20 + 9, "kernel_size": (1,), "channels": (1, 1)}],
     ),
     "more edges than one launch sorts": (["TfSplineConv"], [{"count": 4100, "channels": (1, 1)}]),
     "a thousand parts of a weight gradient": (
