@@ -12,7 +12,6 @@ from tf_spline.ops.shapes import sizes
 
 # Rows per block, for a relative error of at most about 4e-6. A matrix product keeps several partial sums.
 _SUM_ROWS, PRODUCT_ROWS = 256, 1024
-_ALIGNED_VALUES = 16  # 64 bytes of float32
 
 
 @tf.custom_gradient
@@ -20,7 +19,7 @@ def matmul(x: tf.Tensor, weight: tf.Tensor) -> tuple[tf.Tensor, Any]:
     """`[..., C] @ [C, F]` in the type of `x`, which may be narrower than that of `weight`."""
 
     def gradients(out_grad: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        out_grad = tf.ensure_shape(out_grad, out.shape)  # It may come sparse, or of unknown rank.
+        out_grad = _shaped_like(out, out_grad)
         x_grad = tf.matmul(out_grad, tf.cast(weight, x.dtype), transpose_b=True)
         return x_grad, _sum_outer_products(tf.cast(x, weight.dtype), tf.cast(out_grad, weight.dtype))
 
@@ -44,7 +43,7 @@ def bias_add(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
     """`[..., C] + [C]` in the type of `x`, which may be narrower than that of `bias`."""
 
     def gradients(out_grad: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        out_grad = tf.ensure_shape(out_grad, x.shape)
+        out_grad = _shaped_like(x, out_grad)
         blocks, rest = _in_blocks(tf.cast(out_grad, bias.dtype), _SUM_ROWS)
         count, length, channels = sizes(blocks)
         # Any grouping of the rows will do, and TensorFlow is fastest at adding up a few long ones.
@@ -54,18 +53,23 @@ def bias_add(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
     return tf.nn.bias_add(x, tf.cast(bias, x.dtype)), gradients
 
 
+def _shaped_like(tensor: tf.Tensor, gradient: Any) -> tf.Tensor:
+    """A gradient may come sparse, or of unknown rank. Eagerly, `ensure_shape` keeps a kernel per shape."""
+    if tf.executing_eagerly():
+        return tf.convert_to_tensor(gradient)
+    return tf.ensure_shape(gradient, tensor.shape)
+
+
 def _sum_outer_products(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
     """`[C, F]` from `[..., C]` and `[..., F]`: the sum of the outer products of their rows."""
     blocks, rests = zip(*(_in_blocks(side, PRODUCT_ROWS) for side in (left, right)), strict=True)
     return _total(tf.matmul(*blocks, transpose_a=True), tf.matmul(*rests, transpose_a=True)[None])
 
 
-def _in_blocks(tensor: tf.Tensor, max_length: int) -> tuple[tf.Tensor, tf.Tensor]:
+def _in_blocks(tensor: tf.Tensor, length: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The whole blocks of rows, `[blocks, length, columns]`, and the remaining rows."""
     rows, columns = tf.reduce_prod(tf.shape(tensor)[:-1]), tf.shape(tensor)[-1]
-    # TensorFlow shares an aligned slice of the flat values, and copies any other. So few rows should remain.
-    even_length = rows // (rows // max_length + 1)
-    length = tf.maximum(even_length // _ALIGNED_VALUES, 1) * _ALIGNED_VALUES
+    # The length is fixed, since oneDNN compiles and keeps a batched product for each shape.
     values, block_size = tf.reshape(tensor, [-1]), length * columns
     blocks = tf.minimum(rows // length, tf.int32.max // tf.maximum(block_size, 1))
     whole, rest = values[: blocks * block_size], values[blocks * block_size :]
