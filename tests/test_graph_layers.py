@@ -24,7 +24,7 @@ def robust_scale(offsets):
     typical = logs.mean()
     for _ in range(2):
         typical = np.average(logs, weights=1 / (1 + ((logs - typical) / 2) ** 8))
-    return 2 * np.exp(typical)
+    return 3 * np.exp(typical)
 
 
 def cartesian(graph, max_value=None, local=False, robust=False):

@@ -93,8 +93,8 @@ class Cartesian(OffsetCoordinates):
         max_value: a fixed scale, in the units of the positions: one value, or one per axis. It fixes the
             kernel's physical size, and longer edges count as lying on the kernel's border.
         local: whether to scale by the largest `|d|` among the edges into the same target.
-        robust: whether the scale is twice the graph's typical edge length, which a few long edges do
-            not change. These keep their direction, and lie on the kernel's border.
+        robust: whether the scale is three times the graph's typical edge length, which a few long edges
+            do not change. These keep their direction, and lie on the kernel's border.
 
     Input shapes:
         `[positions, edges, node_counts]`: `[N, P]`, `[E, 2]` and `[G]`.

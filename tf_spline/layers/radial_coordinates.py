@@ -61,8 +61,8 @@ class Distance(_Radial):
         max_value: a fixed length to divide by; longer edges get 1. With one value per axis, each axis is
             divided by its own before anything is measured.
         local: whether to divide by the longest edge into the same target.
-        robust: whether to divide by twice the graph's typical edge length, which a few long edges do not
-            change. These get 1.
+        robust: whether to divide by three times the graph's typical edge length, which a few long edges do
+            not change. These get 1.
 
     Input shapes:
         `[positions, edges, node_counts]`: `[N, P]`, `[E, 2]` and `[G]`.

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tf_spline.ops import segments
 
-_TYPICAL_LENGTHS = 2  # From the kernel's centre to its border. In common meshes, 97% of the edges fit.
+_TYPICAL_LENGTHS = 3  # From the kernel's centre to its border. In common meshes, 99.9% of the edges fit.
 _OUTLIER_LOG_RATIO = 2.0  # An edge this far from the estimate, a factor of 7.4, has half the weight.
 _REWEIGHTINGS = 2
 
