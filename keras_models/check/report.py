@@ -5,7 +5,7 @@ import tensorflow as tf
 from keras_models.check import compare
 from keras_models.check.cases import Case, cases
 from keras_models.check.compare import PRECISIONS, Results
-from tf_spline.ops import kernel_info
+from tf_spline.ops.library import gpu_problem, kernel_info
 
 _FIRST_WIDTH, _WIDTH = 26, 9
 
@@ -13,10 +13,11 @@ _FIRST_WIDTH, _WIDTH = 26, 9
 def check_devices() -> list[str]:
     """Returns a description of each mismatch."""
     references = compare.references()
-    gpus = [f"GPU:{i}" for i in range(len(tf.config.list_logical_devices("GPU")))]
+    titles = {"CPU:0": f"CPU ({kernel_info()['cpu']})"}
+    for number, gpu in enumerate(tf.config.get_visible_devices("GPU")):
+        titles[f"GPU:{number}"] = f"GPU:{number}" + (" (CPU kernels)" if gpu_problem(gpu) else "")
     mismatches = []
-    for device in ["CPU:0", *gpus]:
-        title = device if device in gpus else f"CPU ({kernel_info()['cpu']})"
+    for device, title in titles.items():
         print()
         _print_row(title, [*PRECISIONS, "ms"])
         _print_row("---", ["---"] * (len(PRECISIONS) + 1))
