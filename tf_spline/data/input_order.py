@@ -36,8 +36,8 @@ class OrderedBatches(tf.data.Dataset):
 
     def __init__(self, dataset: tf.data.Dataset, leading: tuple[str, ...]) -> None:
         spec = dataset.element_spec
-        inputs = spec[0] if isinstance(spec, tuple) and len(spec) > 1 else None
-        if isinstance(inputs, Mapping):
+        inputs = spec[0] if type(spec) is tuple and len(spec) > 1 else None  # A named tuple is no batch.
+        if isinstance(inputs, Mapping) and "edges" in inputs:
             in_order = isinstance(inputs, OrderedDict) and inputs == ordered(inputs, leading)
             if not in_order:
                 dataset = dataset.map(lambda inputs, *labels: (ordered(inputs, leading), *labels))
