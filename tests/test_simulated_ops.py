@@ -95,7 +95,7 @@ def test_a_planted_fault_fails_the_check(simulator, tmp_path):
         if "gaussian" not in path.parts:
             return path
         faulty = tmp_path / path.name
-        faulty.write_text(re.sub(r"fma\.rn\.f64(.*),[^,]*;", r"mul.f64\1;", path.read_text()))
+        faulty.write_text(re.sub(r"fma\.rn\.f64(.*),[^,\n]*;", r"mul.f64\1;", path.read_text()))
         return faulty
 
     newest = max(simulator.modules)
