@@ -22,8 +22,10 @@ _TRANSFORMATIONS = [
     "repeat",
     "shard",
     "shuffle",
+    "skip",
+    "take",
+    "with_options",
 ]
-_TRANSFORMATIONS += ["skip", "take", "with_options"]
 
 
 def ordered(inputs: Mapping[str, Any], leading: tuple[str, ...]) -> OrderedDict:

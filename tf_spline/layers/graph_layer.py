@@ -8,8 +8,15 @@ import tensorflow as tf
 from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 from tf_spline.ops import arguments
 
-_SHAPES = {"x": "[N, C]", "positions": "[N, P]", "edges": "[E, 2]", "node_counts": "[G]", "cluster": "[N]"}
-_SHAPES |= {"basis": "[E, S]", "weight_index": "[E, S]"}
+_SHAPES = {
+    "x": "[N, C]",
+    "positions": "[N, P]",
+    "edges": "[E, 2]",
+    "node_counts": "[G]",
+    "cluster": "[N]",
+    "basis": "[E, S]",
+    "weight_index": "[E, S]",
+}
 _LEAST_LENGTH, _MOST_LENGTH = 1e-37, 1e37  # float32 must hold both a length and its inverse.
 
 
