@@ -6,17 +6,17 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from processes import new_collective_keys
-from simulator import build
 
 from keras_models.check.compare import tf32_allowed
+from tests.simulator import build
+from tests.support.processes import new_collective_keys
 from tf_spline.ops import mode
 
 # The references are exact, so a GPU must not round to TF32 unless a test asks for it.
 tf.config.experimental.enable_tensor_float_32_execution(False)
 for gpu in tf.config.list_physical_devices("GPU"):
     tf.config.experimental.set_memory_growth(gpu, True)  # tests start further processes
-# For the replicas of tests/test_distribute.py. All else runs on the first.
+# For the replicas of tests/tf_spline/distribute/test_distribute.py. All else runs on the first.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )

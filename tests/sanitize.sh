@@ -25,5 +25,5 @@ grep -q avx512bw /proc/cpuinfo && sets+=(avx512)
 seed=0
 for set in "${sets[@]}"; do
   TF_SPLINE_ISA=$set LD_PRELOAD=$runtimes \
-    python -m pytest tests/test_raw_ops.py -s --op-cases "${1:-50000}" --op-seed $((++seed))
+    python -m pytest tests/cc/test_raw_ops.py -s --op-cases "${1:-50000}" --op-seed $((++seed))
 done

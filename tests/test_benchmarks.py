@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from checks import assert_close
 
 from benchmarks import graphs, report
 from benchmarks.gaussian import GaussianWorkload
 from benchmarks.spline import SplineWorkload
+from tests.support.checks import assert_close
 
 _GRAPH = graphs.many(2, graphs.nearest, 9, 2, 3)
 

@@ -14,14 +14,14 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from checks import ROOT
-from cohort_samples import without_registration
-from commands import run
-from processes import new_collective_keys
-from users_files import write_users_files
 
 import keras_models
 import tf_spline
+from tests.support.checks import ROOT
+from tests.support.cohort_samples import without_registration
+from tests.support.commands import run
+from tests.support.processes import new_collective_keys
+from tests.support.users_files import write_users_files
 
 NAMES = {"np": np, "tf": tf, "keras": keras, "tf_spline": tf_spline, "tempfile": tempfile, "Path": Path}
 MODULES = [

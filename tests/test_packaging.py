@@ -11,9 +11,9 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
-from checks import ROOT
 
 import tf_spline
+from tests.support.checks import ROOT
 
 ninja = pytest.importorskip("ninja")
 

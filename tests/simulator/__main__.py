@@ -7,9 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))  # as pytest has it
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from simulator import build, events, launcher
+from tests.simulator import build, events, launcher
 
 
 def main():
