@@ -9,6 +9,7 @@ from setuptools import setup
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).parent
+LIBRARIES = ["keras>=3.16", "nibabel>=5.2", "etils[epy]>=1.13", "tqdm>=4.66"]
 native = runpy.run_path(str(ROOT / "cc" / "build.py"))
 settings, tensorflow = native["SETTINGS"], native["TensorFlow"].find()
 
@@ -35,5 +36,5 @@ with tempfile.TemporaryDirectory() as fresh:
         cmdclass={"build_py": BuildWithOps},
         options={"build": {"build_base": fresh}, "bdist_wheel": wheel},
         setup_requires=[] if tensorflow else native["FIRST_INSTALL"],
-        install_requires=[requirement, "keras>=3.16", f"{settings.NUMPY},>=2", "nibabel>=5.2"],
+        install_requires=[requirement, f"{settings.NUMPY},>=2", *LIBRARIES],
     )

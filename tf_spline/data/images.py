@@ -1,6 +1,5 @@
 """Images as graphs: a node for each pixel, or for each superpixel."""
 
-import hashlib
 import itertools
 import math
 import os
@@ -17,6 +16,7 @@ from tf_spline.data.graph import Graph, check_finite, numbers
 from tf_spline.data.graph_cache import Arrays, read_graphs, write_graphs
 from tf_spline.data.neighbors import knn_edges
 from tf_spline.extras import needs_extra
+from tf_spline.storage import digest
 from tf_spline.ops.arguments import whole_number
 
 _CACHE_VERSION = 1  # Raise it when the same arguments come to give other graphs.
@@ -107,11 +107,8 @@ def superpixel_graphs(
     if cache is None:
         parts = _superpixels(pixels, *settings, jobs)
     else:
-        key = hashlib.sha256(
-            repr((_CACHE_VERSION, version("scikit-image"), pixels.shape, pixels.dtype.str, settings)).encode()
-        )
-        key.update(pixels.data)
-        file = Path(cache) / f"superpixels-{key.hexdigest()[:32]}.npz"
+        facts = _CACHE_VERSION, version("scikit-image"), pixels.shape, pixels.dtype.str, settings
+        file = Path(cache) / f"superpixels-{digest(repr(facts).encode(), pixels)[:32]}.npz"
         if not file.exists():
             file.parent.mkdir(parents=True, exist_ok=True)
             write_graphs(file, _superpixels(pixels, *settings, jobs))

@@ -1,11 +1,12 @@
 """What the workers of a strategy tell each other. Every worker must make the same calls in the same order."""
 
-import hashlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+from tf_spline.storage import digest
 
 _CHUNK = 16_384  # Values per collective op in `concatenate`.
 
@@ -26,8 +27,8 @@ def broadcast(strategy: tf.distribute.Strategy, content: bytes) -> bytes:
 
 def same_on_all_workers(strategy: tf.distribute.Strategy, content: bytes) -> bool:
     """Whether every worker passed the same `content`. All get the same answer."""
-    digest = hashlib.sha256(content).digest()
-    return not any_worker(strategy)(broadcast(strategy, digest) != digest)
+    own = digest(content).encode()
+    return not any_worker(strategy)(broadcast(strategy, own) != own)
 
 
 def any_worker(strategy: tf.distribute.Strategy) -> Callable[[bool], bool]:

@@ -1,0 +1,29 @@
+"""Progress bars with the time left. In a log file, they become a line every half minute."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+_LOG_INTERVAL = 30  # Seconds.
+_COUNTS = "{n:,}/{total:,}, {remaining} left{postfix}"
+
+log = logging.getLogger(__name__)
+
+
+def progress_bar(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
+    """Wraps `items`, or counts calls of `update` up to the option `total`. Short work shows no bar."""
+    if sys.stderr.isatty():
+        options |= {"bar_format": "{l_bar}{bar}| " + _COUNTS, "delay": 1, "dynamic_ncols": True}
+    else:
+        options |= {"bar_format": "{desc}: " + _COUNTS, "file": _LogLines(), "position": 0}
+        options |= {"delay": _LOG_INTERVAL, "mininterval": _LOG_INTERVAL, "maxinterval": _LOG_INTERVAL}
+    return tqdm(items, description, leave=False, **options)
+
+
+class _LogLines:
+    def write(self, text: str) -> None:
+        if line := text.strip():
+            log.info(line)
