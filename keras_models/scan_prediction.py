@@ -50,11 +50,11 @@ class ScanPredictor:
             tape.watch(volume)
             ranked = tf.sort(self.model(volume[None, ..., None], training=False)[0], direction="DESCENDING")
             answer = ranked[0] - tf.reduce_logsumexp(ranked[1:]) if self.classes else ranked[0]
-        sizes = brain.holding(np.abs(tape.gradient(answer, volume)))
+        sizes = brain.with_data(np.abs(tape.gradient(answer, volume)))
         smooth = sizes.blurred(_SALIENCY_SIGMA * voxel_sizes(brain.affine))
-        in_mni = brain.holding(smooth.array * _read(scan, scan.mask).array)
+        in_mni = brain.with_data(smooth.array * _read(scan, scan.mask).array)
         placed = Volume(in_mni.array, scan.transform @ in_mni.affine)
-        return in_mni, placed.on(_read(scan, scan.scan_mask).grid)
+        return in_mni, placed.resample(_read(scan, scan.scan_mask).grid)
 
 
 def _read(scan: Result, file: Path | None) -> Volume:

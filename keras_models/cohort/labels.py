@@ -9,7 +9,7 @@ from typing import NamedTuple
 from keras_models.cohort.missing_codes import check_missing_codes
 from keras_models.cohort.sheet import Row, Sheet, folded, is_missing, listing
 
-_MOST_NUMBERED_CLASSES = 5  # Such as the clinical dementia rating's 0, 0.5, 1, 2 and 3.
+_MAX_NUMBERED_CLASSES = 5  # Such as the clinical dementia rating's 0, 0.5, 1, 2 and 3.
 _NO_NUMBER = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "."}  # Among words, "-" may be a class.
 # These come first, so that sensitivity is to the disease.
 _CONTROLS = {"cn", "nc", "nl", "hc", "ctl", "ctrl", "control", "controls", "normal", "healthy", "nondemented"}
@@ -49,7 +49,7 @@ def read_labels(
     if are_words:
         return _classes(cells)
     counts = collections.Counter(number for number in numbers if number is not None)
-    if regression or len(counts) > max(2, min(_MOST_NUMBERED_CLASSES, counts.total() // 2)):
+    if regression or len(counts) > max(2, min(_MAX_NUMBERED_CLASSES, counts.total() // 2)):
         return Labels(list(numbers), None)
     names = {number: f"{number:.15g}" for number in sorted(counts)}
     return Labels([None if number is None else names[number] for number in numbers], list(names.values()))

@@ -22,10 +22,10 @@ from tf_spline.io import bounded
 _SEPARATORS = "\t;,|"
 _MISSING = {"", "n/a", "na", "nan", "null", "#n/a"}
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_MOST_LISTED = 10
-_MOST_BYTES, _MOST_UNPACKED_BYTES = 2**26, 2**29
-_MOST_CELLS = 2**24
-_MOST_WORKSHEET_ROWS = 2**20  # As in Excel.
+_MAX_LISTED = 10
+_MAX_BYTES, _MAX_UNPACKED_BYTES = 2**26, 2**29
+_MAX_CELLS = 2**24
+_MAX_WORKSHEET_ROWS = 2**20  # As in Excel.
 
 
 class Row(NamedTuple):
@@ -81,7 +81,7 @@ def read_sheet(path: Path, wanted: Sequence[Sequence[str]], encoding: str | None
         found = likeness(row)
         return found, 0 if found == len(names) else sum(map(bool, row.cells))
 
-    content = bounded.read_bytes(path, _MOST_BYTES)
+    content = bounded.read_bytes(path, _MAX_BYTES)
     text = None if path.suffix.lower() in (".xlsx", ".xlsm") else _text(content, encoding)
     readings = _worksheets(content) if text is None else {each: _split(text, each) for each in _SEPARATORS}
     headers = {key: max(rows, key=fitness) for key, rows in readings.items() if rows}
@@ -116,15 +116,15 @@ def is_missing(cell: str) -> bool:
     return cell.casefold() in _MISSING
 
 
-def listing(items: Iterable[object], most: int = _MOST_LISTED) -> str:
+def listing(items: Iterable[object], most: int = _MAX_LISTED) -> str:
     """The first items, for a message."""
     texts = list(map(str, items))
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
 def _check_size(cells: int) -> None:
-    if cells > _MOST_CELLS:
-        raise ValueError(f"It spans more than {_MOST_CELLS:,} cells, which is the limit.")
+    if cells > _MAX_CELLS:
+        raise ValueError(f"It spans more than {_MAX_CELLS:,} cells, which is the limit.")
 
 
 def _text(content: bytes, encoding: str | None) -> str:
@@ -178,16 +178,16 @@ def _worksheets(content: bytes) -> dict[str, list[Row]]:
     # The warnings are of styles and extensions, which do not matter here.
     with warnings.catch_warnings(action="ignore"):
         try:
-            if checked_zip_size(zipfile.ZipFile(io.BytesIO(content)), len(content)) > _MOST_UNPACKED_BYTES:
+            if checked_zip_size(zipfile.ZipFile(io.BytesIO(content)), len(content)) > _MAX_UNPACKED_BYTES:
                 raise ValueError(
-                    f"It expands to more than {_MOST_UNPACKED_BYTES:,} bytes, which is the limit."
+                    f"It expands to more than {_MAX_UNPACKED_BYTES:,} bytes, which is the limit."
                 )
             for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True):
                 sheet.reset_dimensions()  # One far cell would otherwise pad every row out to it.
                 lines = sheets[sheet.title] = []
                 for line, row in enumerate(sheet.rows, start=1):  # openpyxl fills in all gaps.
-                    if line > _MOST_WORKSHEET_ROWS:
-                        raise ValueError(f"{sheet.title} goes past row {_MOST_WORKSHEET_ROWS:,}, the limit.")
+                    if line > _MAX_WORKSHEET_ROWS:
+                        raise ValueError(f"{sheet.title} goes past row {_MAX_WORKSHEET_ROWS:,}, the limit.")
                     _check_size(cells := cells + (len(row) or 1))
                     if row:
                         lines.append((line, map(_shown, row)))

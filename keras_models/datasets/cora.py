@@ -14,7 +14,7 @@ from tf_spline.io import bounded
 
 _PLANETOID = tuple(f"ind.cora.{part}" for part in ("allx", "tx", "ally", "ty", "graph", "test.index"))
 _LINQS = ("cora.content", "cora.cites")
-_MOST_BYTES = 2**28
+_MAX_BYTES = 2**28
 
 
 def read_cora(path: Path | str) -> tuple[tf_spline.Graph, list[str]]:
@@ -40,7 +40,7 @@ def _only_file(name: str, files: list[Path], path: Path | str) -> Path:
 
 def _read(file: Path, decode: Callable[[bytes], Any]) -> Any:
     try:
-        return decode(bounded.read_bytes(file, _MOST_BYTES))
+        return decode(bounded.read_bytes(file, _MAX_BYTES))
     except ValueError as error:
         raise ValueError(f"Cannot read {file}: {error}") from None
 

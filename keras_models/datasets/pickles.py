@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-_MOST_VALUES = 2**27
+_MAX_VALUES = 2**27
 
 
 def unpickle(content: bytes) -> np.ndarray | dict:
@@ -34,8 +34,8 @@ def unpickle(content: bytes) -> np.ndarray | dict:
 
 
 def _check_shape(shape: Sequence[int]) -> None:
-    if math.prod(max(int(size), 1) for size in shape) > _MOST_VALUES:
-        raise ValueError(f"it claims the shape {shape}, past the limit of {_MOST_VALUES:,} values")
+    if math.prod(max(int(size), 1) for size in shape) > _MAX_VALUES:
+        raise ValueError(f"it claims the shape {shape}, past the limit of {_MAX_VALUES:,} values")
 
 
 class _SparseRows:

@@ -14,7 +14,7 @@ import tensorflow as tf
 from keras_models.datasets.sampling import epoch_batches
 from tf_spline.io import read_volume
 
-_MOST_SHIFT = 0.4  # In voxels: about the error of a registration. Whole voxels would blur where things lie.
+_MAX_SHIFT = 0.4  # In voxels: about the error of a registration. Whole voxels would blur where things lie.
 
 
 class VolumeStore:
@@ -87,7 +87,7 @@ def training_batches(
 
 def _shift(volume: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> None:
     """Writes `volume` into `out`, moved by a fraction of a voxel in one of the six directions."""
-    axis, step, share = rng.integers(3), rng.choice([-1, 1]), np.float32(rng.uniform(0, _MOST_SHIFT))
+    axis, step, share = rng.integers(3), rng.choice([-1, 1]), np.float32(rng.uniform(0, _MAX_SHIFT))
     np.multiply(volume, 1 - share, out=out)
     source, target = (np.moveaxis(each, axis, 0)[::step] for each in (volume, out))
     target[1:] += share * source[:-1]

@@ -19,7 +19,7 @@ from keras_models.preprocessing.store import Entry, Result
 from keras_models.preprocessing.volumes import Volume
 from tf_spline.io import read_volume
 
-_MOST_WORKERS = 8  # Each takes about 0.5 GB of memory for a 1 mm scan.
+_MAX_WORKERS = 8  # Each takes about 0.5 GB of memory for a 1 mm scan.
 
 
 def preprocess_scans(
@@ -40,7 +40,7 @@ def preprocess_scans(
     """
     out = Path(out)
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    workers = workers or min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
+    workers = workers or min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
     with _single_threaded_itk(), ThreadPoolExecutor(workers) as pool:
         try:
             tasks = [pool.submit(_process, Path(scan), out, settings) for scan in scans]

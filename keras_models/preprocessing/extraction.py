@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from keras_models.preprocessing.template import template
-from keras_models.preprocessing.volumes import Grid, Volume, filled, largest_part
+from keras_models.preprocessing.volumes import Grid, Volume, filled, largest_component
 
 # In millimetres.
 _MISFIT = 8  # How far a brain's surface may stray from the template's after affine registration.
@@ -18,7 +18,7 @@ def template_depth(grid: Grid, transform: np.ndarray) -> np.ndarray:
     """How far each voxel lies below the surface of the registered template."""
     depth = template().depth
     lowest = depth.array.min()  # What lies beyond the template's grid is as far out as its corners.
-    return depth.holding(depth.array - lowest).on(grid.moved(np.linalg.inv(transform))).array + lowest
+    return depth.with_data(depth.array - lowest).resample(grid.moved(np.linalg.inv(transform))).array + lowest
 
 
 def brain_mask(image: Volume, depth: np.ndarray) -> np.ndarray:
@@ -29,7 +29,7 @@ def brain_mask(image: Volume, depth: np.ndarray) -> np.ndarray:
     brightness = image.blurred(1).array / white_level(image.array[core])
     tissue = (brightness > _DARKEST) & (brightness < _BRIGHTEST) & (depth > -_MISFIT)
     # An opening cuts the bridges, and a closing then spans the sulci. Their two dilations are one.
-    brain = largest_part(_eroded(tissue | core, _BRIDGE / voxel))
+    brain = largest_component(_eroded(tissue | core, _BRIDGE / voxel))
     brain = _eroded(_dilated(brain, (_BRIDGE + _SULCUS) / voxel), _SULCUS / voxel)
     # A threshold shaves off voxels that are part cortex and part fluid.
     return filled(brain | (_dilated(brain, 1) & (brightness < _DARKEST) & (depth > -voxel)))

@@ -7,13 +7,13 @@ from keras_models.preprocessing.template import template
 from keras_models.preprocessing.volumes import Grid, Volume
 
 _FIELD_OF_VIEW = 80, 600  # Millimetres along each axis.
-_LEAST_TISSUE = 300  # Millilitres, which is less than a newborn's brain.
+_MIN_TISSUE = 300  # Millilitres, which is less than a newborn's brain.
 _SHELL = 4, 24  # Millimetres below the brain's surface.
 _FOLD_SIGMAS = 2, 8
-_LEAST_MATCH = 0.28  # Real brains score over 0.4, and those that are turned over under 0.2.
+_MIN_MATCH = 0.28  # Real brains score over 0.4, and those that are turned over under 0.2.
 _SCALES = 0.6, 1.3  # Of a brain's axes, against the template's.
-_LEAST_COVERED = 0.95  # The share of the registered template that the scan must reach.
-_LEAST_KEPT = 0.99  # The share of the brain that the output must hold.
+_MIN_COVERED = 0.95  # The share of the registered template that the scan must reach.
+_MIN_KEPT = 0.99  # The share of the brain that the output must hold.
 
 
 def check_field_of_view(scan: Grid) -> None:
@@ -29,7 +29,7 @@ def check_field_of_view(scan: Grid) -> None:
 
 def check_tissue(tissue: Volume) -> None:
     millilitres = tissue.array.sum() * voxel_sizes(tissue.affine).prod() / 1000
-    if millilitres < _LEAST_TISSUE:
+    if millilitres < _MIN_TISSUE:
         raise ValueError(f"it shows only {millilitres:.0f} ml of tissue, which is too little for a brain")
 
 
@@ -39,13 +39,13 @@ def match(image: Volume, transform: np.ndarray) -> float:
     Only a shell counts: any egg would match the outline, and a patient's wide ventricles would match nothing.
     """
     brain, depth, _ = template()
-    moved = brain.holding(image.on(brain.grid.moved(transform)).array)
-    inside = depth.holding(depth.array > _SHELL[0])
+    moved = brain.with_data(image.resample(brain.grid.moved(transform)).array)
+    inside = depth.with_data(depth.array > _SHELL[0])
     shell = inside.array & (depth.array < _SHELL[1])
 
     def folds(volume: Volume) -> np.ndarray:
         """A difference of Gaussians that nothing outside the brain enters."""
-        masked = volume.holding(volume.array * inside.array)
+        masked = volume.with_data(volume.array * inside.array)
         fine, broad = (masked.blurred(s).array[shell] / inside.blurred(s).array[shell] for s in _FOLD_SIGMAS)
         return fine - broad
 
@@ -56,11 +56,11 @@ def match(image: Volume, transform: np.ndarray) -> float:
 def failure(brain: Volume, output: Grid, transform: np.ndarray, match: float) -> str | None:
     """Says what is wrong with a registration, if anything. `brain` is a mask on the scan's own grid."""
     depth = template().depth
-    covered = brain.grid.share_within(apply_affine(transform, depth.holding(depth.array > 0).points()))
+    covered = brain.grid.share_within(apply_affine(transform, depth.with_data(depth.array > 0).points()))
     scales = np.linalg.svd(transform[:3, :3], compute_uv=False) * np.sign(np.linalg.det(transform))
-    if match < _LEAST_MATCH:
+    if match < _MIN_MATCH:
         return (
-            f"it matches the template by {match:.2f}, where {_LEAST_MATCH} is needed. "
+            f"it matches the template by {match:.2f}, where {_MIN_MATCH} is needed. "
             "Check that it is a T1-weighted scan of a head, and that its orientation is right"
         )
     if scales.min() < _SCALES[0] or scales.max() > _SCALES[1]:
@@ -68,8 +68,8 @@ def failure(brain: Volume, output: Grid, transform: np.ndarray, match: float) ->
             f"its brain would be {scales.min():.2f} to {scales.max():.2f} times as wide as the template's. "
             "Check the voxel size in its header"
         )
-    if covered < _LEAST_COVERED:
+    if covered < _MIN_COVERED:
         return f"the scan covers only {covered:.0%} of the brain"
-    if (kept := output.share_within(brain.points())) < _LEAST_KEPT:
+    if (kept := output.share_within(brain.points())) < _MIN_KEPT:
         return f"{1 - kept:.0%} of its brain lies outside the output's box"
     return None

@@ -92,7 +92,9 @@ def _target(level: _Level) -> tuple[Volume, Volume]:
     """The template at a level's points, and which of them count."""
     brain, depth, _ = template()
     points = brain.grid.upright(level.spacing)
-    return brain.blurred(level.sigma).on(points), depth.holding(depth.array > -_RIM).on(points, order=0)
+    return brain.blurred(level.sigma).resample(points), depth.with_data(depth.array > -_RIM).resample(
+        points, order=0
+    )
 
 
 def _in_units(volume: Volume) -> Volume:

@@ -13,7 +13,7 @@ from keras_models.preprocessing import quality, registration
 from keras_models.preprocessing.bias import log_bias_field
 from keras_models.preprocessing.extraction import brain_mask, template_depth, white_level
 from keras_models.preprocessing.settings import Settings
-from keras_models.preprocessing.volumes import Volume, largest_part
+from keras_models.preprocessing.volumes import Volume, largest_component
 
 # Caches and run folders record this, since a model fits only the method that it was trained on.
 METHOD_VERSION = 2
@@ -41,21 +41,21 @@ def preprocess(scan: Volume, settings: Settings) -> Preprocessed:
     """Raises `ValueError` for what cannot be a head. A failed registration is returned, to be looked at."""
     quality.check_field_of_view(scan.grid)
     scan = _from_zero_to_one(scan)
-    image, tissue = _cropped_head(scan.averaged_on(scan.grid.upright(_WORKING_VOXEL)))
+    image, tissue = _cropped_head(scan.resample_antialiased(scan.grid.upright(_WORKING_VOXEL)))
 
     rough_centre = _top(tissue, _BRAIN_HEIGHT).points().mean(axis=0)
     transform = registration.register(_corrected(image, log_bias_field(image, tissue.array)), rough_centre)
     # Scalp and neck, or another tool's mask, have swayed that transform. So it is made again without them.
     bias, brain = _bias_and_brain(scan, transform)
     image = _corrected(image, bias)
-    transform = registration.refine(image.holding(image.array * brain.mask_on(image.grid)), transform)
+    transform = registration.refine(image.with_data(image.array * brain.resample_mask(image.grid)), transform)
     bias, brain = _bias_and_brain(scan, transform)
 
     placement = registration.rigid_part(transform) if settings.registration == "rigid" else transform
     grid = settings.grid.moved(placement)
-    mask = brain.mask_on(grid)
-    head = _corrected(scan.averaged_on(grid, order=3), bias).array.clip(0)
-    scan_mask = scan.holding(brain.mask_on(scan.grid))
+    mask = brain.resample_mask(grid)
+    head = _corrected(scan.resample_antialiased(grid, order=3), bias).array.clip(0)
+    scan_mask = scan.with_data(brain.resample_mask(scan.grid))
     match = quality.match(image, transform)
     return Preprocessed(
         head=Volume(head / white_level(head[mask]), settings.affine),
@@ -72,7 +72,7 @@ def _bias_and_brain(scan: Volume, transform: np.ndarray) -> tuple[Volume, Volume
     """The logarithm of the bias field, and the brain's mask, on a grid that lies alike in every brain."""
     mni = Settings(voxel_size=_WORKING_VOXEL).grid.padded(_MNI_MARGIN)
     placed = mni.moved(transform)
-    image = Volume(scan.averaged_on(placed, order=3).array, mni.affine)
+    image = Volume(scan.resample_antialiased(placed, order=3).array, mni.affine)
     depth = template_depth(placed, transform)
     inside = depth > _SURELY_BRAIN
     bias = log_bias_field(image, inside & (image.array > _DARKEST_TISSUE * white_level(image.array[inside])))
@@ -89,13 +89,15 @@ def _from_zero_to_one(scan: Volume) -> Volume:
     values /= np.percentile(bright, 98)
     if np.sum(values < -_TISSUE) > 0.1 * np.sum(values > _TISSUE):
         raise ValueError("its background is not its darkest part. If it was standardised, give the original")
-    return scan.holding(values.clip(0))
+    return scan.with_data(values.clip(0))
 
 
 def _cropped_head(image: Volume) -> tuple[Volume, Volume]:
     """Cuts away the air and the shoulders. Returns the rest, and the mask of its tissue."""
     # The blur joins the brain to the scalp across the dark skull, but leaves out markers and ghosts.
-    tissue = image.holding((image.array > _TISSUE) & largest_part(image.blurred(6).array > _TISSUE / 2))
+    tissue = image.with_data(
+        (image.array > _TISSUE) & largest_component(image.blurred(6).array > _TISSUE / 2)
+    )
     quality.check_tissue(tissue)
     tissue = _top(tissue, _HEAD_HEIGHT)
     return image.cropped(tissue.array, _CROP_MARGIN), tissue.cropped(tissue.array, _CROP_MARGIN)
@@ -104,8 +106,8 @@ def _cropped_head(image: Volume) -> tuple[Volume, Volume]:
 def _top(mask: Volume, height: float) -> Volume:
     """The highest `height` millimetres of a mask on the working grid."""
     levels = np.arange(mask.array.shape[2]) * _WORKING_VOXEL
-    return mask.holding(mask.array & (levels > levels[mask.array.any(axis=(0, 1))].max() - height))
+    return mask.with_data(mask.array & (levels > levels[mask.array.any(axis=(0, 1))].max() - height))
 
 
 def _corrected(image: Volume, log_bias: Volume) -> Volume:
-    return image.holding(image.array / np.exp(log_bias.on(image.grid).array))
+    return image.with_data(image.array / np.exp(log_bias.resample(image.grid).array))

@@ -83,7 +83,7 @@ class Entry:
         with self._staging(record) as staging:
             save_picture(scan, staging / (_FAILED_PICTURE if scan.failure else _PICTURE))
             if not scan.failure:
-                scan.head.holding(scan.head.array * scan.mask.array).save(staging / _BRAIN, "mni")
+                scan.head.with_data(scan.head.array * scan.mask.array).save(staging / _BRAIN, "mni")
                 scan.mask.save(staging / _MASK, "mni")
                 scan.scan_mask.save(staging / _SCAN_MASK, "scanner")
         return self._result(record)

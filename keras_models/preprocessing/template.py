@@ -24,8 +24,10 @@ def template() -> Template:
     image = load_mni152_template(resolution=1)
     fine = Volume(image.get_fdata(dtype=np.float32), image.affine)
     grid = Settings(voxel_size=2).grid
-    mask = filled(fine.holding(fine.array > 0.2).mask_on(grid))
+    mask = filled(fine.with_data(fine.array > 0.2).resample_mask(grid))
     # The surface lies half a voxel short of the nearest voxel on its other side.
     inward, outward = (ndimage.distance_transform_edt(side, sampling=2) - 1 for side in (mask, ~mask))
     depth = Volume(np.where(mask, inward, -outward).astype(np.float32), grid.affine)
-    return Template(fine.averaged_on(grid), depth, apply_affine(grid.affine, ndimage.center_of_mass(mask)))
+    return Template(
+        fine.resample_antialiased(grid), depth, apply_affine(grid.affine, ndimage.center_of_mass(mask))
+    )

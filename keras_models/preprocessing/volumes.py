@@ -50,7 +50,7 @@ class Volume(NamedTuple):
     def grid(self) -> Grid:
         return Grid(self.array.shape, self.affine)
 
-    def holding(self, array: np.ndarray) -> "Volume":
+    def with_data(self, array: np.ndarray) -> "Volume":
         """Other values on the same grid."""
         return Volume(array, self.affine)
 
@@ -61,9 +61,9 @@ class Volume(NamedTuple):
     def blurred(self, sigma: float | np.ndarray) -> "Volume":
         """Smoothed by a Gaussian of `sigma` millimetres."""
         sigmas = sigma / voxel_sizes(self.affine)
-        return self.holding(ndimage.gaussian_filter(self.array, sigmas, output=np.float32, mode="constant"))
+        return self.with_data(ndimage.gaussian_filter(self.array, sigmas, output=np.float32, mode="constant"))
 
-    def on(self, grid: Grid, order: int = 1) -> "Volume":
+    def resample(self, grid: Grid, order: int = 1) -> "Volume":
         """Interpolated at the voxels of `grid` by a spline of this order, and 0 where it has no values."""
         indices = np.linalg.solve(self.affine, grid.affine)
         array = ndimage.affine_transform(
@@ -71,14 +71,16 @@ class Volume(NamedTuple):
         )
         return Volume(array, grid.affine)
 
-    def averaged_on(self, grid: Grid, order: int = 1) -> "Volume":
-        """Like `on`, but first drops the detail that larger voxels would alias."""
+    def resample_antialiased(self, grid: Grid, order: int = 1) -> "Volume":
+        """Like `resample`, but first drops the detail that larger voxels would alias."""
         excess = voxel_sizes(grid.affine).min() ** 2 - voxel_sizes(self.affine) ** 2
-        return self.blurred(np.sqrt(excess.clip(0)) / 2.355).on(grid, order)  # From a width at half height.
+        return self.blurred(np.sqrt(excess.clip(0)) / 2.355).resample(
+            grid, order
+        )  # From a width at half height.
 
-    def mask_on(self, grid: Grid) -> np.ndarray:
+    def resample_mask(self, grid: Grid) -> np.ndarray:
         """Which voxels of `grid` lie within this mask."""
-        return self.on(grid).array > 0.5
+        return self.resample(grid).array > 0.5
 
     def cropped(self, mask: np.ndarray, margin: int) -> "Volume":
         """Cut to the box around `mask`, and `margin` voxels more."""
@@ -103,7 +105,7 @@ class Volume(NamedTuple):
         return image
 
 
-def largest_part(mask: np.ndarray) -> np.ndarray:
+def largest_component(mask: np.ndarray) -> np.ndarray:
     """The largest connected part of a mask, which is empty if the mask is."""
     labels, _ = ndimage.label(mask)
     return labels == 1 + np.bincount(labels.ravel(), minlength=2)[1:].argmax()
