@@ -16,8 +16,8 @@ from tf_spline.data.graph import Graph, check_finite, numbers
 from tf_spline.data.graph_cache import Arrays, read_graphs, write_graphs
 from tf_spline.data.neighbors import knn_edges
 from tf_spline.extras import needs_extra
-from tf_spline.storage import digest
 from tf_spline.ops.arguments import whole_number
+from tf_spline.storage import digest
 
 _CACHE_VERSION = 1  # Raise it when the same arguments come to give other graphs.
 
