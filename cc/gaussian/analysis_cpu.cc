@@ -154,8 +154,8 @@ class Analyser {
     for (int64_t m = 0; m < terms; m += group) {
       const int64_t count = Min(group, terms - m), first = scale_->first_term + m;
       // With one channel, the terms themselves are the columns of one matrix.
-      const ProductSize size = channels_ == 1 ? ProductSize{pixels.Size(), count, columns}
-                                              : ProductSize{pixels.Size(), channels_, columns, count, field_};
+      const GemmSize size = channels_ == 1 ? GemmSize{pixels.Size(), count, columns}
+                                           : GemmSize{pixels.Size(), channels_, columns, count, field_};
       const Matrix<T> left{Response(m), channels_, channels_ == 1 ? field_ : 1};
       const auto multiply =
           first == 0 ? Multiply<Result::kSet, T, Rows<T>> : Multiply<Result::kAdd, T, Rows<T>>;

@@ -32,7 +32,7 @@ struct Axis {
   TFS_INLINE int64_t Centre(int64_t o) const { return o * stride + offset; }
 
   // No tap further than this from its centre ever meets the image.
-  int64_t Reach() const { return std::max<int64_t>({fine - 1 - offset, Centre(coarse - 1), 0}); }
+  int64_t MaxUsefulRadius() const { return std::max<int64_t>({fine - 1 - offset, Centre(coarse - 1), 0}); }
 
   // The first coarse position whose centre is not before fine position p, or `coarse` if there is none.
   TFS_INLINE int64_t FirstFrom(int64_t p) const {

@@ -79,9 +79,9 @@ void Conv<Device, T>::Backward(const Device& device, const Bank<T>& bank, const 
   const Weights<Full<T>> transposed = kernel.Transposed();
   if (!bank.Strided()) {  // then one filtering of out_grad serves both gradients
     const Bank<T> mirrored = bank.Mirrored();
-    const double apart = (grads.x ? SynthesisCost(bank, transposed) : 0) +
-                         (grads.weight ? AnalysisCost(bank, kernel, false, true) : 0);
-    if (AnalysisCost(mirrored, transposed, grads.x, grads.weight) < apart) {
+    const double separate = (grads.x ? SynthesisCost(bank, transposed) : 0) +
+                            (grads.weight ? AnalysisCost(bank, kernel, false, true) : 0);
+    if (AnalysisCost(mirrored, transposed, grads.x, grads.weight) < separate) {
       return Analyse(device, mirrored,
                      Analysis<T>{out_grad, kernel.out, transposed, grads.x, grads.weight, x});
     }

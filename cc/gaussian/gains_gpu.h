@@ -8,25 +8,25 @@
 #pragma once
 
 #include "cc/gaussian/bank.h"
-#include "cc/runtime/strip_gpu.h"
+#include "cc/runtime/packet_gpu.h"
 #include "cc/runtime/weights.h"
 
 namespace tf_spline::gaussian {
 inline namespace TFS_TARGET {
 
-constexpr int kTopExponent = 15;      // 2^16 overflows float16
+constexpr int kMaxExponent = 15;      // 2^16 overflows float16
 constexpr int kMaxGainExponent = 60;  // the product of two gains fits a float
 
 // A number in device memory, by default 1.
 template <typename T>
-struct Factor {
+struct DeviceScalar {
   const float* value = nullptr;
 
   __device__ float Get() const { return std::is_same_v<T, Half> && value ? *value : 1; }
 };
 
 template <typename T, int kCount>
-__device__ Strip<T, kCount> Scaled(Strip<T, kCount> values, float factor) {
+__device__ Packet<T, kCount> Scaled(Packet<T, kCount> values, float factor) {
   TFS_UNROLL for (auto& value : values.value) value *= factor;
   return values;
 }
@@ -41,16 +41,16 @@ __device__ inline float GainFor(int64_t magnitude, int top) {
 
 // Offers the finite magnitudes among `count` values as maximum kWhich. They order as their bits do.
 template <int kWhich, typename T>
-void OfferMagnitudes(Maximiser<2>& largest, const T* values, int64_t count) {
+void UpdateMagnitudes(MaxReduction<2>& largest, const T* values, int64_t count) {
   largest.Over(
-      CeilDiv(count, kStrip<T>), TFS_LAMBDA(int64_t i, Maxima<2>& most) {
-        Strip<T> strip;
-        strip.AddFrom(values + i * kStrip<T>, count - i * kStrip<T>);
+      CeilDiv(count, kPacket<T>), TFS_LAMBDA(int64_t i, Maxima<2>& maxima) {
+        Packet<T> packet;
+        packet.AddFrom(values + i * kPacket<T>, count - i * kPacket<T>);
         float magnitude = 0;
-        for (const float value : strip.value) {
+        for (const float value : packet.value) {
           if (isfinite(value)) magnitude = fmaxf(magnitude, fabsf(value));
         }
-        most.Offer(kWhich, __float_as_int(magnitude));
+        maxima.Update(kWhich, __float_as_int(magnitude));
       });
 }
 
@@ -79,7 +79,7 @@ double FilterGrowth(const Bank<T>& bank) {
 
 template <typename T>
 struct Gains {
-  Factor<T> input, weights, undo_input, undo_both;
+  DeviceScalar<T> input, weights, undo_input, undo_both;
   Array<float> storage;
 };
 
@@ -91,18 +91,18 @@ Gains<T> GainsFor(const Gpu&, const T* /* in */, int64_t /* count */, Weights<Fu
 
 inline Gains<Half> GainsFor(const Gpu& device, const Half* in, int64_t count, Weights<float> weights,
                             double growth) {
-  Maximiser<2> largest(device);
-  OfferMagnitudes<0>(largest, in, count);
-  OfferMagnitudes<1>(largest, weights.data, weights.data ? weights.Size() : 0);
+  MaxReduction<2> largest(device);
+  UpdateMagnitudes<0>(largest, in, count);
+  UpdateMagnitudes<1>(largest, weights.data, weights.data ? weights.Size() : 0);
   const Maxima<2>* const magnitudes = largest.OnDevice();
-  const int input_top = kTopExponent - std::ceil(std::log2(growth));
+  const int input_top = kMaxExponent - std::ceil(std::log2(growth));
   const Array<float> storage = device.Allocate<float>(4);
   float *const input = &storage[0], *const of_weights = &storage[1];
   float *const undo_input = &storage[2], *const undo_both = &storage[3];
   ForEach(
       device, 1, TFS_LAMBDA(int64_t) {
         *input = GainFor(magnitudes->value[0], input_top);
-        *of_weights = GainFor(magnitudes->value[1], kTopExponent);
+        *of_weights = GainFor(magnitudes->value[1], kMaxExponent);
         *undo_input = 1 / *input, *undo_both = *undo_input / *of_weights;
       });
   return {{input}, {of_weights}, {undo_input}, {undo_both}, storage};

@@ -77,7 +77,7 @@ void Split(const T* const* window, const Line<T>& line, int orders, int64_t leng
 
 // Lines or weights that are `step` values apart.
 template <typename T>
-struct Spaced {
+struct StridedPointer {
   const T* first;
   int64_t step;
 };
@@ -87,15 +87,17 @@ template <typename T>
 class Merger {
  public:
   void Add(const T* line) { Add(1, {line, 0}, {&kOne, 0}); }
-  void Add(int64_t count, Spaced<T> lines, Spaced<T> weights) { parts_.push_back({count, lines, weights}); }
+  void Add(int64_t count, StridedPointer<T> lines, StridedPointer<T> weights) {
+    parts_.push_back({count, lines, weights});
+  }
 
   void WriteTo(T* out, int64_t length) {
-    constexpr int kMostVectors = 10;
+    constexpr int kMaxVectors = 10;
     const int64_t vectors = CeilDiv(length, kLanes<T>);
-    const int64_t step = CeilDiv(vectors, CeilDiv(vectors, kMostVectors)) * kLanes<T>;
+    const int64_t step = CeilDiv(vectors, CeilDiv(vectors, kMaxVectors)) * kLanes<T>;
     for (int64_t i = 0; i < length; i += step) {
       const int64_t size = Min(step, length - i);
-      WithConstant<kMostVectors>(CeilDiv(size, kLanes<T>), [&](auto count) { Sum<count()>(i, size, out); });
+      WithConstant<kMaxVectors>(CeilDiv(size, kLanes<T>), [&](auto count) { Sum<count()>(i, size, out); });
     }
     parts_.clear();
   }
@@ -105,7 +107,7 @@ class Merger {
 
   struct Part {
     int64_t count;
-    Spaced<T> lines, weights;
+    StridedPointer<T> lines, weights;
   };
 
   template <int kVectors>

@@ -13,74 +13,74 @@ inline namespace TFS_TARGET {
 template <typename T, int kCount>
 class Merger {
  public:
-  static void Launch(const Gpu& device, const Stage<T>& stage, const T* branches, T* trunks, Full<T>* sums) {
-    const Merger merger(stage, branches, trunks, sums);
+  static void Launch(const Gpu& device, const Stage<T>& stage, const T* children, T* parents, Full<T>* sums) {
+    const Merger merger(stage, children, parents, sums);
     const int64_t segments = CeilDiv(merger.end_ - merger.begin_, merger.segment_);
-    ForEach(device, segments * stage.trunks, merger.segment_ / kCount, merger);
+    ForEach(device, segments * stage.parents, merger.segment_ / kCount, merger);
   }
 
-  __device__ void operator()(int64_t index, int64_t strip) const {
-    const int trunk = index % stage_.trunks;
-    const int64_t place = begin_ + index / stage_.trunks * segment_ + strip * kCount;
+  __device__ void operator()(int64_t index, int64_t packet) const {
+    const int parent = index % stage_.parents;
+    const int64_t place = begin_ + index / stage_.parents * segment_ + packet * kCount;
     if (place >= end_) return;
     const int64_t line = place / stage_.inner, row = line / stage_.axis.fine;
     const Values sum =
-        Scaled(Gather(trunk, row, line % stage_.axis.fine, place % stage_.inner), stage_.Gain());
-    const int64_t at = trunk * stage_.trunk_size + place;
-    sums_ ? reinterpret_cast<Values*>(sums_ + at)->Add(sum) : sum.Store(trunks_ + at);
+        Scaled(Gather(parent, row, line % stage_.axis.fine, place % stage_.inner), stage_.Gain());
+    const int64_t at = parent * stage_.parent_size + place;
+    sums_ ? reinterpret_cast<Values*>(sums_ + at)->Add(sum) : sum.Store(parents_ + at);
   }
 
  private:
-  using Values = Strip<T, kCount>;
+  using Values = Packet<T, kCount>;
 
-  Merger(const Stage<T>& stage, const T* branches, T* trunks, Full<T>* sums)
+  Merger(const Stage<T>& stage, const T* children, T* parents, Full<T>* sums)
       : stage_(stage),
-        branches_(branches),
-        trunks_(trunks),
+        children_(children),
+        parents_(parents),
         sums_(sums),
         segment_(RoundUp(stage.inner, kSectorBytes / sizeof(T))),
         begin_(sums ? PlaceNear(stage.first_line, -stage.radius) : 0),
-        end_(sums ? PlaceNear(stage.first_line + stage.lines - 1, stage.radius + 1) : stage.trunk_size) {}
+        end_(sums ? PlaceNear(stage.first_line + stage.lines - 1, stage.radius + 1) : stage.parent_size) {}
 
   // Where in a trunk the fine line at this distance from a coarse line's centre starts, kept within its row.
   int64_t PlaceNear(int64_t coarse_line, int distance) const {
     const Axis& axis = stage_.axis;
     const int64_t position =
         std::clamp<int64_t>(axis.Centre(coarse_line % axis.coarse) + distance, 0, axis.fine);
-    return stage_.InTrunks(0, coarse_line / axis.coarse, position, 0);
+    return stage_.InParents(0, coarse_line / axis.coarse, position, 0);
   }
 
-  __device__ Values Gather(int trunk, int64_t row, int64_t p, int64_t value) const {
+  __device__ Values Gather(int parent, int64_t row, int64_t p, int64_t value) const {
     const Axis& axis = stage_.axis;
     const int64_t row_start = stage_.CoarseLine(row, 0);
     const int64_t first = Max(axis.FirstFrom(p - stage_.radius), -row_start);
     const int64_t end = Min(axis.FirstFrom(p + stage_.radius + 1), stage_.lines - row_start);
     const int steps = Max<int64_t>(end - first, 0);
     Values sum;
-    for (int n = 0; n < stage_.orders[trunk]; ++n) {
-      if (stage_.branch[trunk][n] < 0) continue;
-      const T* in = branches_ + stage_.branches.At(stage_.branch[trunk][n], row_start + first, value);
+    for (int n = 0; n < stage_.orders[parent]; ++n) {
+      if (stage_.child[parent][n] < 0) continue;
+      const T* in = children_ + stage_.children.At(stage_.child[parent][n], row_start + first, value);
       const Full<T>* tap = stage_.taps + (p - axis.Centre(first)) * kTapStride + n;
       for (int step = 0; step < steps; ++step) {
         sum.Add(Values::Load(in), *tap);
-        in += stage_.branches.line, tap -= axis.stride * kTapStride;
+        in += stage_.children.line, tap -= axis.stride * kTapStride;
       }
     }
     return sum;
   }
 
   Stage<T> stage_;
-  const T* branches_;
-  T* trunks_;
+  const T* children_;
+  T* parents_;
   Full<T>* sums_;
   int64_t segment_, begin_, end_;  // in values of a trunk
 };
 
 // Either writes `trunks`, or adds to those fine lines of `sums` that the coarse ones at hand can reach.
 template <typename T>
-void Merge(const Gpu& device, const Stage<T>& stage, const T* branches, T* trunks, Full<T>* sums) {
-  const bool strips = HoldsStrips(branches, stage.inner) && HoldsStrips(sums, stage.inner);
-  (strips ? Merger<T, kStrip<T>>::Launch : Merger<T, 1>::Launch)(device, stage, branches, trunks, sums);
+void Merge(const Gpu& device, const Stage<T>& stage, const T* children, T* parents, Full<T>* sums) {
+  const bool packets = IsPacketAligned(children, stage.inner) && IsPacketAligned(sums, stage.inner);
+  (packets ? Merger<T, kPacket<T>>::Launch : Merger<T, 1>::Launch)(device, stage, children, parents, sums);
 }
 
 }  // namespace TFS_TARGET

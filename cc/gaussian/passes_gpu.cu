@@ -25,8 +25,8 @@ void AnalyseAndMultiply(const Gpu& device, const Bank<T>& bank, const Analysis<T
     const int64_t offset = slab.first_pixel * columns;
     filter.Analyse(slab, pass.in, responses.get());
     if (pass.out) {
-      DenseProduct<T, T, kPlanar>{responses.get(), flat.get(), pass.out + offset, slab.pixels,
-                                  depth,           columns,    gains.undo_both}
+      Gemm<T, T, kPlanar>{responses.get(), flat.get(), pass.out + offset, slab.pixels,
+                          depth,           columns,    gains.undo_both}
           .Launch(device);
     }
     if (pass.weight_grad) {
@@ -51,14 +51,14 @@ void MultiplyAndAddSyntheses(const Gpu& device, const Bank<T>& bank, const Synth
                              Full<T>* sums) {
   const int64_t depth = pass.weights.Depth(), columns = bank.AllTerms() * pass.channels;
   // A field sums `depth` products with weights that their gain has lifted to the top.
-  const double growth = std::ldexp(depth, kTopExponent) * FilterGrowth(bank);
+  const double growth = std::ldexp(depth, kMaxExponent) * FilterGrowth(bank);
   const auto gains = GainsFor(device, pass.in, bank.CoarsePixels() * depth, pass.weights, growth);
   const SlabFilter<T> filter(device, bank, pass.channels, {}, gains.undo_both);
   const Array<T> fields = device.Allocate<T>(filter.Slabs()[0].pixels, columns);
   const Array<T> flat = Flatten(device, pass.weights, gains.weights, true);
   for (const Slab& slab : filter.Slabs()) {
     const T* const in = pass.in + slab.first_pixel * depth;
-    DenseProduct<T>{in, flat.get(), fields.get(), slab.pixels, depth, columns, gains.input}.Launch(device);
+    Gemm<T>{in, flat.get(), fields.get(), slab.pixels, depth, columns, gains.input}.Launch(device);
     filter.AddSynthesis(slab, fields.get(), sums);
   }
 }
@@ -82,13 +82,13 @@ void Analyse(const Device& device, const Bank<T>& bank, const Analysis<T>& pass)
 template <typename Device, typename T>
 void Synthesise(const Device& device, const Bank<T>& bank, const Synthesis<T>& pass) {
   // Each scale and slab adds to the image, so a half-width one is rounded only at the end.
-  constexpr bool kHalfWidth = !std::is_same_v<T, Full<T>>;
+  constexpr bool kHalfPrecision = !std::is_same_v<T, Full<T>>;
   const int64_t size = bank.FinePixels() * pass.channels;
-  const Array<Full<T>> wide = kHalfWidth ? device.template Allocate<Full<T>>(size) : nullptr;
-  Full<T>* const sums = kHalfWidth ? wide.get() : reinterpret_cast<Full<T>*>(pass.out);
+  const Array<Full<T>> wide = kHalfPrecision ? device.template Allocate<Full<T>>(size) : nullptr;
+  Full<T>* const sums = kHalfPrecision ? wide.get() : reinterpret_cast<Full<T>*>(pass.out);
   Zero(device, sums, size);
   (pass.weights.data ? MultiplyAndAddSyntheses<T> : AddSyntheses<T>)(device, bank, pass, sums);
-  if constexpr (kHalfWidth) Narrow(device, sums, size, pass.out);
+  if constexpr (kHalfPrecision) Downcast(device, sums, size, pass.out);
 }
 
 #define TFS_INSTANTIATE(T)                                                  \

@@ -9,17 +9,19 @@ namespace tf_spline::gaussian {
 inline namespace TFS_TARGET {
 
 template <typename T, typename Out = T, bool kTransposed = false>
-using DenseProduct = tf_spline::DenseProduct<T, Out, kTransposed, T, Factor<T>>;
+using Gemm = tf_spline::Gemm<T, Out, kTransposed, T, DeviceScalar<T>>;
 
-// The weights as one matrix: [terms * depth, columns], or with `side_by_side`, [depth, terms * columns].
+// The weights as one matrix: [terms * depth, columns], or with `concatenate_columns`, [depth, terms *
+// columns].
 template <typename T>
-Array<T> Flatten(const Gpu& device, Weights<Full<T>> weights, Factor<T> gain, bool side_by_side) {
+Array<T> Flatten(const Gpu& device, Weights<Full<T>> weights, DeviceScalar<T> gain,
+                 bool concatenate_columns) {
   const Array<T> flat = device.Allocate<T>(weights.Size());
   T* const to = flat.get();
   ForEach(
       device, weights.count * weights.Depth(), weights.Columns(), TFS_LAMBDA(int64_t i, int64_t column) {
         const int64_t m = i / weights.Depth(), p = i % weights.Depth();
-        to[(side_by_side ? p * weights.count + m : i) * weights.Columns() + column] =
+        to[(concatenate_columns ? p * weights.count + m : i) * weights.Columns() + column] =
             gain.Get() * weights.At(m, p, column);
       });
   return flat;
@@ -50,19 +52,18 @@ __global__ void AddPiecesKernel(const T* parts, int64_t pieces, Weights<T> weigh
 template <typename T>
 int64_t PixelsPerPiece(int64_t pixels, int64_t rows, int64_t columns) {
   constexpr int64_t kMinPixels = 512, kMaxPixels = 1024;
-  const int64_t even_share = CeilDiv(pixels, CeilDiv(kWantedBlocks, TilesOf(rows, columns)));
+  const int64_t even_share = CeilDiv(pixels, CeilDiv(kTargetBlocks, TileCount(rows, columns)));
   return RoundUp(std::clamp(even_share, +kMinPixels, Max(+kMaxPixels, columns)), kStepDepth<T>);
 }
 
 // `responses` is [pixels, terms * depth], or its transpose with kPlanar.
 template <bool kPlanar, typename T>
 void AddWeightGrad(const Gpu& device, Weights<Full<T>> weights, const T* responses, const T* out_grad,
-                   int64_t pixels, Factor<T> factor, Full<T>* weight_grad) {
+                   int64_t pixels, DeviceScalar<T> factor, Full<T>* weight_grad) {
   const int64_t rows = weights.count * weights.Depth(), columns = weights.Columns();
   const int64_t per_piece = PixelsPerPiece<T>(pixels, rows, columns), pieces = CeilDiv(pixels, per_piece);
   const Array<Full<T>> parts = device.Allocate<Full<T>>(pieces, weights.Size());
-  DenseProduct<T, Full<T>, !kPlanar>{responses, out_grad, parts.get(), rows,
-                                     pixels,    columns,  factor,      per_piece}
+  Gemm<T, Full<T>, !kPlanar>{responses, out_grad, parts.get(), rows, pixels, columns, factor, per_piece}
       .Launch(device);
   Launch(device, CeilDiv(weights.Size(), kPieceWeights), kPieceWarps * kPieceWeights,
          AddPiecesKernel<Full<T>>, parts.get(), pieces, weights, weight_grad);

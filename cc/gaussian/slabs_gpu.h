@@ -24,8 +24,8 @@ template <typename T>
 class SlabFilter {
  public:
   // The first stage of each scale multiplies by `gain`, and the last by `undo_gain`.
-  SlabFilter(const Gpu& device, const Bank<T>& bank, int64_t channels, Factor<T> gain, Factor<T> undo_gain,
-             TermOrder term_order = TermOrder::kInterleaved)
+  SlabFilter(const Gpu& device, const Bank<T>& bank, int64_t channels, DeviceScalar<T> gain,
+             DeviceScalar<T> undo_gain, TermOrder term_order = TermOrder::kInterleaved)
       : device_(device),
         bank_(bank),
         channels_(channels),
@@ -35,7 +35,7 @@ class SlabFilter {
         term_order_(term_order) {
     CutIntoSlabs();
     for (int axis = first_axis_; axis < kX; ++axis) {
-      scratch_[axis] = device.Allocate<T>(slabs_[0].slices, BranchValuesPerSlice(axis));
+      scratch_[axis] = device.Allocate<T>(slabs_[0].slices, ChildValuesPerSlice(axis));
     }
     UploadTaps();
   }
@@ -49,7 +49,7 @@ class SlabFilter {
         const bool is_first = axis == first_axis_, is_last = axis == kX;
         const Stage<T> stage = StageOf(s, axis, slab, is_first, is_last);
         Split(device_, stage, is_first ? in : scratch_[axis - 1].get(),
-              is_last ? terms + bank_.scales[s].first_term * stage.branches.field : scratch_[axis].get());
+              is_last ? terms + bank_.scales[s].first_term * stage.children.field : scratch_[axis].get());
       }
     }
   }
@@ -61,7 +61,7 @@ class SlabFilter {
         const bool is_first = axis == kX, is_last = axis == first_axis_;
         const Stage<T> stage = StageOf(s, axis, slab, is_first, is_last);
         Merge(device_, stage,
-              is_first ? terms + bank_.scales[s].first_term * stage.branches.field : scratch_[axis].get(),
+              is_first ? terms + bank_.scales[s].first_term * stage.children.field : scratch_[axis].get(),
               is_last ? nullptr : scratch_[axis - 1].get(), is_last ? sums : nullptr);
       }
     }
@@ -76,12 +76,12 @@ class SlabFilter {
   void CutIntoSlabs() {
     const int64_t slices = bank_.images * bank_.axes[first_axis_].coarse, pixels = LinesPerSlice(kX);
     int64_t values = pixels * bank_.AllTerms() * channels_;
-    for (int axis = first_axis_; axis < kX; ++axis) values += BranchValuesPerSlice(axis);
+    for (int axis = first_axis_; axis < kX; ++axis) values += ChildValuesPerSlice(axis);
     const int64_t wanted =
         Max(kScratchValues / values, Min(kBusyPixels / pixels, kMaxScratchValues / values));
-    const int64_t most = CeilDiv(slices, CeilDiv(slices, Max<int64_t>(wanted, 1)));
-    for (int64_t first = 0; first < slices; first += most) {
-      const int64_t count = Min(most, slices - first);
+    const int64_t per_slab = CeilDiv(slices, CeilDiv(slices, Max<int64_t>(wanted, 1)));
+    for (int64_t first = 0; first < slices; first += per_slab) {
+      const int64_t count = Min(per_slab, slices - first);
       slabs_.push_back({first, count, first * pixels, count * pixels});
     }
   }
@@ -114,8 +114,8 @@ class SlabFilter {
   }
 
   // For z or y, whose branches are the next axis's trunks.
-  int64_t BranchValuesPerSlice(int axis) const {
-    return TreeOf(bank_.scales[0], axis + 1).trunks * LinesPerSlice(axis) * Inner(axis);
+  int64_t ChildValuesPerSlice(int axis) const {
+    return TreeOf(bank_.scales[0], axis + 1).parents * LinesPerSlice(axis) * Inner(axis);
   }
 
   // A stage with only its trunks and branches filled in. A trunk stands for the orders along the earlier
@@ -123,20 +123,20 @@ class SlabFilter {
   Stage<T> TreeOf(const Scale<T>& scale, int axis) const {
     const Terms& terms = bank_.terms;
     Stage<T> stage{};
-    int branches = 0;
+    int children = 0;
     for (int nz = 0; nz < (axis > kZ ? terms.Orders(kZ, 0) : 1); ++nz) {
       for (int ny = 0; ny < (axis > kY ? terms.Orders(kY, nz) : 1); ++ny) {
-        const int trunk = stage.trunks++;
-        stage.orders[trunk] = terms.Orders(axis, nz + ny);
-        for (int n = 0; n < stage.orders[trunk]; ++n) {
-          stage.branch[trunk][n] = axis == kX ? terms.number[nz][ny][n] - scale.skipped : branches++;
+        const int parent = stage.parents++;
+        stage.orders[parent] = terms.Orders(axis, nz + ny);
+        for (int n = 0; n < stage.orders[parent]; ++n) {
+          stage.child[parent][n] = axis == kX ? terms.number[nz][ny][n] - scale.skipped : children++;
         }
       }
     }
     return stage;
   }
 
-  Layout BranchLayout(int axis, int64_t lines) const {
+  Layout ChildLayout(int axis, int64_t lines) const {
     if (axis != kX) return {lines * Inner(axis), Inner(axis), 1};
     if (term_order_ == TermOrder::kPlanar) return {channels_ * lines, 1, lines};
     return {channels_, bank_.AllTerms() * channels_, 1};
@@ -152,8 +152,8 @@ class SlabFilter {
     stage.inner = Inner(axis);
     stage.first_line = axis == first_axis_ ? slab.first_slice : 0;
     stage.lines = slab.slices * LinesPerSlice(axis);
-    stage.trunk_size = stage.lines / stage.axis.coarse * stage.axis.fine * stage.inner;
-    stage.branches = BranchLayout(axis, stage.lines);
+    stage.parent_size = stage.lines / stage.axis.coarse * stage.axis.fine * stage.inner;
+    stage.children = ChildLayout(axis, stage.lines);
     return stage;
   }
 
@@ -161,7 +161,7 @@ class SlabFilter {
   const Bank<T>& bank_;
   const int64_t channels_;
   const int first_axis_;
-  const Factor<T> gain_, undo_gain_;
+  const DeviceScalar<T> gain_, undo_gain_;
   const TermOrder term_order_;
   std::vector<Slab> slabs_;
   Array<T> scratch_[2];  // the branches of z and of y

@@ -20,15 +20,18 @@ template <typename T, int kCount>
 class PaddedRow {
  public:
   __device__ PaddedRow(const T* at_centre, int64_t step, int64_t centre, int64_t length)
-      : at_centre_(at_centre), step_(step), first_(Near(-centre)), end_(Near(length - centre)) {}
+      : at_centre_(at_centre),
+        step_(step),
+        first_(ClampDistance(-centre)),
+        end_(ClampDistance(length - centre)) {}
 
-  __device__ Strip<T, kCount> operator[](int j) const {
-    return j >= first_ && j < end_ ? Strip<T, kCount>::Load(at_centre_ + j * step_) : Strip<T, kCount>{};
+  __device__ Packet<T, kCount> operator[](int j) const {
+    return j >= first_ && j < end_ ? Packet<T, kCount>::Load(at_centre_ + j * step_) : Packet<T, kCount>{};
   }
 
  private:
   // No filter tells larger distances apart, so 32 bits will do.
-  __device__ static int Near(int64_t distance) {
+  __device__ static int ClampDistance(int64_t distance) {
     return Max<int64_t>(-2 * kMaxRadius, Min<int64_t>(distance, 2 * kMaxRadius));
   }
 
@@ -40,8 +43,8 @@ class PaddedRow {
 // Adds to sums[k][n] the filter of order n around row[k].
 template <int kOutputs, int kOrders, typename T, int kCount>
 __device__ void FilterRow(const PaddedRow<T, kCount>& row, const Full<T>* taps, int radius,
-                          Strip<T, kCount> (&sums)[kOutputs][kOrders]) {
-  Strip<T, kCount> ahead[kOutputs], behind[kOutputs];  // row[k + j] and row[k - j]
+                          Packet<T, kCount> (&sums)[kOutputs][kOrders]) {
+  Packet<T, kCount> ahead[kOutputs], behind[kOutputs];  // row[k + j] and row[k - j]
   TFS_UNROLL for (int k = 0; k < kOutputs; ++k) {
     ahead[k] = behind[k] = row[k];
     TFS_UNROLL for (int n = 0; n < kOrders; n += 2) sums[k][n].Add(ahead[k], taps[n]);
@@ -52,7 +55,7 @@ __device__ void FilterRow(const PaddedRow<T, kCount>& row, const Full<T>* taps, 
     ahead[kOutputs - 1] = row[kOutputs - 1 + j], behind[0] = row[-j];
     taps += kTapStride;
     TFS_UNROLL for (int k = 0; k < kOutputs; ++k) {
-      Strip<T, kCount> even = ahead[k], odd = ahead[k];
+      Packet<T, kCount> even = ahead[k], odd = ahead[k];
       even.Add(behind[k]), odd.Add(behind[k], -1);
       TFS_UNROLL for (int n = 0; n < kOrders; ++n) sums[k][n].Add(n % 2 ? odd : even, taps[n]);
     }
@@ -63,16 +66,16 @@ __device__ void FilterRow(const PaddedRow<T, kCount>& row, const Full<T>* taps, 
 template <typename T, int kCount, int kOutputs>
 class Splitter {
  public:
-  static void Launch(const Gpu& device, const Stage<T>& stage, const T* trunks, T* branches) {
-    const Splitter splitter(stage, trunks, branches);
-    ForEach(device, stage.trunks * splitter.groups_, stage.inner / kCount, splitter);
+  static void Launch(const Gpu& device, const Stage<T>& stage, const T* parents, T* children) {
+    const Splitter splitter(stage, parents, children);
+    ForEach(device, stage.parents * splitter.groups_, stage.inner / kCount, splitter);
   }
 
-  __device__ void operator()(int64_t index, int64_t strip) const {
+  __device__ void operator()(int64_t index, int64_t packet) const {
     const int64_t group = first_group_ + index % groups_;
     const Work work{int(index / groups_), group / groups_per_row_, group % groups_per_row_ * kOutputs,
-                    strip * kCount};
-    const int orders = stage_.orders[work.trunk];
+                    packet * kCount};
+    const int orders = stage_.orders[work.parent];
     TFS_ROLLED for (int first = 0; first < orders; first += kOrdersPerPass) {
       Pass<kOrdersPerPass>(work, first, orders - first);
     }
@@ -80,14 +83,14 @@ class Splitter {
 
  private:
   struct Work {
-    int trunk;
+    int parent;
     int64_t row, position, value;  // the first of the thread's positions, and of its values
   };
 
-  Splitter(const Stage<T>& stage, const T* trunks, T* branches)
+  Splitter(const Stage<T>& stage, const T* parents, T* children)
       : stage_(stage),
-        trunks_(trunks),
-        branches_(branches),
+        parents_(parents),
+        children_(children),
         groups_per_row_(CeilDiv(stage.axis.coarse, kOutputs)),
         first_group_(GroupOf(stage.first_line)),
         groups_(GroupOf(stage.first_line + stage.lines - 1) + 1 - first_group_) {}
@@ -103,9 +106,9 @@ class Splitter {
       if (orders < kOrders) return Pass<kOrders - 1>(work, first, orders);
     }
     const int64_t centre = stage_.axis.Centre(work.position);
-    const PaddedRow<T, kCount> row(trunks_ + stage_.InTrunks(work.trunk, work.row, centre, work.value),
+    const PaddedRow<T, kCount> row(parents_ + stage_.InParents(work.parent, work.row, centre, work.value),
                                    stage_.inner, centre, stage_.axis.fine);
-    Strip<T, kCount> sums[kOutputs][kOrders];
+    Packet<T, kCount> sums[kOutputs][kOrders];
     FilterRow(row, stage_.taps + first, stage_.radius, sums);
     const float gain = stage_.Gain();
     TFS_UNROLL for (int k = 0; k < kOutputs; ++k) {
@@ -113,27 +116,28 @@ class Splitter {
       if (kOutputs > 1 && (work.position + k >= stage_.axis.coarse || line < 0 || line >= stage_.lines))
         continue;
       TFS_UNROLL for (int n = 0; n < kOrders; ++n) {
-        const int branch = stage_.branch[work.trunk][first + n];
-        if (branch >= 0)
-          Scaled(sums[k][n], gain).Store(branches_ + stage_.branches.At(branch, line, work.value));
+        const int child = stage_.child[work.parent][first + n];
+        if (child >= 0)
+          Scaled(sums[k][n], gain).Store(children_ + stage_.children.At(child, line, work.value));
       }
     }
   }
 
   Stage<T> stage_;
-  const T* trunks_;
-  T* branches_;
+  const T* parents_;
+  T* children_;
   int64_t groups_per_row_, first_group_, groups_;
 };
 
 template <typename T>
-void Split(const Gpu& device, const Stage<T>& stage, const T* trunks, T* branches) {
-  if (!HoldsStrips(trunks, stage.inner) || !HoldsStrips(branches, stage.inner) || stage.branches.value != 1) {
-    Splitter<T, 1, 1>::Launch(device, stage, trunks, branches);
+void Split(const Gpu& device, const Stage<T>& stage, const T* parents, T* children) {
+  if (!IsPacketAligned(parents, stage.inner) || !IsPacketAligned(children, stage.inner) ||
+      stage.children.value != 1) {
+    Splitter<T, 1, 1>::Launch(device, stage, parents, children);
   } else if (stage.axis.stride > 1 || stage.inner * sizeof(T) < kSectorBytes) {
-    Splitter<T, kStrip<T>, 1>::Launch(device, stage, trunks, branches);
+    Splitter<T, kPacket<T>, 1>::Launch(device, stage, parents, children);
   } else {
-    Splitter<T, kStrip<T>, kSplitOutputs>::Launch(device, stage, trunks, branches);
+    Splitter<T, kPacket<T>, kSplitOutputs>::Launch(device, stage, parents, children);
   }
 }
 

@@ -11,7 +11,7 @@
 namespace tf_spline::gaussian {
 inline namespace TFS_TARGET {
 
-constexpr int kMaxTrunks = kTapStride * (kTapStride + 1) / 2;
+constexpr int kMaxParents = kTapStride * (kTapStride + 1) / 2;
 constexpr int kSectorBytes = 32;  // the least that a GPU reads or writes
 
 // The strides of some fields in memory.
@@ -25,20 +25,20 @@ template <typename T>
 struct Stage {
   Axis axis;
   int radius;
-  const Full<T>* taps;        // tap j of order n is at [j * kTapStride + n], for j from -radius to radius
-  Factor<T> gain, undo_gain;  // both multiply the results
+  const Full<T>* taps;  // tap j of order n is at [j * kTapStride + n], for j from -radius to radius
+  DeviceScalar<T> gain, undo_gain;  // both multiply the results
 
-  int trunks;
-  int8_t orders[kMaxTrunks];
-  int8_t branch[kMaxTrunks][kTapStride];  // -1 for a term that is left out
+  int parents;
+  int8_t orders[kMaxParents];
+  int8_t child[kMaxParents][kTapStride];  // -1 for a term that is left out
 
   int64_t inner;
   int64_t first_line, lines;  // the coarse lines at hand; the branches hold just these
-  int64_t trunk_size;
-  Layout branches;
+  int64_t parent_size;
+  Layout children;
 
-  TFS_INLINE int64_t InTrunks(int trunk, int64_t row, int64_t position, int64_t value) const {
-    return trunk * trunk_size + (row * axis.fine + position) * inner + value;
+  TFS_INLINE int64_t InParents(int parent, int64_t row, int64_t position, int64_t value) const {
+    return parent * parent_size + (row * axis.fine + position) * inner + value;
   }
 
   // Counts from first_line, so it is at hand if it is from 0 to below `lines`.

@@ -12,22 +12,22 @@ namespace tf_spline::gaussian {
 namespace {
 
 // The coarse positions whose filters of this radius reach a range of fine ones.
-Range Reaching(const Axis& axis, Range fine, int radius) {
+Range CoarseSupport(const Axis& axis, Range fine, int radius) {
   return {axis.FirstFrom(fine.begin - radius), axis.FirstFrom(fine.end + radius)};
 }
 
 // A line's taps written out on both sides of its centre.
 template <typename T>
-class BothSides {
+class TwoSidedTaps {
  public:
-  BothSides(const Line<T>& line) : radius_(line.radius) {
+  TwoSidedTaps(const Line<T>& line) : radius_(line.radius) {
     for (int order = 0; order <= kMaxOrder; ++order) {
       for (int j = -radius_; j <= radius_; ++j) taps_.push_back(line.Tap(order, j));
     }
   }
 
   // Tap j, and those at each `step` before it.
-  Spaced<T> DownFrom(int order, int64_t j, int64_t step) const {
+  StridedPointer<T> DownFrom(int order, int64_t j, int64_t step) const {
     return {&taps_[order * (2 * radius_ + 1) + radius_ + j], -step};
   }
 
@@ -39,7 +39,7 @@ class BothSides {
 template <typename T>
 struct Job {
   const Scale<T>& scale;
-  std::array<BothSides<T>, 3> taps;
+  std::array<TwoSidedTaps<T>, 3> taps;
   PackedMatrix<T> weights;  // [depth, the scale's terms * channels]
   int64_t first_plane;
   T* out;  // [z orders, planes, y, x, channels]
@@ -72,13 +72,13 @@ class Synthesiser {
     const Axis &y_axis = bank_.axes[kY], &x_axis = bank_.axes[kX];
     const Line<T>& line = job.scale.lines[kY];
     job_ = &job, tile_ = tile;
-    rows_ = Reaching(y_axis, tile.y, line.radius),
-    columns_ = Reaching(x_axis, tile.x, job.scale.lines[kX].radius);
+    rows_ = CoarseSupport(y_axis, tile.y, line.radius),
+    columns_ = CoarseSupport(x_axis, tile.x, job.scale.lines[kX].radius);
     multiplied_ = {0, 0};
     std::fill_n(fields_.get(), terms_.Orders(kX, 0) * padded_,
                 0);  // the padding, and the gaps between strides
     for (int64_t y = tile.y.begin, next = rows_.begin; y < tile.y.end; ++y) {
-      const Range rows = Reaching(y_axis, {y, y + 1}, line.radius);
+      const Range rows = CoarseSupport(y_axis, {y, y + 1}, line.radius);
       for (; next < rows.end; ++next) FillRing(next);
       for (int nz = 0; nz < terms_.Orders(kZ, 0); ++nz) {
         T* const out = job.out + nz * job.order_stride +
@@ -168,7 +168,7 @@ void MergePlanes(const Device& device, const Bank<T>& bank, const Job<T>& job, i
     for (int64_t z = 0; z < axis.fine; ++z) {
       T* const to = out + (image * axis.fine + z) * plane + begin;
       if (job.scale.first_term > 0) merger.Add(to);
-      const Range planes = Reaching(axis, {z, z + 1}, line.radius);
+      const Range planes = CoarseSupport(axis, {z, z + 1}, line.radius);
       for (int n = 0; n < bank.terms.Orders(kZ, 0) && planes.Size() > 0; ++n) {
         const T* const first = job.out + n * job.order_stride + (image * axis.coarse + planes.begin) * plane;
         merger.Add(planes.Size(), {first + begin, plane},

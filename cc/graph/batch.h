@@ -1,17 +1,17 @@
 // A batch of graphs, checked once so that the other kernels can trust every id in it.
 #pragma once
 
-#include "cc/graph/rows.h"
+#include "cc/graph/csr.h"
 
 namespace tf_spline::graph {
 
 // Integers as the caller has them: one of the two pointers is set, unless there are none.
 struct Indices {
-  const int32_t* narrow;
-  const int64_t* wide;
+  const int32_t* int32s;
+  const int64_t* int64s;
   int64_t rows;
 
-  TFS_INLINE int64_t operator[](int64_t i) const { return narrow ? narrow[i] : wide[i]; }
+  TFS_INLINE int64_t operator[](int64_t i) const { return int32s ? int32s[i] : int64s[i]; }
 };
 
 template <typename T>

@@ -17,7 +17,7 @@ void MergeEdges(const Device& device, const Batch& fine, const int32_t* leaders,
         const int32_t source = number[leaders[edges[e].value]], target = number[leaders[edges[e].row]];
         moved[e] = {source, source == target ? kNone : target};
       });
-  const Rows sources = Tables<Device>::Group(device, moved, fine.edge_count, coarse.nodes, coarse.nodes);
+  const Csr sources = CsrOps<Device>::FromPairs(device, moved, fine.edge_count, coarse.nodes, coarse.nodes);
   const int64_t* const begin = sources.begin.get();
   const int32_t* const values = sources.values.get();
   const int64_t targets = coarse.nodes, count = Fetch(device, begin + targets);
@@ -28,7 +28,7 @@ void MergeEdges(const Device& device, const Batch& fine, const int32_t* leaders,
       device, CeilDiv(count, kRun),
       TFS_LAMBDA(int64_t run) {
         const int64_t first = run * kRun, end = Min(first + kRun, count);
-        for (int64_t e = first, target = CountBelow(begin + 1, targets, first + 1); e < end; ++target) {
+        for (int64_t e = first, target = LowerBound(begin + 1, targets, first + 1); e < end; ++target) {
           for (; e < Min(begin[target + 1], end); ++e) merged[e] = {values[e], int32_t(target)};
         }
       },
@@ -66,7 +66,7 @@ Coarse<T> Coarsening<Device, T>::Merge(const Device& device, const Batch& batch,
   const auto numbers = device.template Allocate<int64_t>(batch.nodes + 1);
   int64_t* const number = numbers.get();
   ForEach(device, batch.nodes, TFS_LAMBDA(int64_t node) { number[node] = leaders[node] == node; });
-  Tables<Device>::PrefixSum(device, number, batch.nodes);
+  CsrOps<Device>::PrefixSum(device, number, batch.nodes);
   const int64_t clusters = Fetch(device, number + batch.nodes);
 
   Coarse<T> coarse{{batch.graphs, clusters, 0, device.template Allocate<int64_t>(batch.graphs + 1),
@@ -82,8 +82,8 @@ Coarse<T> Coarsening<Device, T>::Merge(const Device& device, const Batch& batch,
     if (leaders[node] == node) graph_of_cluster[number[node]] = graph_of[node];
   };
   const auto of_finest = TFS_LAMBDA(int64_t i) { cluster[i] = number[leaders[earlier ? earlier[i] : i]]; };
-  ForEachOf(device, Each{batch.graphs + 1, of_graph}, Each{batch.nodes, of_leader},
-            Each{finest.nodes, of_finest});
+  ForEachFused(device, Each{batch.graphs + 1, of_graph}, Each{batch.nodes, of_leader},
+               Each{finest.nodes, of_finest});
   MergeEdges(device, batch, leaders, number, coarse.batch);
   Pool<Device, T>::Mean(device, {cluster, finest.nodes, clusters}, finest, coarse.positions.get());
   return coarse;
@@ -103,8 +103,8 @@ void Coarsening<Device, T>::Write(const Device& device, const Coarse<T>& coarse,
   const auto write_position = TFS_LAMBDA(int64_t i) { out.positions[i] = positions[i]; };
   const auto write_count = TFS_LAMBDA(int64_t g) { out.node_counts[g] = first_node[g + 1] - first_node[g]; };
   const auto write_cluster = TFS_LAMBDA(int64_t node) { out.cluster[node] = cluster[node]; };
-  ForEachOf(device, Each{batch.edge_count, write_edge}, Each{batch.nodes * finest.axes, write_position},
-            Each{batch.graphs, write_count}, Each{finest.nodes, write_cluster});
+  ForEachFused(device, Each{batch.edge_count, write_edge}, Each{batch.nodes * finest.axes, write_position},
+               Each{batch.graphs, write_count}, Each{finest.nodes, write_cluster});
 }
 
 template struct Coarsening<Device, float>;

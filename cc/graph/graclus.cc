@@ -6,7 +6,7 @@
 namespace tf_spline::graph {
 inline namespace TFS_TARGET {
 
-Rows Neighbours(const Device& device, const Batch& batch) {
+Csr Neighbours(const Device& device, const Batch& batch) {
   const int64_t count = batch.edge_count;
   const auto storage = device.Allocate<Pair>(2, count);
   const Pair* const edges = batch.edges.get();
@@ -17,12 +17,12 @@ Rows Neighbours(const Device& device, const Batch& batch) {
         both_ways[e] = {source, source == target ? kNone : target};
         both_ways[count + e] = {target, source == target ? kNone : source};
       });
-  return Tables<Device>::Group(device, both_ways, 2 * count, batch.nodes, batch.nodes);
+  return CsrOps<Device>::FromPairs(device, both_ways, 2 * count, batch.nodes, batch.nodes);
 }
 
 template <typename T>
 Array<int32_t> Leaders(const Device& device, const Batch& batch, Positions<T> positions, uint32_t seed) {
-  const Rows neighbours = Neighbours(device, batch);
+  const Csr neighbours = Neighbours(device, batch);
   const auto storage = device.Allocate<int32_t>(batch.nodes);
   int32_t* const leaders = storage.get();
   ForEach(device, batch.nodes, TFS_LAMBDA(int64_t node) { leaders[node] = kNone; });

@@ -41,9 +41,9 @@ struct Heaviest {
   int32_t node;
   double weight = -1;
 
-  TFS_INLINE void Offer(int32_t neighbour, double its_weight) {
-    const bool wins = its_weight > weight;
-    node = wins ? neighbour : node, weight = wins ? its_weight : weight;
+  TFS_INLINE void Update(int32_t neighbour, double candidate_weight) {
+    const bool wins = candidate_weight > weight;
+    node = wins ? neighbour : node, weight = wins ? candidate_weight : weight;
   }
 };
 
@@ -79,7 +79,7 @@ inline namespace TFS_TARGET {
 template <typename Graph>
 TFS_DEVICE int32_t HeaviestFreeNeighbour(const Graph& graph, int32_t node) {
   Heaviest best{node};
-  graph.ForFreeNeighbours(node, [&](int32_t other) { best.Offer(other, graph.Weight(node, other)); });
+  graph.ForFreeNeighbours(node, [&](int32_t other) { best.Update(other, graph.Weight(node, other)); });
   return best.node;
 }
 

@@ -40,13 +40,13 @@ struct NodeSet {
     return size;
   }
 
-  TFS_DEVICE NodeSet Among(NodeSet others) const {
+  TFS_DEVICE NodeSet Intersection(NodeSet others) const {
     for (int w = 0; w < kWords; ++w) others.words[w] &= words[w];
     return others;
   }
 
   template <typename Visit>
-  TFS_DEVICE void InOrder(Visit visit) const {
+  TFS_DEVICE void ForEachNode(Visit visit) const {
     for (int w = 0; w < kWords; ++w) {
       for (uint64_t left = words[w]; left; left &= left - 1) visit(64 * w + LowestBit(left));
     }

@@ -27,7 +27,7 @@ void ScaleOffsets(const Device& device, const Batch& batch, Positions<T> positio
   const auto find_group = TFS_LAMBDA(int64_t e) {
     out.groups[e] = scope == Scope::kGraph ? graph_of[edges[e].row] : edges[e].row;
   };
-  ForEachOf(device, Each{groups, clear}, Each{count, find_group});
+  ForEachFused(device, Each{groups, clear}, Each{count, find_group});
   ForEach(
       device, CeilDiv(count, kRun),
       TFS_LAMBDA(int64_t run) {

@@ -1,6 +1,6 @@
 #include "cc/graph/pool.h"
 
-#include "cc/runtime/group_maxima.h"
+#include "cc/runtime/segment_max.h"
 
 namespace tf_spline::graph {
 inline namespace TFS_TARGET {
@@ -8,14 +8,14 @@ inline namespace TFS_TARGET {
 // A cluster's members are added in order, in blocks of this many, and then so are the blocks.
 constexpr int64_t kBlockNodes = 1024;
 
-Rows Members(const Device& device, Clusters clusters) {
+Csr Members(const Device& device, Clusters clusters) {
   const auto storage = device.Allocate<Pair>(clusters.nodes);
   Pair* const pairs = storage.get();
   ForEach(
       device, clusters.nodes, TFS_LAMBDA(int64_t node) {
         pairs[node] = {int32_t(node), clusters.InRange(node) ? clusters.of_node[node] : kNone};
       });
-  return Tables<Device>::Group(device, pairs, clusters.nodes, clusters.count, clusters.nodes);
+  return CsrOps<Device>::FromPairs(device, pairs, clusters.nodes, clusters.count, clusters.nodes);
 }
 
 }  // namespace TFS_TARGET
@@ -31,7 +31,7 @@ void Pool<Device, T>::CheckRange(const Device& device, Clusters clusters) {
 
 template <typename Device, typename T>
 void Pool<Device, T>::Mean(const Device& device, Clusters clusters, Positions<T> positions, T* out) {
-  const Rows members = Members(device, clusters);
+  const Csr members = Members(device, clusters);
   const int64_t* const begin = members.begin.get();
   const int32_t* const nodes = members.values.get();
   const int64_t axes = positions.axes;
@@ -51,7 +51,7 @@ void Pool<Device, T>::Mean(const Device& device, Clusters clusters, Positions<T>
   ForEach(
       device, slots, axes,
       TFS_LAMBDA(int64_t slot, int64_t axis) {
-        const int64_t start = slot * kBlockNodes, cluster = CountBelow(begin + 1, clusters.count, start + 1);
+        const int64_t start = slot * kBlockNodes, cluster = LowerBound(begin + 1, clusters.count, start + 1);
         if (cluster == clusters.count || start == begin[cluster]) return;
         const int64_t first = begin[cluster] + RoundUp(start - begin[cluster], kBlockNodes);
         later_sums[slot * axes + axis] = block_sum(cluster, first, axis);
@@ -68,24 +68,24 @@ void Pool<Device, T>::Mean(const Device& device, Clusters clusters, Positions<T>
 }
 
 template <typename Device, typename T>
-void Pool<Device, T>::Maximum(const Device& device, Clusters clusters, Width width, const T* x, T* out,
+void Pool<Device, T>::Maximum(const Device& device, Clusters clusters, FeatureShape width, const T* x, T* out,
                               int32_t* winners) {
   // Listing the members takes memory for each cluster, which an empty output does not bound.
   if (width.signals == 0 || width.channels == 0 || clusters.count == 0) return;
   if constexpr (kOnGpu) {
     MaximumByAtomics(device, clusters, width, x, out, winners);
   } else {
-    const Rows members = Members(device, clusters);
-    const Groups<int64_t> groups{members.begin.get(), members.values.get(), clusters.count, clusters.nodes};
-    GroupMaxima(device, groups, width.signals, width.channels, x, out, winners);
+    const Csr members = Members(device, clusters);
+    const Segments<int64_t> groups{members.begin.get(), members.values.get(), clusters.count, clusters.nodes};
+    SegmentMax(device, groups, width.signals, width.channels, x, out, winners);
   }
 }
 
 template <typename Device, typename T>
-void Pool<Device, T>::MaximumGradient(const Device& device, Clusters clusters, Width width,
+void Pool<Device, T>::MaximumGradient(const Device& device, Clusters clusters, FeatureShape width,
                                       const int32_t* winners, const T* out_grad, T* x_grad) {
-  GroupMaximaGradient(device, clusters.of_node, clusters.count, clusters.nodes, width.signals, width.channels,
-                      winners, out_grad, x_grad);
+  SegmentMaxGradient(device, clusters.of_node, clusters.count, clusters.nodes, width.signals, width.channels,
+                     winners, out_grad, x_grad);
 }
 
 template struct Pool<Device, float>;

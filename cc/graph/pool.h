@@ -13,7 +13,7 @@ struct Clusters {
 };
 
 // Features are [signals, nodes or clusters, channels].
-struct Width {
+struct FeatureShape {
   int64_t signals, channels;
 };
 
@@ -26,15 +26,15 @@ struct Pool {
   static void Mean(const Device& device, Clusters clusters, Positions<T> positions, T* out);
   // `winners` gets the node behind each value: the first of equals, or a NaN. An empty cluster gives 0 and
   // kNone.
-  static void Maximum(const Device& device, Clusters clusters, Width width, const T* x, T* out,
+  static void Maximum(const Device& device, Clusters clusters, FeatureShape width, const T* x, T* out,
                       int32_t* winners);
-  static void MaximumGradient(const Device& device, Clusters clusters, Width width, const int32_t* winners,
-                              const T* out_grad, T* x_grad);
+  static void MaximumGradient(const Device& device, Clusters clusters, FeatureShape width,
+                              const int32_t* winners, const T* out_grad, T* x_grad);
 };
 
 // Pool::Maximum on a GPU.
 template <typename T>
-void MaximumByAtomics(const Gpu& device, Clusters clusters, Width width, const T* x, T* out,
+void MaximumByAtomics(const Gpu& device, Clusters clusters, FeatureShape width, const T* x, T* out,
                       int32_t* winners);
 
 }  // namespace tf_spline::graph

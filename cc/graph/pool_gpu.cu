@@ -22,7 +22,7 @@ __device__ BitsOf<T> KeyOf(T value) {
 }  // namespace TFS_TARGET
 
 template <typename T>
-void MaximumByAtomics(const Gpu& device, Clusters clusters, Width width, const T* x, T* out,
+void MaximumByAtomics(const Gpu& device, Clusters clusters, FeatureShape width, const T* x, T* out,
                       int32_t* winners) {
   const int64_t nodes = clusters.nodes, channels = width.channels, runs = CeilDiv(nodes, kNodesPerThread);
   // The outputs double as scratch memory. A claim is ~node, so that the first node has the largest, and no
@@ -65,7 +65,7 @@ void MaximumByAtomics(const Gpu& device, Clusters clusters, Width width, const T
       });
 }
 
-template void MaximumByAtomics(const Gpu&, Clusters, Width, const float*, float*, int32_t*);
-template void MaximumByAtomics(const Gpu&, Clusters, Width, const double*, double*, int32_t*);
+template void MaximumByAtomics(const Gpu&, Clusters, FeatureShape, const float*, float*, int32_t*);
+template void MaximumByAtomics(const Gpu&, Clusters, FeatureShape, const double*, double*, int32_t*);
 
 }  // namespace tf_spline::graph

@@ -84,7 +84,7 @@ class SmallGraph {
 
   template <typename Visit>
   __device__ void ForFreeNeighbours(int32_t node, Visit visit) const {
-    shared_.scratch[node].InOrder([&](int32_t other) {
+    shared_.scratch[node].ForEachNode([&](int32_t other) {
       if (shared_.leaders[other] == kNone) visit(other);
     });
   }
@@ -103,7 +103,7 @@ class SmallGraph {
       if (shared_.numbers[member] == node_) joined.AddAll(shared_.sources[member]);
     }
     renumbered = {};
-    joined.InOrder([&](int source) { renumbered.Add(shared_.numbers[source]); });
+    joined.ForEachNode([&](int source) { renumbered.Add(shared_.numbers[source]); });
     renumbered.Remove(node_);
   }
 

@@ -37,7 +37,7 @@ struct SmallGraph {
     NodeSet neighbours[kSmallGraphNodes], free{};
     std::copy_n(sources, nodes, neighbours);
     for (int node = 0; node < nodes; ++node)
-      sources[node].InOrder([&](int source) { neighbours[source].Add(node); });
+      sources[node].ForEachNode([&](int source) { neighbours[source].Add(node); });
     int32_t degrees[kSmallGraphNodes];
     uint32_t ranks[kSmallGraphNodes];
     for (int node = 0; node < nodes; ++node) {
@@ -55,8 +55,8 @@ struct SmallGraph {
       const int node = visits[i];
       if (!free.Has(node)) continue;
       Heaviest partner{node};
-      neighbours[node].Among(free).InOrder([&](int other) {
-        partner.Offer(other, EdgeWeight(current, node, other, degrees[node], degrees[other]));
+      neighbours[node].Intersection(free).ForEachNode([&](int other) {
+        partner.Update(other, EdgeWeight(current, node, other, degrees[node], degrees[other]));
       });
       leaders[node] = leaders[partner.node] = Min(node, partner.node);
       free.Remove(node), free.Remove(partner.node);
@@ -74,7 +74,7 @@ struct SmallGraph {
     nodes = clusters;
     for (int node = 0; node < nodes; ++node) {
       NodeSet renumbered{};
-      joined[node].InOrder([&](int source) { renumbered.Add(number[source]); });
+      joined[node].ForEachNode([&](int source) { renumbered.Add(number[source]); });
       renumbered.Remove(node), sources[node] = renumbered;
     }
 
@@ -129,7 +129,7 @@ Coarse<T> GraclusOfSmallGraphs(const Device& device, const Batch& batch, Positio
     for (int i = 0; i < graph.finest.nodes; ++i) graph.cluster[i] += first;
     std::memmove(coarse.positions.get() + first * axes, graph.positions, graph.nodes * axes * sizeof(T));
     for (int node = 0; node < graph.nodes; ++node) {
-      graph.sources[node].InOrder([&](int source) { *next++ = {first + source, first + node}; });
+      graph.sources[node].ForEachNode([&](int source) { *next++ = {first + source, first + node}; });
     }
     joined.nodes += graph.nodes;
   }

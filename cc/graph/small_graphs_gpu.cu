@@ -62,7 +62,7 @@ __global__ void CompactKernel(InPlace<T> all, Pair* edges, T* positions) {
   if (to >= all.node_counts[g + 1]) return;
   for (int64_t axis = 0; axis < axes; ++axis) positions[to * axes + axis] = all.positions[from * axes + axis];
   Pair* next = edges + (all.edge_counts[g] - all.edge_counts[0]) + all.edges_before[from];
-  all.sources[from].InOrder([&](int source) { *next++ = {int32_t(first + source), int32_t(to)}; });
+  all.sources[from].ForEachNode([&](int source) { *next++ = {int32_t(first + source), int32_t(to)}; });
 }
 
 // Each node's sources, without self-loops.
@@ -93,7 +93,7 @@ Coarse<T> CoarsenEach(const Gpu& device, const Batch& batch, Positions<T> finest
                        cluster.get(), edges_before.get(),     counts.get(),  counts.get() + graphs};
   Launch(device, graphs, kSmallGraphNodes, CoarsenKernel<T>, all, clustering);
 
-  Tables<Gpu>::PrefixSum(device, counts.get(), 2 * graphs);
+  CsrOps<Gpu>::PrefixSum(device, counts.get(), 2 * graphs);
   const std::vector<int64_t> sums = Fetch(device, all.edge_counts, graphs + 1);
   const int64_t nodes = sums.front(), edges = sums.back() - nodes;
   const Coarse<T> coarse{{graphs, nodes, edges, counts, nullptr, device.Allocate<Pair>(edges)},

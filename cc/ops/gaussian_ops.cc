@@ -7,10 +7,10 @@ namespace {
 using gaussian::Axis;
 using gaussian::Padding;
 
-constexpr double kLeastSampledSigma = 0.75 - 1e-6;  // with room for a learned scale's rounding
+constexpr double kMinSampledSigma = 0.75 - 1e-6;  // with room for a learned scale's rounding
 
 // What all these ops share: the inputs `x` and `sigma`, and the attributes of the bank.
-struct BankOp : TakesHalfWidth {
+struct BankOp : TakesHalfPrecision {
   enum { kX, kSigma, kKernel };
   std::vector<int64_t> strides, radius;
   int64_t rank, scales, order, slope_axis;
@@ -73,7 +73,7 @@ struct BankOp : TakesHalfWidth {
   gaussian::Line<T> LineOf(double sigma, int64_t line_radius, int64_t reach, bool slopes) const {
     Require(sigma > 0 && sigma <= gaussian::kMaxRadius, "sigma must be positive and at most ",
             gaussian::kMaxRadius, " voxels, got ", sigma);
-    Require(discrete || sigma >= kLeastSampledSigma, "sampled derivatives alias at a sigma of ", sigma,
+    Require(discrete || sigma >= kMinSampledSigma, "sampled derivatives alias at a sigma of ", sigma,
             " voxels, under 0.75: use discretization=\"discrete\"");
     const auto line = (discrete ? gaussian::DiscreteTaps : gaussian::SampledTaps)(sigma, line_radius);
     const std::vector<double>& values = slopes ? line.slopes : line.taps;
@@ -92,8 +92,9 @@ struct BankOp : TakesHalfWidth {
       scale.lines.fill({0, std::vector<Full<T>>(gaussian::kTapStride, 1)});
       for (int axis = 0; axis < rank; ++axis) {
         const int64_t i = s * rank + axis;
-        scale.lines[missing + axis] = LineOf<T>(call.In<double>(kSigma)[i], radius[i],
-                                                bank.axes[missing + axis].Reach(), axis == slope_axis);
+        scale.lines[missing + axis] =
+            LineOf<T>(call.In<double>(kSigma)[i], radius[i], bank.axes[missing + axis].MaxUsefulRadius(),
+                      axis == slope_axis);
       }
       if (bank.TermsOf(scale) > 0) bank.scales.push_back(scale);
     }

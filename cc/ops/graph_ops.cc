@@ -7,8 +7,8 @@ namespace tf_spline::ops {
 namespace {
 
 graph::Indices IndicesOf(const Call& call, int i) {
-  const bool is_narrow = call.Input(i).dtype() == tensorflow::DT_INT32;
-  return {is_narrow ? call.In<int32_t>(i) : nullptr, is_narrow ? nullptr : call.In<int64_t>(i),
+  const bool is_int32 = call.Input(i).dtype() == tensorflow::DT_INT32;
+  return {is_int32 ? call.In<int32_t>(i) : nullptr, is_int32 ? nullptr : call.In<int64_t>(i),
           call.Input(i).dim_size(0)};
 }
 
@@ -18,7 +18,7 @@ void CheckCount(const char* what, int64_t count) {
 
 // An op whose first inputs are a batch of graphs.
 struct BatchOp {
-  enum { kPositions, kEdges, kNodeCounts, kOwn };
+  enum { kPositions, kEdges, kNodeCounts, kExtraInput };
 
   static void CheckShapes(const Inputs& in) {
     Expect("positions", in[kPositions], {kUnknown, kUnknown}, "nodes, axes");
@@ -83,7 +83,7 @@ struct CoarsenOp : MergingOp {
 
   Shapes OutputShapes(const Inputs& in) const {
     const Shapes shapes = CoarseShapes(in);
-    Expect("leaders", in[kOwn], {in[kPositions][0]}, "one per node");
+    Expect("leaders", in[kExtraInput], {in[kPositions][0]}, "one per node");
     return shapes;
   }
 
@@ -91,7 +91,7 @@ struct CoarsenOp : MergingOp {
   void Run(const Device& device, const Call& call) const {
     Return(device, call,
            graph::Coarsening<Device, T>::CheckAndMerge(device, BatchOf<T>(device, call),
-                                                       call.In<int32_t>(kOwn), PositionsOf<T>(call)));
+                                                       call.In<int32_t>(kExtraInput), PositionsOf<T>(call)));
   }
 };
 
@@ -101,7 +101,7 @@ struct GraclusOp : MergingOp {
   explicit GraclusOp(const Attributes& attributes) : rounds(attributes.Get<int64_t>("rounds")) {}
 
   Shapes OutputShapes(const Inputs& in) const {
-    Expect("seed", in[kOwn], {}, "a scalar");
+    Expect("seed", in[kExtraInput], {}, "a scalar");
     return CoarseShapes(in);
   }
 
@@ -109,13 +109,13 @@ struct GraclusOp : MergingOp {
   void Run(const Device& device, const Call& call) const {
     Return(device, call,
            graph::Graclus(device, BatchOf<T>(device, call), PositionsOf<T>(call), rounds,
-                          call.In<int64_t>(kOwn)));
+                          call.In<int64_t>(kExtraInput)));
   }
 };
 
 // An op from features with one number of rows to features with another.
 struct PoolingOp {
-  enum { kFeatures, kCluster, kOwn };
+  enum { kFeatures, kCluster, kExtraInput };
   bool check_range;
 
   explicit PoolingOp(const Attributes& attributes) : check_range(attributes.Get<bool>("check_range")) {}
@@ -137,7 +137,7 @@ struct PoolingOp {
     return shape;
   }
 
-  static graph::Width WidthOf(const Tensor& features) {
+  static graph::FeatureShape FeatureShapeOf(const Tensor& features) {
     return {features.dims() == 3 ? features.dim_size(0) : 1, features.dim_size(features.dims() - 1)};
   }
 };
@@ -146,7 +146,7 @@ struct ClusterMaxOp : PoolingOp {
   using PoolingOp::PoolingOp;
 
   Shapes OutputShapes(const Inputs& in) const {
-    const Shape out = WithRows("x", in, in.count(kOwn, "num_clusters"));
+    const Shape out = WithRows("x", in, in.count(kExtraInput, "num_clusters"));
     Expect("cluster", in[kCluster], {in[kFeatures][-2]}, "one per node of x");
     return {out, out};
   }
@@ -154,7 +154,7 @@ struct ClusterMaxOp : PoolingOp {
   template <typename T, typename Device>
   void Run(const Device& device, const Call& call) const {
     const Tensor& x = call.Input(kFeatures);
-    graph::Pool<Device, T>::Maximum(device, ClustersOf<T>(device, call, call.Output(0)), WidthOf(x),
+    graph::Pool<Device, T>::Maximum(device, ClustersOf<T>(device, call, call.Output(0)), FeatureShapeOf(x),
                                     call.In<T>(kFeatures), call.Out<T>(0), call.Out<int32_t>(1));
   }
 };
@@ -164,15 +164,16 @@ struct ClusterMaxGradOp : PoolingOp {
 
   Shapes OutputShapes(const Inputs& in) const {
     Expect("cluster", in[kCluster], {kUnknown}, "one per node");
-    Expect("winners", in[kOwn], in[kFeatures], "that of out_grad");
+    Expect("winners", in[kExtraInput], in[kFeatures], "that of out_grad");
     return {WithRows("out_grad", in, in[kCluster][0])};
   }
 
   template <typename T, typename Device>
   void Run(const Device& device, const Call& call) const {
     const Tensor& out_grad = call.Input(kFeatures);
-    graph::Pool<Device, T>::MaximumGradient(device, ClustersOf<T>(device, call, out_grad), WidthOf(out_grad),
-                                            call.In<int32_t>(kOwn), call.In<T>(kFeatures), call.Out<T>(0));
+    graph::Pool<Device, T>::MaximumGradient(device, ClustersOf<T>(device, call, out_grad),
+                                            FeatureShapeOf(out_grad), call.In<int32_t>(kExtraInput),
+                                            call.In<T>(kFeatures), call.Out<T>(0));
   }
 };
 

@@ -32,7 +32,7 @@ struct PlanHandle {
   }
 
   template <typename T>
-  bool Serves(const Call& call, int edges_input, int pseudo_input, const spline::Grid& grid) const {
+  bool Matches(const Call& call, int edges_input, int pseudo_input, const spline::Grid& grid) const {
     const auto same = [](const Tensor& a, const Tensor& b) {
       return a.data() == b.data() && a.dtype() == b.dtype() && a.IsSameSize(b);
     };

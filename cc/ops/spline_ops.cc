@@ -73,7 +73,7 @@ struct BasisGradOp : GridOp {
   }
 };
 
-struct WeightingOp : TakesHalfWidth {
+struct WeightingOp : TakesHalfPrecision {
   enum { kX, kWeight, kBasis, kWeightIndex, kOutGrad };
 
   explicit WeightingOp(const Attributes&) {}
@@ -138,7 +138,7 @@ struct PlanOp : GridOp {
   }
 };
 
-struct ConvOp : GridOp, TakesHalfWidth {
+struct ConvOp : GridOp, TakesHalfPrecision {
   enum { kX, kWeight, kEdges, kPseudo, kNumTargets, kPlan, kWinners, kOutGrad };
   Aggregation aggregation;
 
@@ -170,7 +170,7 @@ struct ConvOp : GridOp, TakesHalfWidth {
   template <typename T, typename Device, typename Body>
   void WithInputs(const Device& device, const Call& call, Body body) const {
     const auto* given = call.In<tensorflow::Variant>(kPlan)->get<PlanHandle>();
-    const PlanHandle handle = given && given->Serves<Full<T>>(call, kEdges, kPseudo, grid)
+    const PlanHandle handle = given && given->Matches<Full<T>>(call, kEdges, kPseudo, grid)
                                   ? *given
                                   : PlanHandle::Make<Full<T>>(device, call, kEdges, kPseudo, grid);
     body(spline::ConvInputs<T>{handle.Get<Full<T>>(), aggregation, FeaturesOf<const T>(call.Input(kX)),

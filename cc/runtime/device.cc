@@ -49,7 +49,7 @@ struct Loop {
   }
 };
 
-Isa WidestIsa() {
+Isa BestSupportedIsa() {
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::kBaseline;
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
@@ -82,9 +82,9 @@ Isa ChosenIsa() {
   static const Isa chosen = [] {
     const char* cap = std::getenv("TF_SPLINE_ISA");
     for (const Isa isa : {Isa::kBaseline, Isa::kAvx2}) {
-      if (cap && std::string_view(cap) == IsaName(isa)) return std::min(isa, WidestIsa());
+      if (cap && std::string_view(cap) == IsaName(isa)) return std::min(isa, BestSupportedIsa());
     }
-    return WidestIsa();
+    return BestSupportedIsa();
   }();
   return chosen;
 }

@@ -25,7 +25,7 @@ TFS_INLINE constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b
 
 // How many of `count` ascending values are below `bound`.
 template <typename T>
-TFS_INLINE int64_t CountBelow(const T* ascending, int64_t count, T bound) {
+TFS_INLINE int64_t LowerBound(const T* ascending, int64_t count, T bound) {
   int64_t low = 0;
   for (; count > 1; count -= count / 2) low += ascending[low + count / 2 - 1] < bound ? count / 2 : 0;
   return low + (count == 1 && ascending[low] < bound);

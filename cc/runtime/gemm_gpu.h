@@ -1,7 +1,7 @@
 // The product of two dense, row-major matrices, whose depth may be split into pieces.
 #pragma once
 
-#include "cc/runtime/product_gpu.h"
+#include "cc/runtime/gemm_tile_gpu.h"
 
 namespace tf_spline {
 inline namespace TFS_TARGET {
@@ -14,7 +14,7 @@ struct Unscaled {
 // `left` is [rows, depth], or [depth, rows] with kTransposed. The factors are multiplied as T.
 template <typename T, typename Out = T, bool kTransposed = false, typename Left = T,
           typename Scale = Unscaled>
-struct DenseProduct {
+struct Gemm {
   const Left* left;
   const T* right;
   Out* out;
@@ -24,29 +24,29 @@ struct DenseProduct {
 
   int64_t Pieces() const { return CeilDiv(depth, piece_depth); }
 
-  // See LaunchProducts for `Feature`.
+  // See LaunchGemmTiles for `Feature`.
   template <typename Feature = T>
   void Launch(const Gpu& device) const {
-    Require(piece_depth <= kMostDepth, "sizes overflow: a product on a GPU may sum at most ", kMostDepth,
+    Require(piece_depth <= kMaxDepth, "sizes overflow: a product on a GPU may sum at most ", kMaxDepth,
             " values, got ", piece_depth);
-    LaunchProducts<T, Feature>(device, Pieces() * TilesOf(rows, columns), *this);
+    LaunchGemmTiles<T, Feature>(device, Pieces() * TileCount(rows, columns), *this);
   }
 
   template <typename Product>
   __device__ void Run(int64_t block) const {
-    const int64_t across = CeilDiv(columns, kTileColumns), tiles = TilesOf(rows, columns);
+    const int64_t across = CeilDiv(columns, kTileColumns), tiles = TileCount(rows, columns);
     const int64_t piece = block / tiles, first = piece * piece_depth;
     const int64_t row = block % tiles / across * kTileRows, column = block % across * kTileColumns;
     const Left* const a = left + (kTransposed ? first * rows + row : row * depth + first);
     const T* const b = right + first * columns + column;
     const auto of_left = [&](int i, int p) {
-      return Source<Left>{a + (kTransposed ? p * rows + i : i * depth + p)};
+      return PacketRef<Left>{a + (kTransposed ? p * rows + i : i * depth + p)};
     };
-    const auto of_right = [&](int j, int p) { return Source<T>{b + p * columns + j}; };
+    const auto of_right = [&](int j, int p) { return PacketRef<T>{b + p * columns + j}; };
     Product product(rows - row, columns - column);
     product.template Add<!kTransposed, false>(Min(piece_depth, depth - first),
-                                              SideOf(a, kTransposed ? rows : depth, of_left),
-                                              SideOf(b, columns, of_right));
+                                              ViewOf(a, kTransposed ? rows : depth, of_left),
+                                              ViewOf(b, columns, of_right));
     product.Store(out + (piece * rows + row) * columns + column, columns, scale.Get());
   }
 };

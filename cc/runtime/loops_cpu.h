@@ -63,29 +63,29 @@ void ForEach(const Device& device, int64_t count, Body body, int64_t cost = 1) {
 }
 
 template <typename... Bodies>
-void ForEachOf(const Device& device, const Each<Bodies>&... loops) {
+void ForEachFused(const Device& device, const Each<Bodies>&... loops) {
   (ForEach(device, loops.count, loops.body), ...);
 }
 
 template <int kCount>
-class Maximiser {
+class MaxReduction {
  public:
-  explicit Maximiser(const Device& device) : device_(device), of_worker_(device.workers) {}
+  explicit MaxReduction(const Device& device) : device_(device), of_worker_(device.workers) {}
 
   template <typename Body>
   void Over(int64_t count, Body body) {
     ForRanges(device_, count, Grain(count, 1), [&](int64_t begin, int64_t end, int worker) {
       const Body local = body;
-      Maxima<kCount> most = of_worker_[worker];
-      for (int64_t i = begin; i < end; ++i) local(i, most);
-      of_worker_[worker] = most;
+      Maxima<kCount> maxima = of_worker_[worker];
+      for (int64_t i = begin; i < end; ++i) local(i, maxima);
+      of_worker_[worker] = maxima;
     });
   }
 
   Maxima<kCount> Result() const {
     Maxima<kCount> result;
-    for (const auto& most : of_worker_) {
-      for (int i = 0; i < kCount; ++i) result.Offer(i, most.value[i]);
+    for (const auto& maxima : of_worker_) {
+      for (int i = 0; i < kCount; ++i) result.Update(i, maxima.value[i]);
     }
     return result;
   }

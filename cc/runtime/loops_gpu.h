@@ -20,7 +20,8 @@ using Device = Gpu;
 inline namespace TFS_TARGET {
 
 constexpr int kLoopThreads = 256;
-constexpr unsigned kWholeWarp = 0xffffffff;
+constexpr int kWarpSize = 32;
+constexpr unsigned kFullWarpMask = 0xffffffff;
 
 inline void Check(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
@@ -38,17 +39,17 @@ void Launch(const Gpu& device, int64_t blocks, int threads, void (*kernel)(Param
   Check(cudaGetLastError());
 }
 
-__device__ inline int64_t ThreadNumber() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ inline int64_t GlobalThreadIndex() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
 // As a __grid_constant__, a body can index the arrays that it captured without each thread copying them.
 template <typename Body>
 __global__ void ForEachKernel(int64_t count, const __grid_constant__ Body body) {
-  if (ThreadNumber() < count) body(ThreadNumber());
+  if (GlobalThreadIndex() < count) body(GlobalThreadIndex());
 }
 
 template <typename Body>
-__global__ void ForEachCellKernel(int64_t count, int64_t columns, const __grid_constant__ Body body) {
-  const int64_t i = ThreadNumber();
+__global__ void ForEach2DKernel(int64_t count, int64_t columns, const __grid_constant__ Body body) {
+  const int64_t i = GlobalThreadIndex();
   if (i < count) body(i / columns, i % columns);
 }
 
@@ -60,18 +61,18 @@ void ForEach(const Gpu& device, int64_t count, Body body, int64_t /* cost */ = 1
 template <typename Body>
 void ForEach(const Gpu& device, int64_t rows, int64_t columns, Body body, int64_t /* cost */ = 1) {
   const int64_t count = rows * columns;
-  Launch(device, CeilDiv(count, kLoopThreads), kLoopThreads, ForEachCellKernel<Body>, count, columns, body);
+  Launch(device, CeilDiv(count, kLoopThreads), kLoopThreads, ForEach2DKernel<Body>, count, columns, body);
 }
 
 template <typename... Bodies>
-__global__ void ForEachOfKernel(Each<Bodies>... loops) {
-  ((ThreadNumber() < loops.count ? loops.body(ThreadNumber()) : void()), ...);
+__global__ void ForEachFusedKernel(Each<Bodies>... loops) {
+  ((GlobalThreadIndex() < loops.count ? loops.body(GlobalThreadIndex()) : void()), ...);
 }
 
 template <typename... Bodies>
-void ForEachOf(const Gpu& device, const Each<Bodies>&... loops) {
+void ForEachFused(const Gpu& device, const Each<Bodies>&... loops) {
   const int64_t longest = std::max({loops.count...});
-  Launch(device, CeilDiv(longest, kLoopThreads), kLoopThreads, ForEachOfKernel<Bodies...>, loops...);
+  Launch(device, CeilDiv(longest, kLoopThreads), kLoopThreads, ForEachFusedKernel<Bodies...>, loops...);
 }
 
 // Waits for the stream.
@@ -103,22 +104,22 @@ void Zero(const Gpu& device, T* values, int64_t count) {
 }
 
 template <int kCount, typename Body>
-__global__ void MaximiseKernel(int64_t count, const __grid_constant__ Body body, Maxima<kCount>* result) {
-  Maxima<kCount> most;
-  for (int64_t i = ThreadNumber(); i < count; i += int64_t{gridDim.x} * blockDim.x) body(i, most);
+__global__ void ReduceMaxKernel(int64_t count, const __grid_constant__ Body body, Maxima<kCount>* result) {
+  Maxima<kCount> maxima;
+  for (int64_t i = GlobalThreadIndex(); i < count; i += int64_t{gridDim.x} * blockDim.x) body(i, maxima);
   for (int i = 0; i < kCount; ++i) {
     for (int lanes = 16; lanes > 0; lanes /= 2)
-      most.Offer(i, __shfl_xor_sync(kWholeWarp, most.value[i], lanes));
-    if (threadIdx.x % 32 == 0 && most.value[i] > result->value[i]) {  // a stale value only costs an atomic
-      atomicMax(reinterpret_cast<long long*>(&result->value[i]), static_cast<long long>(most.value[i]));
+      maxima.Update(i, __shfl_xor_sync(kFullWarpMask, maxima.value[i], lanes));
+    if (threadIdx.x % 32 == 0 && maxima.value[i] > result->value[i]) {  // a stale value only costs an atomic
+      atomicMax(reinterpret_cast<long long*>(&result->value[i]), static_cast<long long>(maxima.value[i]));
     }
   }
 }
 
 template <int kCount>
-class Maximiser {
+class MaxReduction {
  public:
-  explicit Maximiser(const Gpu& device) : device_(device), result_(device.Allocate<Maxima<kCount>>(1)) {
+  explicit MaxReduction(const Gpu& device) : device_(device), result_(device.Allocate<Maxima<kCount>>(1)) {
     Check(cudaMemsetAsync(result_.get(), 0xff, sizeof(Maxima<kCount>), Stream(device)));  // all -1
   }
 
@@ -126,7 +127,7 @@ class Maximiser {
   void Over(int64_t count, Body body) {
     constexpr int64_t kMaxBlocks = 512;  // fills a large GPU, and bounds the atomics
     const int64_t blocks = Min(CeilDiv(count, kLoopThreads), +kMaxBlocks);
-    Launch(device_, blocks, kLoopThreads, MaximiseKernel<kCount, Body>, count, body, result_.get());
+    Launch(device_, blocks, kLoopThreads, ReduceMaxKernel<kCount, Body>, count, body, result_.get());
   }
 
   Maxima<kCount> Result() const { return Fetch(device_, result_.get()); }

@@ -3,16 +3,17 @@
 
 #include <utility>
 
-#include "cc/runtime/strip_gpu.h"
+#include "cc/runtime/packet_gpu.h"
 #include "cc/runtime/tensor_core_gpu.h"
 
 namespace tf_spline {
 inline namespace TFS_TARGET {
 
-constexpr int kProductThreads = 128;
+constexpr int kGemmThreads = 128;
 
 // In the tensor cores' layout, a warp is 8 groups of 4 members. See tensor_core_gpu.h.
-constexpr int kLaneGroups = 8, kGroupMembers = 4, kWarpLanes = kLaneGroups * kGroupMembers;
+constexpr int kLaneGroups = 8, kGroupMembers = 4;
+static_assert(kLaneGroups * kGroupMembers == kWarpSize);
 constexpr int kFragmentRows = 2 * kLaneGroups;
 
 // The type in which scaled features are multiplied. A basis value or 1 / degree would make float16 underflow,
@@ -22,78 +23,79 @@ using Multiplicand = std::conditional_t<std::is_same_v<T, Half>, float, T>;
 
 // The depth that shared memory holds at a time.
 template <typename T>
-constexpr int kStepDepth = 8 * kStrip<T>;
+constexpr int kStepDepth = 8 * kPacket<T>;
 
 // For offsets: a single instruction, unlike a product of 64-bit numbers.
-__device__ inline uint64_t Wide(uint32_t a, uint32_t b) { return uint64_t{a} * b; }
+__device__ inline uint64_t MulWide(uint32_t a, uint32_t b) { return uint64_t{a} * b; }
 
 // A strip of an operand: the values at `from`, with zeros after the first `count`.
 template <typename T>
-struct Source {
+struct PacketRef {
   const T* from;
-  int count = kStrip<T>;
+  int count = kPacket<T>;
 };
 
 template <typename T>
-struct ScaledSource : Source<T> {
+struct ScaledPacketRef : PacketRef<T> {
   Full<T> scale;
 };
 
-// source_of(index, p) gives the Source of the strip that starts in this row or column, at depth p. To keep it
+// packet_at(index, p) gives the Source of the strip that starts in this row or column, at depth p. To keep it
 // free of branches, it is also asked for up to kOverrun lines past the end, whose values are not read.
-template <typename SourceOf>
-struct Side {
-  bool holds_strips;
-  SourceOf source_of;
+template <typename PacketAt>
+struct OperandView {
+  bool is_aligned;
+  PacketAt packet_at;
 };
 
 constexpr int kOverrun = 128;
 
-template <typename T, typename SourceOf>
-__device__ Side<SourceOf> SideOf(const T* data, int64_t line_length, SourceOf source_of) {
-  return {HoldsStrips(data, line_length), source_of};
+template <typename T, typename PacketAt>
+__device__ OperandView<PacketAt> ViewOf(const T* data, int64_t line_length, PacketAt packet_at) {
+  return {IsPacketAligned(data, line_length), packet_at};
 }
 
 // kSize rows of the left matrix, or columns of the right one. Its strips run along the depth or across it,
 // and so do its lines in shared memory. Either layout is padded so that a fragment lies in 32 banks. With T
 // float, the sources may be half-width.
-template <typename T, int kSize, bool kAlongDepth, typename SourceOf>
+template <typename T, int kSize, bool kAlongDepth, typename PacketAt>
 class Operand {
-  using Given = decltype(std::declval<SourceOf>()(0, 0));
+  using Given = decltype(std::declval<PacketAt>()(0, 0));
   using In = std::remove_const_t<std::remove_pointer_t<decltype(Given::from)>>;
-  using Fetched = Strip<In, kStrip<T>>;
+  using Fetched = Packet<In, kPacket<T>>;
   using Packed = typename Fetched::Packed;
 
  public:
   static constexpr int kLength = kAlongDepth ? kStepDepth<T> : kSize;
-  static constexpr int kPitch = kLength + (kAlongDepth ? kStrip<T> : kLaneGroups);
+  static constexpr int kPitch = kLength + (kAlongDepth ? kPacket<T> : kLaneGroups);
 
   __device__ explicit Operand(void* shared) : shared_(static_cast<T*>(shared)) {}
 
   // Starts to load the step that begins at depth `first`, and does not wait for it. All that lies beyond
   // `size` and `depth` becomes 0.
-  __device__ void Fetch(const Side<SourceOf>& side, int size, int first, int depth) {
+  __device__ void Fetch(const OperandView<PacketAt>& side, int size, int first, int depth) {
     const int place = Place() + (kAlongDepth ? first : 0), room = (kAlongDepth ? depth : size) - place;
     lines_ = (kAlongDepth ? size : depth - first) - Line(0);
-    const int line = first + Line(0);  // a multiple of kMine; unlike +, | lets the compiler share work
-    Source<In> sources[kMine];
-    TFS_UNROLL for (int i = 0; i < kMine; ++i) {
-      const auto source = kAlongDepth ? side.source_of(Line(i), room > 0 ? place : 0)
-                                      : side.source_of(room > 0 ? place : 0, line | i);
+    const int line =
+        first + Line(0);  // a multiple of kThreadPackets; unlike +, | lets the compiler share work
+    PacketRef<In> sources[kThreadPackets];
+    TFS_UNROLL for (int i = 0; i < kThreadPackets; ++i) {
+      const auto source = kAlongDepth ? side.packet_at(Line(i), room > 0 ? place : 0)
+                                      : side.packet_at(room > 0 ? place : 0, line | i);
       sources[i] = source;
       if constexpr (kScaled) scale_[i] = source.scale;
     }
-    if (side.holds_strips) {
-      TFS_UNROLL for (int i = 0; i < kMine; ++i) {
+    if (side.is_aligned) {
+      TFS_UNROLL for (int i = 0; i < kThreadPackets; ++i) {
         const bool inside = i < lines_ && room > 0 && sources[i].count > 0;
         bytes_[i] = inside ? *reinterpret_cast<const Packed*>(sources[i].from) : Packed{};
       }
       return;
     }
-    TFS_UNROLL for (int i = 0; i < kMine; ++i) {
+    TFS_UNROLL for (int i = 0; i < kThreadPackets; ++i) {
       const int count = i < lines_ ? Min(sources[i].count, room) : 0;
-      In values[kStrip<T>];
-      TFS_UNROLL for (int j = 0; j < kStrip<T>; ++j) values[j] = j < count ? sources[i].from[j] : In{};
+      In values[kPacket<T>];
+      TFS_UNROLL for (int j = 0; j < kPacket<T>; ++j) values[j] = j < count ? sources[i].from[j] : In{};
       memcpy(&bytes_[i], values, sizeof(values));
     }
   }
@@ -101,16 +103,16 @@ class Operand {
   // Puts what was fetched into shared memory.
   template <bool kTf32>
   __device__ void Stage() const {
-    TFS_UNROLL for (int i = 0; i < kMine; ++i) {
-      Strip<T> strip = Fetched::Of(bytes_[i]).template As<T>();
-      TFS_UNROLL for (int j = 0; j < kStrip<T>; ++j) {
+    TFS_UNROLL for (int i = 0; i < kThreadPackets; ++i) {
+      Packet<T> packet = Fetched::Of(bytes_[i]).template As<T>();
+      TFS_UNROLL for (int j = 0; j < kPacket<T>; ++j) {
         // A NaN among the scales past the depth's end must not reach the sums.
-        if constexpr (kScaled) strip.value[j] *= kAlongDepth || i < lines_ ? scale_[i] : 1;
-        if constexpr (kTf32) strip.value[j] = RoundToTf32(strip.value[j]);
+        if constexpr (kScaled) packet.value[j] *= kAlongDepth || i < lines_ ? scale_[i] : 1;
+        if constexpr (kTf32) packet.value[j] = RoundToTf32(packet.value[j]);
       }
-      StripBytes& staged = *reinterpret_cast<StripBytes*>(shared_ + Line(i) * kPitch + Place());
+      PacketBytes& staged = *reinterpret_cast<PacketBytes*>(shared_ + Line(i) * kPitch + Place());
       if constexpr (kScaled || kTf32 || !std::is_same_v<In, T>) {
-        staged = strip.Bytes();
+        staged = packet.Bytes();
       } else {
         staged = bytes_[i];
       }
@@ -124,8 +126,8 @@ class Operand {
   __device__ Fragment FragmentAt(int index, int p) const {
     // A fragment's quarter q starts in this row, at this depth.
     const auto row_of = [&](int q) { return index + q % 2 * kLaneGroups; };
-    const auto depth_of = [&](int q) { return p + q / 2 * kStrip<T>; };
-    const int lane = threadIdx.x % kWarpLanes, quarter = lane / kLaneGroups, line = lane % kLaneGroups;
+    const auto depth_of = [&](int q) { return p + q / 2 * kPacket<T>; };
+    const int lane = threadIdx.x % kWarpSize, quarter = lane / kLaneGroups, line = lane % kLaneGroups;
     if constexpr (kAlongDepth) {
       return LoadFragment<false>(&(*this)(row_of(quarter) + line, depth_of(quarter)));
     } else if constexpr (sizeof(T) == 2) {
@@ -141,18 +143,18 @@ class Operand {
   }
 
  private:
-  static constexpr bool kScaled = std::is_same_v<Given, ScaledSource<In>>;
-  static constexpr int kStripsPerLine = kLength / kStrip<T>;
-  static constexpr int kMine = kSize * kStepDepth<T> / kStrip<T> / kProductThreads;
+  static constexpr bool kScaled = std::is_same_v<Given, ScaledPacketRef<In>>;
+  static constexpr int kPacketsPerLine = kLength / kPacket<T>;
+  static constexpr int kThreadPackets = kSize * kStepDepth<T> / kPacket<T> / kGemmThreads;
 
   // Where this thread's strips lie.
-  __device__ static int Line(int i) { return int(threadIdx.x / kStripsPerLine) * kMine + i; }
-  __device__ static int Place() { return threadIdx.x % kStripsPerLine * kStrip<T>; }
+  __device__ static int Line(int i) { return int(threadIdx.x / kPacketsPerLine) * kThreadPackets + i; }
+  __device__ static int Place() { return threadIdx.x % kPacketsPerLine * kPacket<T>; }
 
   T* shared_;
   int lines_;  // how many of them are inside the operand
-  Packed bytes_[kMine];
-  Full<T> scale_[kMine];
+  Packed bytes_[kThreadPackets];
+  Full<T> scale_[kThreadPackets];
 };
 
 }  // namespace TFS_TARGET

@@ -1,7 +1,7 @@
 // Copies matrices into the panels that Multiply reads fastest.
 #pragma once
 
-#include "cc/runtime/product_cpu.h"
+#include "cc/runtime/gemm_cpu.h"
 #include "cc/runtime/weights.h"
 
 namespace tf_spline {

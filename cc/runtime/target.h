@@ -2,7 +2,7 @@
 //
 //   ForEach(device, count, TFS_LAMBDA(int64_t i) {...}[, values per call]);
 //   ForEach(device, rows, columns, TFS_LAMBDA(int64_t row, int64_t column) {...}[, values per call]);
-//   ForEachOf(device, Each{count, TFS_LAMBDA(int64_t i) {...}}, ...);  // independent, in one launch
+//   ForEachFused(device, Each{count, TFS_LAMBDA(int64_t i) {...}}, ...);  // independent, in one launch
 //   Maxima<n> most = Maximise<n>(device, count, TFS_LAMBDA(int64_t i, Maxima<n>& most) {...});
 //   Maximiser<n> most(device); most.Over(count, ...); ...; most.Result();  // several loops, one wait
 //   T value = Fetch(device, pointer);
@@ -23,7 +23,7 @@ struct Maxima {
   TFS_INLINE Maxima() {
     for (int i = 0; i < kCount; ++i) value[i] = -1;
   }
-  TFS_INLINE void Offer(int i, int64_t candidate) { value[i] = candidate > value[i] ? candidate : value[i]; }
+  TFS_INLINE void Update(int i, int64_t candidate) { value[i] = candidate > value[i] ? candidate : value[i]; }
 };
 
 template <typename Body>
@@ -58,26 +58,26 @@ inline namespace TFS_TARGET {
 constexpr bool kOnGpu = std::is_same_v<Device, Gpu>;
 
 template <int kCount, typename Body>
-Maxima<kCount> Maximise(const Device& device, int64_t count, Body body) {
-  Maximiser<kCount> most(device);
-  most.Over(count, body);
-  return most.Result();
+Maxima<kCount> ReduceMax(const Device& device, int64_t count, Body body) {
+  MaxReduction<kCount> maxima(device);
+  maxima.Over(count, body);
+  return maxima.Result();
 }
 
 template <typename Predicate>
-struct OfferIf {
+struct FirstMatch {
   Predicate holds;
   int64_t count;
 
-  TFS_DEVICE void operator()(int64_t i, Maxima<1>& most) const {
-    if (holds(i)) most.Offer(0, count - i);
+  TFS_DEVICE void operator()(int64_t i, Maxima<1>& maxima) const {
+    if (holds(i)) maxima.Update(0, count - i);
   }
 };
 
 // The first index at which holds(i), or -1.
 template <typename Predicate>
 int64_t FindFirst(const Device& device, int64_t count, Predicate holds) {
-  const int64_t from_end = Maximise<1>(device, count, OfferIf<Predicate>{holds, count}).value[0];
+  const int64_t from_end = ReduceMax<1>(device, count, FirstMatch<Predicate>{holds, count}).value[0];
   return from_end < 0 ? -1 : count - from_end;
 }
 

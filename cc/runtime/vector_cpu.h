@@ -36,7 +36,7 @@ template <typename T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
 
 template <typename T>
-constexpr int64_t WholeVectors(int64_t count) {
+constexpr int64_t RoundUpToVectors(int64_t count) {
   return RoundUp(count, kLanes<T>);
 }
 
@@ -44,7 +44,7 @@ constexpr int64_t WholeVectors(int64_t count) {
 // column compete for a few cache sets.
 template <typename T>
 constexpr int64_t RowStride(int64_t count) {
-  const int64_t stride = WholeVectors<T>(count);
+  const int64_t stride = RoundUpToVectors<T>(count);
   return stride * sizeof(T) % 512 == 0 ? stride + 64 / sizeof(T) : stride;
 }
 
@@ -123,13 +123,13 @@ TFS_INLINE T Dot(const T* a, const T* b, int64_t count) {
   return SumLanes<T>(sum);
 }
 
-// Calls body with min(count, kMost) as a compile-time constant. The count is at least 1.
-template <int kMost, typename Body>
+// Calls body with min(count, kMax) as a compile-time constant. The count is at least 1.
+template <int kMax, typename Body>
 TFS_INLINE void WithConstant(int64_t count, Body&& body) {
-  if constexpr (kMost > 1) {
-    if (count < kMost) return WithConstant<kMost - 1>(count, body);
+  if constexpr (kMax > 1) {
+    if (count < kMax) return WithConstant<kMax - 1>(count, body);
   }
-  body(std::integral_constant<int, kMost>{});
+  body(std::integral_constant<int, kMax>{});
 }
 
 }  // namespace TFS_TARGET

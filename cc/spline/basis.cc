@@ -31,10 +31,10 @@ void DifferentiateEach(const Device& device, Pseudo<T> pseudo, const T* basis_gr
         const Grid& grid = pseudo.grid;
         T value[kMaxDimensions][kDegree + 1], slope[kMaxDimensions][kDegree + 1], sum[kMaxDimensions];
         for (int d = 0; d < grid.dimensions; ++d) {
-          T place;
-          grid.Locate(d, pseudo.values[e * grid.dimensions + d], place);
-          Pieces<kDegree>(place, value[d]);
-          Slopes<kDegree>(place, slope[d]);
+          T fraction;
+          grid.Locate(d, pseudo.values[e * grid.dimensions + d], fraction);
+          BasisValues<kDegree>(fraction, value[d]);
+          BasisDerivatives<kDegree>(fraction, slope[d]);
           sum[d] = 0;
         }
         for (int s = 0; s < grid.taps; ++s) {
@@ -62,10 +62,10 @@ void DifferentiateEach(const Device& device, Pseudo<T> pseudo, const T* basis_gr
 template <typename Device, typename T>
 void Basis<Device, T>::Check(const Device& device, const Pseudo<T>& pseudo) {
   const int dimensions = pseudo.grid.dimensions;
-  const int64_t e = FindFirst(device, pseudo.edges, TFS_LAMBDA(int64_t i) { return !pseudo.IsAllowed(i); });
+  const int64_t e = FindFirst(device, pseudo.edges, TFS_LAMBDA(int64_t i) { return !pseudo.IsValid(i); });
   for (int d = 0; e >= 0 && d < dimensions; ++d) {
     const T u = Fetch(device, pseudo.values + e * dimensions + d);
-    Require(pseudo.grid.Allows(d, u), "pseudo of edge ", e, " is ", u, " in dimension ", d, ", but must ",
+    Require(pseudo.grid.IsValid(d, u), "pseudo of edge ", e, " is ", u, " in dimension ", d, ", but must ",
             pseudo.grid.open[d] ? "lie in the range [0, 1]" : "be finite");
   }
 }

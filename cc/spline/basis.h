@@ -13,9 +13,9 @@ struct Pseudo {
 
   TFS_INLINE const T* Of(int64_t edge) const { return values + edge * grid.dimensions; }
 
-  TFS_INLINE bool IsAllowed(int64_t edge) const {
+  TFS_INLINE bool IsValid(int64_t edge) const {
     bool allowed = true;
-    for (int d = 0; d < grid.dimensions; ++d) allowed &= grid.Allows(d, Of(edge)[d]);
+    for (int d = 0; d < grid.dimensions; ++d) allowed &= grid.IsValid(d, Of(edge)[d]);
     return allowed;
   }
 };

@@ -18,20 +18,21 @@ struct BucketSizes {
   // For up to `wanted` places of `bytes` each per weight index. With many indices, buckets shrink, and in the
   // end are taken in turns.
   static BucketSizes Within(int64_t budget, int64_t weights, int64_t wanted, int64_t bytes) {
-    constexpr int64_t kLeast = 6;
-    const int64_t capacity = Min(wanted, Max(kLeast, budget / (weights * bytes) / kLeast * kLeast));
+    constexpr int64_t kMinCapacity = 6;
+    const int64_t capacity =
+        Min(wanted, Max(kMinCapacity, budget / (weights * bytes) / kMinCapacity * kMinCapacity));
     return {Min(weights, Max<int64_t>(budget / (capacity * bytes), 16)), capacity};
   }
 
-  int64_t Places() const { return count * capacity; }
+  int64_t Entries() const { return count * capacity; }
 };
 
 class Buckets {
  public:
-  using Empty = std::function<void(int32_t weight, int64_t first_place, int64_t places)>;
+  using Flush = std::function<void(int32_t weight, int64_t first_entry, int64_t entries)>;
 
-  Buckets(int64_t weights, BucketSizes sizes, Empty empty)
-      : cursors_(weights), sizes_(sizes), empty_(std::move(empty)) {}
+  Buckets(int64_t weights, BucketSizes sizes, Flush flush)
+      : cursors_(weights), sizes_(sizes), flush_(std::move(flush)) {}
 
   Cursor* Cursors() { return cursors_.data(); }
 
@@ -40,13 +41,13 @@ class Buckets {
     Cursor& cursor = cursors_[weight];
     if (cursor.last + 1 < cursor.end) return;
     if (cursor.end > 0) return Drain(weight);
-    if (int64_t(owners_.size()) == sizes_.count) EmptyAll();
+    if (int64_t(owners_.size()) == sizes_.count) FlushAll();
     const int32_t first = owners_.size() * sizes_.capacity;
     cursor = {-1, first - 1, int32_t(first + sizes_.capacity)};
     owners_.push_back(weight);
   }
 
-  void EmptyAll() {
+  void FlushAll() {
     for (const int32_t weight : owners_) Drain(weight), cursors_[weight] = {};
     owners_.clear();
   }
@@ -55,14 +56,14 @@ class Buckets {
   void Drain(int32_t weight) {
     Cursor& cursor = cursors_[weight];
     const int32_t first = cursor.end - sizes_.capacity;
-    if (cursor.last >= first) empty_(weight, first, cursor.last + 1 - first);
+    if (cursor.last >= first) flush_(weight, first, cursor.last + 1 - first);
     cursor = {-1, first - 1, cursor.end};
   }
 
   std::vector<Cursor> cursors_;
   std::vector<int32_t> owners_;
   BucketSizes sizes_;
-  Empty empty_;
+  Flush flush_;
 };
 
 }  // namespace TFS_TARGET

@@ -2,7 +2,7 @@
 // edges themselves, and the gradient flows back through the winning edges alone.
 #include "cc/spline/conv.h"
 
-#include "cc/runtime/group_maxima.h"
+#include "cc/runtime/segment_max.h"
 #include "cc/spline/dense.h"
 
 namespace tf_spline::spline {
@@ -10,11 +10,11 @@ inline namespace TFS_TARGET {
 
 // `end` is kByTarget or kBySource. The plan keeps the result alive.
 template <typename T>
-const Grouping& Grouped(const Device& device, const Plan<T>& plan, Part end, int64_t rows) {
-  return *plan.Once(end, Aggregation::kSum, rows, [&] {
-    const bool by_source = end == Part::kBySource;
-    const bool ascend = by_source ? plan.sources_ascend : plan.targets_ascend;
-    const auto group = ascend ? Sorter<Device, T>::GroupAscending : Sorter<Device, T>::Group;
+const Grouping& Grouped(const Device& device, const Plan<T>& plan, CacheKey end, int64_t rows) {
+  return *plan.Cached(end, Aggregation::kSum, rows, [&] {
+    const bool by_source = end == CacheKey::kBySource;
+    const bool sorted = by_source ? plan.sources_sorted : plan.targets_sorted;
+    const auto group = sorted ? Sorter<Device, T>::GroupSorted : Sorter<Device, T>::Group;
     const int32_t* const ids = (by_source ? plan.source : plan.target).get();
     return std::make_shared<Grouping>(group(device, ids, plan.pseudo.edges, rows));
   });
@@ -22,7 +22,7 @@ const Grouping& Grouped(const Device& device, const Plan<T>& plan, Part end, int
 
 template <typename T>
 Array<T> InverseDegrees(const Device& device, const Plan<T>& plan, int64_t targets) {
-  const int32_t* const begin = Grouped(device, plan, Part::kByTarget, targets).begin.get();
+  const int32_t* const begin = Grouped(device, plan, CacheKey::kByTarget, targets).begin.get();
   const int32_t* const target = plan.target.get();
   const Array<T> inverse = device.Allocate<T>(plan.pseudo.edges);
   T* const to = inverse.get();
@@ -37,14 +37,14 @@ template <typename T>
 const Full<T>* EdgeScale(const Device& device, const ConvInputs<T>& conv, int64_t targets) {
   if (conv.aggregation != Aggregation::kMean) return nullptr;
   const auto make = [&] { return InverseDegrees(device, conv.plan, targets); };
-  return conv.plan.Once(Part::kMeanScale, Aggregation::kMean, targets, make).get();
+  return conv.plan.Cached(CacheKey::kMeanScale, Aggregation::kMean, targets, make).get();
 }
 
 // `part` is kForward or kBackward.
 template <typename T>
-Taps<Full<T>> TapsFor(const Device& device, const ConvInputs<T>& conv, Part part, int64_t targets) {
+Taps<Full<T>> TapsFor(const Device& device, const ConvInputs<T>& conv, CacheKey key, int64_t targets) {
   const Plan<Full<T>>& plan = conv.plan;
-  const bool per_edge = conv.aggregation == Aggregation::kMax, backward = part == Part::kBackward;
+  const bool per_edge = conv.aggregation == Aggregation::kMax, backward = key == CacheKey::kBackward;
   Taps<Full<T>> taps{};
   taps.edges = plan.pseudo.edges, taps.pseudo = &plan.pseudo;
   taps.per_edge = plan.pseudo.grid.taps, taps.weights = plan.pseudo.grid.weights;
@@ -52,19 +52,20 @@ Taps<Full<T>> TapsFor(const Device& device, const ConvInputs<T>& conv, Part part
   taps.row = per_edge ? nullptr : plan.target.get(), taps.input = plan.source.get();
   if (backward) std::swap(taps.row, taps.input);
   taps.scale = EdgeScale(device, conv, targets);
-  if (taps.row) taps.by_row = &Grouped(device, plan, backward ? Part::kBySource : Part::kByTarget, taps.rows);
+  if (taps.row)
+    taps.by_row = &Grouped(device, plan, backward ? CacheKey::kBySource : CacheKey::kByTarget, taps.rows);
   return taps;
 }
 
 template <typename T>
 std::shared_ptr<const Slots<Device, Full<T>>> SlotsFor(const Device& device, const ConvInputs<T>& conv,
-                                                       Part part, int64_t targets) {
-  const Taps<Full<T>> taps = TapsFor(device, conv, part, targets);
-  return conv.plan.Once(part, conv.aggregation, taps.rows, [&] {
+                                                       CacheKey key, int64_t targets) {
+  const Taps<Full<T>> taps = TapsFor(device, conv, key, targets);
+  return conv.plan.Cached(key, conv.aggregation, taps.rows, [&] {
     if constexpr (kOnGpu) {
-      if (part == Part::kBackward)
+      if (key == CacheKey::kBackward)
         return Sorter<Device, Full<T>>::Reverse(device, taps,
-                                                *SlotsFor(device, conv, Part::kForward, targets));
+                                                *SlotsFor(device, conv, CacheKey::kForward, targets));
     }
     return Sorter<Device, Full<T>>::Sort(device, taps);
   });
@@ -77,10 +78,11 @@ bool IsDense(const ConvInputs<T>& conv, int64_t targets) {
 }
 
 template <typename T>
-void RunDense(const Gpu& device, const ConvInputs<T>& conv, Part part, int64_t targets, const Pass<T>& pass) {
+void RunDense(const Gpu& device, const ConvInputs<T>& conv, CacheKey key, int64_t targets,
+              const Pass<T>& pass) {
   const auto make_basis = [&] { return DenseMultiplier<T>::Basis(device, conv.plan.pseudo); };
-  Taps<Full<T>> taps = TapsFor(device, conv, part, targets);
-  taps.basis = conv.plan.Once(Part::kDenseBasis, Aggregation::kSum, 0, make_basis).get();
+  Taps<Full<T>> taps = TapsFor(device, conv, key, targets);
+  taps.basis = conv.plan.Cached(CacheKey::kDenseBasis, Aggregation::kSum, 0, make_basis).get();
   DenseMultiplier<T>::Run(device, taps, pass);
 }
 
@@ -89,10 +91,10 @@ template <typename T>
 void RunDenseGradients(const Gpu& device, const ConvInputs<T>& conv, const Pass<T>& from_x, Pass<T> to_x) {
   const int64_t targets = from_x.out.rows;
   if (from_x.weight_grad && from_x.in.channels < from_x.out.channels) {
-    RunDense(device, conv, Part::kForward, targets, from_x);
+    RunDense(device, conv, CacheKey::kForward, targets, from_x);
     to_x.weight_grad = nullptr;
   }
-  if (to_x.out.data || to_x.weight_grad) RunDense(device, conv, Part::kBackward, targets, to_x);
+  if (to_x.out.data || to_x.weight_grad) RunDense(device, conv, CacheKey::kBackward, targets, to_x);
 }
 
 // Checks the ids, and tells whether any product remains to be done.
@@ -115,8 +117,8 @@ RowGradient<T> GradientOfRows(const Device& device, const ConvInputs<T>& conv, F
   if (conv.aggregation != Aggregation::kMax) return {out_grad, nullptr};
   const int64_t edges = conv.plan.pseudo.edges, channels = out_grad.channels;
   const Array<T> storage = device.Allocate<T>(out_grad.signals, edges, channels);
-  GroupMaximaGradient(device, conv.plan.target.get(), out_grad.rows, edges, out_grad.signals, channels,
-                      winners, out_grad.data, storage.get());
+  SegmentMaxGradient(device, conv.plan.target.get(), out_grad.rows, edges, out_grad.signals, channels,
+                     winners, out_grad.data, storage.get());
   return {{storage.get(), out_grad.signals, edges, channels}, storage};
 }
 
@@ -132,16 +134,16 @@ void Conv<Device, T>::Forward(const Device& device, const ConvInputs<T>& conv, F
   }
   if constexpr (kOnGpu) {
     if (IsDense(conv, out.rows))
-      return RunDense(device, conv, Part::kForward, out.rows, {conv.x, conv.weights, out});
+      return RunDense(device, conv, CacheKey::kForward, out.rows, {conv.x, conv.weights, out});
   }
-  const auto slots = SlotsFor(device, conv, Part::kForward, out.rows);
+  const auto slots = SlotsFor(device, conv, CacheKey::kForward, out.rows);
   if (!is_max) return Multiplier<Device, T>::Run(device, *slots, {conv.x, conv.weights, out});
   const Array<T> storage = device.template Allocate<T>(out.signals, conv.plan.pseudo.edges, out.channels);
   const Features<T> messages{storage.get(), out.signals, conv.plan.pseudo.edges, out.channels};
   Multiplier<Device, T>::Run(device, *slots, {conv.x, conv.weights, messages});
-  const Grouping& by_target = Grouped(device, conv.plan, Part::kByTarget, out.rows);
-  const Groups<int32_t> groups{by_target.begin.get(), by_target.order.get(), out.rows, messages.rows};
-  GroupMaxima(device, groups, out.signals, out.channels, messages.data, out.data, winners);
+  const Grouping& by_target = Grouped(device, conv.plan, CacheKey::kByTarget, out.rows);
+  const Segments<int32_t> groups{by_target.begin.get(), by_target.order.get(), out.rows, messages.rows};
+  SegmentMax(device, groups, out.signals, out.channels, messages.data, out.data, winners);
 }
 
 template <typename Device, typename T>
@@ -164,7 +166,7 @@ void Conv<Device, T>::Backward(const Device& device, const ConvInputs<T>& conv, 
   if constexpr (kOnGpu) {
     if (IsDense(conv, out_grad.rows)) return RunDenseGradients(device, conv, from_x, to_x);
   }
-  const auto forward = [&] { return SlotsFor(device, conv, Part::kForward, out_grad.rows); };
+  const auto forward = [&] { return SlotsFor(device, conv, CacheKey::kForward, out_grad.rows); };
   if (!grads.x && (kOnGpu || x.channels <= 2 * grad.channels))
     return Multiplier<Device, T>::Run(device, *forward(), from_x);
   if constexpr (!kOnGpu) {
@@ -172,7 +174,7 @@ void Conv<Device, T>::Backward(const Device& device, const ConvInputs<T>& conv, 
         Multiplier<Device, T>::TryBothGradients(device, *forward(), from_x, grads.x))
       return;
   }
-  Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, Part::kBackward, out_grad.rows), to_x);
+  Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, CacheKey::kBackward, out_grad.rows), to_x);
 }
 
 template <typename Device, typename T>
@@ -184,8 +186,8 @@ void Conv<Device, T>::PseudoGradient(const Device& device, const ConvInputs<T>& 
   if (!HasWork(device, conv, out_grad.rows)) return Zero(device, pseudo_grad, pseudo.edges * dimensions);
   const RowGradient<T> rows = GradientOfRows(device, conv, out_grad, winners);
   const auto basis_grad = device.template Allocate<Full<T>>(pseudo.edges, pseudo.grid.taps);
-  Multiplier<Device, T>::BasisGradient(device, *SlotsFor(device, conv, Part::kForward, out_grad.rows), conv.x,
-                                       conv.weights, rows.features, basis_grad.get());
+  Multiplier<Device, T>::BasisGradient(device, *SlotsFor(device, conv, CacheKey::kForward, out_grad.rows),
+                                       conv.x, conv.weights, rows.features, basis_grad.get());
   Basis<Device, Full<T>>::Gradient(device, pseudo, basis_grad.get(), pseudo_grad);
   if (const Full<T>* const scale = EdgeScale(device, conv, out_grad.rows)) {
     ForEach(

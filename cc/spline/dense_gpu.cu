@@ -6,7 +6,7 @@
 //
 // The first table also gives the weight gradient. Tables are in full precision, and padded to whole strips.
 #include "cc/runtime/gemm_gpu.h"
-#include "cc/runtime/strip_sums_gpu.h"
+#include "cc/runtime/segmented_sum_gpu.h"
 #include "cc/spline/dense.h"
 
 namespace tf_spline::spline {
@@ -16,23 +16,23 @@ template <typename T>
 struct Table {
   T* data;
   int64_t nodes;
-  int weights, strips;  // the latter for each weight
+  int weights, packets;  // the latter for each weight
 
-  TFS_INLINE int Strips() const { return weights * strips; }
-  TFS_INLINE int64_t Width() const { return Strips() * kStrip<T>; }
-  __device__ T* At(int64_t signal, int64_t node, int strip) const {
-    return data + ((signal * nodes + node) * Strips() + strip) * kStrip<T>;
+  TFS_INLINE int Packets() const { return weights * packets; }
+  TFS_INLINE int64_t Width() const { return Packets() * kPacket<T>; }
+  __device__ T* At(int64_t signal, int64_t node, int packet) const {
+    return data + ((signal * nodes + node) * Packets() + packet) * kPacket<T>;
   }
 };
 
 template <typename T>
 struct EdgesByRow {
-  Groups<int32_t> groups;
+  Segments<int32_t> segments;
   const int32_t* input;
   const T *basis, *scale;
 
   explicit EdgesByRow(const Taps<T>& taps)
-      : groups{taps.by_row->begin.get(), taps.by_row->order.get(), taps.rows, taps.edges},
+      : segments{taps.by_row->begin.get(), taps.by_row->order.get(), taps.rows, taps.edges},
         input(taps.input),
         basis(taps.basis),
         scale(taps.scale) {}
@@ -44,7 +44,7 @@ struct EdgesByRow {
 // columns] for summing first, and otherwise [depth, Width()].
 template <typename T>
 Array<T> Flatten(const Gpu& device, Weights<T> weights, Table<T> table, bool sums_first) {
-  const int64_t width = table.Width(), padded = table.strips * kStrip<T>;
+  const int64_t width = table.Width(), padded = table.packets * kPacket<T>;
   const int64_t rows = sums_first ? width : weights.Depth(), columns = sums_first ? weights.Columns() : width;
   const Array<T> flat = device.Allocate<T>(rows, columns);
   T* const to = flat.get();
@@ -58,77 +58,79 @@ Array<T> Flatten(const Gpu& device, Weights<T> weights, Table<T> table, bool sum
   return flat;
 }
 
-// Terms for SumGroups, which fill a table.
+// Terms for SegmentedSum, which fill a table.
 template <typename T>
 struct InputTerms {
-  using Sum = Strip<T, kStrip<Full<T>>>;
+  using Sum = Packet<T, kPacket<Full<T>>>;
 
   EdgesByRow<Full<T>> edges;
   Features<const T> in;
   Table<Full<T>> table;
 
-  __device__ void AddTo(Sum& sum, Lane lane, int item) const {
-    const int32_t edge = edges.groups.Member(item);
-    const int weight = int(lane.index) / table.strips, channel = int(lane.index) % table.strips * Sum::kSize;
-    const Full<T> basis = edges.basis[Wide(edge, table.weights) + weight];
+  __device__ void AddTo(Sum& sum, Slice slice, int item) const {
+    const int32_t edge = edges.segments.Member(item);
+    const int weight = int(slice.index) / table.packets,
+              channel = int(slice.index) % table.packets * Sum::kSize;
+    const Full<T> basis = edges.basis[MulWide(edge, table.weights) + weight];
     if (basis == 0) return;
-    sum.AddFrom(in.Row(lane.signal, edges.input[edge]) + channel, in.channels - channel,
+    sum.AddFrom(in.Row(slice.signal, edges.input[edge]) + channel, in.channels - channel,
                 basis * edges.Scale(edge));
   }
-  __device__ void Write(const Sum& sum, Lane lane, int64_t row) const {
-    sum.template As<Full<T>>().Store(table.At(lane.signal, row, lane.index));
+  __device__ void Write(const Sum& sum, Slice slice, int64_t row) const {
+    sum.template As<Full<T>>().Store(table.At(slice.signal, row, slice.index));
   }
 };
 
-// Terms for SumGroups, which read a table.
+// Terms for SegmentedSum, which read a table.
 template <typename T>
 struct TableTerms {
-  using Sum = Strip<Full<T>>;
+  using Sum = Packet<Full<T>>;
 
   EdgesByRow<Full<T>> edges;
   Table<Full<T>> table;
   Features<T> out;
 
-  __device__ void AddTo(Sum& sum, Lane lane, int item) const {
-    const int32_t edge = edges.groups.Member(item);
-    const Full<T>* const basis = edges.basis + Wide(edge, table.weights);
-    const Full<T>* const products = table.At(lane.signal, edges.input[edge], lane.index);
+  __device__ void AddTo(Sum& sum, Slice slice, int item) const {
+    const int32_t edge = edges.segments.Member(item);
+    const Full<T>* const basis = edges.basis + MulWide(edge, table.weights);
+    const Full<T>* const products = table.At(slice.signal, edges.input[edge], slice.index);
     Sum message;
     TFS_ROLLED for (int weight = 0; weight < table.weights; ++weight) {
       if (basis[weight] != 0)
-        message.Add(Sum::Load(products + weight * table.strips * Sum::kSize), basis[weight]);
+        message.Add(Sum::Load(products + weight * table.packets * Sum::kSize), basis[weight]);
     }
     sum.Add(message, edges.Scale(edge));
   }
-  __device__ void Write(const Sum& sum, Lane lane, int64_t row) const {
-    const int64_t channel = lane.index * Sum::kSize;
-    sum.template As<T>().Write(out.Row(lane.signal, row) + channel, out.channels - channel);
+  __device__ void Write(const Sum& sum, Slice slice, int64_t row) const {
+    const int64_t channel = slice.index * Sum::kSize;
+    sum.template As<T>().Write(out.Row(slice.signal, row) + channel, out.channels - channel);
   }
 };
 
-// One group of all the parts of a weight gradient, [parts, columns, Width()], and its terms for SumGroups.
+// One group of all the parts of a weight gradient, [parts, columns, Width()], and its terms for SegmentedSum.
 struct AllParts {
   int64_t count, rows;
 
-  __device__ int64_t Begin(int64_t group) const { return group * rows; }
+  __device__ int64_t Begin(int64_t segment) const { return segment * rows; }
 };
 
 template <typename T>
 struct PartTerms {
-  using Sum = Strip<T>;
+  using Sum = Packet<T>;
 
   Table<T> parts;  // with a part for each signal, and a column for each node
   Weights<T> weights;
   T* weight_grad;
 
-  __device__ void AddTo(Sum& sum, Lane lane, int part) const {
-    sum.Add(Sum::Load(parts.At(part, lane.signal, lane.index)));
+  __device__ void AddTo(Sum& sum, Slice slice, int part) const {
+    sum.Add(Sum::Load(parts.At(part, slice.signal, slice.index)));
   }
-  __device__ void Write(const Sum& sum, Lane lane, int64_t) const {
-    const int weight = int(lane.index) / parts.strips, first = int(lane.index) % parts.strips * Sum::kSize;
+  __device__ void Write(const Sum& sum, Slice slice, int64_t) const {
+    const int weight = int(slice.index) / parts.packets,
+              first = int(slice.index) % parts.packets * Sum::kSize;
     TFS_UNROLL for (int i = 0; i < Sum::kSize; ++i) {
       if (first + i < weights.Depth())
-        weight_grad[weights.Index(weight, first + i, lane.signal)] = sum.value[i];
+        weight_grad[weights.Index(weight, first + i, slice.signal)] = sum.value[i];
     }
   }
 };
@@ -137,28 +139,26 @@ template <typename T>
 void WeightGradFromTable(const Gpu& device, Table<Full<T>> table, const Pass<T>& pass) {
   constexpr int64_t kMinPieceDepth = 256;  // so that writing a part costs less than reading its factors
   const int64_t columns = pass.out.channels, rows = pass.out.signals * pass.out.rows;
-  const int64_t even_share = rows * TilesOf(columns, table.Width()) / kWantedBlocks;
-  DenseProduct<Full<T>, Full<T>, true, T> product{pass.own, table.data, nullptr,
-                                                  columns,  rows,       table.Width()};
+  const int64_t even_share = rows * TileCount(columns, table.Width()) / kTargetBlocks;
+  Gemm<Full<T>, Full<T>, true, T> product{pass.out_grad, table.data, nullptr, columns, rows, table.Width()};
   product.piece_depth = Min<int64_t>(RoundUp(even_share + 1, kMinPieceDepth), kAccurateAdditions);
   const auto parts = device.Allocate<Full<T>>(product.Pieces(), columns, table.Width());
   product.out = parts.get();
   product.template Launch<T>(device);
   const PartTerms<Full<T>> terms{
-      {parts.get(), columns, table.weights, table.strips}, pass.weights, pass.weight_grad};
-  SumGroups(device, AllParts{1, product.Pieces()}, columns, table.Strips(), terms);
+      {parts.get(), columns, table.weights, table.packets}, pass.weights, pass.weight_grad};
+  SegmentedSum(device, AllParts{1, product.Pieces()}, columns, table.Packets(), terms);
 }
 
 template <typename T>
 void SumFirst(const Gpu& device, const EdgesByRow<Full<T>>& edges, Table<Full<T>> table,
               const Pass<T>& pass) {
   const Features<T> out = pass.out;
-  SumGroups(device, edges.groups, out.signals, table.Strips(), InputTerms<T>{edges, pass.in, table});
+  SegmentedSum(device, edges.segments, out.signals, table.Packets(), InputTerms<T>{edges, pass.in, table});
   if (pass.weight_grad) WeightGradFromTable(device, table, pass);
   if (!out.data) return;
   const auto flat = Flatten(device, pass.weights, table, true);
-  DenseProduct<Full<T>, T>{table.data,    flat.get(),  out.data, out.signals * out.rows,
-                           table.Width(), out.channels}
+  Gemm<Full<T>, T>{table.data, flat.get(), out.data, out.signals * out.rows, table.Width(), out.channels}
       .template Launch<T>(device);
 }
 
@@ -167,10 +167,10 @@ void MultiplyFirst(const Gpu& device, const EdgesByRow<Full<T>>& edges, Table<Fu
                    const Pass<T>& pass) {
   const Features<const T> in = pass.in;
   const auto flat = Flatten(device, pass.weights, table, false);
-  DenseProduct<Full<T>, Full<T>, false, T>{in.data,     flat.get(),   table.data, in.signals * in.rows,
-                                           in.channels, table.Width()}
+  Gemm<Full<T>, Full<T>, false, T>{in.data,     flat.get(),   table.data, in.signals * in.rows,
+                                   in.channels, table.Width()}
       .template Launch<T>(device);
-  SumGroups(device, edges.groups, in.signals, table.strips, TableTerms<T>{edges, table, pass.out});
+  SegmentedSum(device, edges.segments, in.signals, table.packets, TableTerms<T>{edges, table, pass.out});
 }
 
 template <int kDegree, typename T>
@@ -192,7 +192,7 @@ bool DenseMultiplier<T>::IsCheaper(const Pseudo<Full<T>>& pseudo, Features<const
   constexpr int64_t kMinSaving = 2;         // in the products' arithmetic
   constexpr int64_t kMaxWidth = 1024, kMaxValues = 1 << 26;
   const int64_t nodes = Max(x.rows, targets), taps = pseudo.grid.taps;
-  const int64_t width = weights.count * RoundUp(Min(weights.in, weights.out), kStrip<Full<T>>);
+  const int64_t width = weights.count * RoundUp(Min(weights.in, weights.out), kPacket<Full<T>>);
   return weights.count <= kMaxWeightsPerTap * taps &&
          kMinSaving * nodes * weights.count <= pseudo.edges * taps && width <= kMaxWidth &&
          x.signals <= kMaxValues / (nodes * width);
@@ -209,8 +209,8 @@ Array<Full<T>> DenseMultiplier<T>::Basis(const Gpu& device, const Pseudo<Full<T>
 template <typename T>
 void DenseMultiplier<T>::Run(const Gpu& device, const Taps<Full<T>>& taps, const Pass<T>& pass) {
   const bool sums_first = pass.in.channels <= pass.out.channels;
-  const int strips = CeilDiv(Min(pass.in.channels, pass.out.channels), kStrip<Full<T>>);
-  Table<Full<T>> table{nullptr, sums_first ? pass.out.rows : pass.in.rows, int(taps.weights), strips};
+  const int packets = CeilDiv(Min(pass.in.channels, pass.out.channels), kPacket<Full<T>>);
+  Table<Full<T>> table{nullptr, sums_first ? pass.out.rows : pass.in.rows, int(taps.weights), packets};
   const auto storage = device.Allocate<Full<T>>(pass.in.signals, table.nodes, table.Width());
   table.data = storage.get();
   const EdgesByRow<Full<T>> edges(taps);

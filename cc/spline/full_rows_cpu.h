@@ -8,22 +8,22 @@ namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
 // A slot takes whole vectors, unless it is so narrow that its values are summed one by one.
-constexpr int kMostScalars = 4;
+constexpr int kMaxScalars = 4;
 
 template <typename T>
 int64_t SlotWidth(int64_t channels) {
-  return channels <= kMostScalars ? channels : WholeVectors<T>(channels);
+  return channels <= kMaxScalars ? channels : RoundUpToVectors<T>(channels);
 }
 
 template <typename T>
 bool PrefersFullRows(const Slots<Device, T>& slots, const Pass<T>& pass) {
-  constexpr int64_t kMostDepth = 1024;
+  constexpr int64_t kMaxDepth = 1024;
   const Costs<T> costs(slots, pass);
   const int64_t depth = pass.weights.count * SlotWidth<T>(pass.in.channels);
   const double filling =
-      costs.taps * (2 + (costs.depth <= kMostScalars ? costs.depth : 1.5 * costs.in_vectors));
+      costs.taps * (2 + (costs.depth <= kMaxScalars ? costs.depth : 1.5 * costs.in_vectors));
   const double products = (costs.rows + 8) * depth * (0.2 + 0.6 * costs.products * costs.out_vectors);
-  return depth <= kMostDepth && filling + products < costs.Streaming();
+  return depth <= kMaxDepth && filling + products < costs.Streaming();
 }
 
 // kScalars is 0 for slots of vectors.
@@ -60,8 +60,8 @@ __attribute__((noinline)) void FillRows(TapReader<T>& reader, int64_t per_edge, 
 
 // The adjoint of FillRows, for slots of scalars.
 template <int kScalars, typename T>
-__attribute__((noinline)) void SpreadRows(TapReader<T>& reader, int64_t per_edge, Rows<T> table,
-                                          int64_t first_row, int64_t rows, double* in_grad) {
+__attribute__((noinline)) void ScatterRows(TapReader<T>& reader, int64_t per_edge, Rows<T> table,
+                                           int64_t first_row, int64_t rows, double* in_grad) {
   const int64_t taps = per_edge * kBlockEdges;
   reader.ForEachEdge(first_row, first_row + rows,
                      [=](const Edge<T>& edge, const T* basis, const int32_t* index) {
@@ -91,20 +91,21 @@ void MultiplyFullRows(const Device& device, const Slots<Device, T>& slots, const
         for (int64_t j = 0; j < columns; ++j) row[j] = c < channels ? weights.At(k, c, j) : 0;
       });
 
-  const PackedMatrix<T> turned = PackRows<T>(device, in_grad ? columns : 0, depth, [&](int64_t j, T* row) {
-    for (int64_t p = 0; p < depth; ++p) row[p] = weights.At(p / width, p % width, j);
-  });
+  const PackedMatrix<T> transposed =
+      PackRows<T>(device, in_grad ? columns : 0, depth, [&](int64_t j, T* row) {
+        for (int64_t p = 0; p < depth; ++p) row[p] = weights.At(p / width, p % width, j);
+      });
 
   // Adds to the weight gradient, which is stacked like the weights, and to the input's.
   const auto run_strip = [&](int64_t strip, int worker, T* weight_sums, double* in_sums) {
     const int64_t signal = strip / strips, first = strip % strips * kStripRows;
     const int64_t rows = Min(kStripRows, pass.out.rows - first),
                   at = (signal * pass.out.rows + first) * columns;
-    const Rows<T> table{tables[worker], RowStride<T>(depth)}, own{copies[worker], RowStride<T>(columns)};
-    WithConstant<kMostScalars + 1>(channels, [&](auto known) {
-      FillRows<known() % (kMostScalars + 1), T>(readers[worker], slots.taps.per_edge,
-                                                {pass.in.Row(signal, 0), 1, pass.in.rows, channels}, first,
-                                                rows, table);
+    const Rows<T> table{tables[worker], RowStride<T>(depth)}, out_grad{copies[worker], RowStride<T>(columns)};
+    WithConstant<kMaxScalars + 1>(channels, [&](auto known) {
+      FillRows<known() % (kMaxScalars + 1), T>(readers[worker], slots.taps.per_edge,
+                                               {pass.in.Row(signal, 0), 1, pass.in.rows, channels}, first,
+                                               rows, table);
     });
     const Matrix<T> left{table.data, table.stride};
     // A few rows at a time, so that a wide result is written as a few sequential streams.
@@ -113,14 +114,15 @@ void MultiplyFullRows(const Device& device, const Slots<Device, T>& slots, const
                              Rows<T>{pass.out.data + at + i * columns, columns});
     }
     if (!weight_sums) return;
-    for (int64_t i = 0; i < rows; ++i) CopyPadded(pass.own + at + i * columns, columns, own(i));
-    Multiply<Result::kAdd>({depth, rows, columns}, left.Transposed(), Panels<T>{own.data, own.stride},
-                           Rows<T>{weight_sums, columns});
+    for (int64_t i = 0; i < rows; ++i) CopyPadded(pass.out_grad + at + i * columns, columns, out_grad(i));
+    Multiply<Result::kAdd>({depth, rows, columns}, left.Transposed(),
+                           Panels<T>{out_grad.data, out_grad.stride}, Rows<T>{weight_sums, columns});
     if (!in_grad) return;
-    Multiply<Result::kSet>({rows, columns, depth}, Matrix<T>{own.data, own.stride}, turned.panels, table);
-    WithConstant<kMostScalars>(channels, [&](auto known) {
-      SpreadRows<known()>(readers[worker], slots.taps.per_edge, table, first, rows,
-                          in_sums + signal * pass.in.rows * channels);
+    Multiply<Result::kSet>({rows, columns, depth}, Matrix<T>{out_grad.data, out_grad.stride},
+                           transposed.panels, table);
+    WithConstant<kMaxScalars>(channels, [&](auto known) {
+      ScatterRows<known()>(readers[worker], slots.taps.per_edge, table, first, rows,
+                           in_sums + signal * pass.in.rows * channels);
     });
   };
   const int64_t all_strips = pass.in.signals * strips;

@@ -33,8 +33,8 @@ struct Grid {
             " dimensions but is_open_spline has ", is_open.size());
     dimensions = kernel_size.size(), degree = spline_degree;
     for (int d = 0; d < dimensions; ++d) {
-      const int least = is_open[d] ? degree + 1 : 1;
-      Require(kernel_size[d] >= least, "kernel_size must be at least ", least, " for ",
+      const int minimum = is_open[d] ? degree + 1 : 1;
+      Require(kernel_size[d] >= minimum, "kernel_size must be at least ", minimum, " for ",
               is_open[d] ? "an open" : "a closed", " spline of degree ", degree, ", got ", kernel_size[d]);
       Require(kernel_size[d] <= kMaxWeights / weights,
               "kernel_size is too large: its product may be at most ", kMaxWeights);
@@ -61,18 +61,18 @@ struct Grid {
 
   // False for a NaN.
   template <typename T>
-  TFS_INLINE bool Allows(int d, T u) const {
+  TFS_INLINE bool IsValid(int d, T u) const {
     return open[d] ? u >= T(-kPseudoSlack) && u <= T(1 + kPseudoSlack) : u - u == 0;
   }
 
   // The cell of `u` along dimension d, and its place in that cell. The end of the range is in the last cell.
   template <typename T>
-  TFS_INLINE int Locate(int d, T u, T& place) const {
+  TFS_INLINE int Locate(int d, T u, T& fraction) const {
     const T wrapped = open[d] ? u : u - std::floor(u);
     const T above = wrapped > 0 ? wrapped : 0;
     const T v = (above < 1 ? above : 1) * Cells(d);
     const int cell = int(v) < Cells(d) ? int(v) : Cells(d) - 1;
-    place = v - cell;
+    fraction = v - cell;
     return cell;
   }
 
@@ -86,8 +86,8 @@ struct Grid {
   template <typename T>
   TFS_INLINE int CellAt(const T* pseudo) const {
     int cell = 0;
-    T place;
-    for (int d = dimensions - 1; d >= 0; --d) cell = cell * Cells(d) + Locate(d, pseudo[d], place);
+    T fraction;
+    for (int d = dimensions - 1; d >= 0; --d) cell = cell * Cells(d) + Locate(d, pseudo[d], fraction);
     return cell;
   }
 
@@ -118,7 +118,7 @@ inline void CheckTapCount(int64_t edges, int64_t taps) {
 
 // The degree + 1 pieces of the uniform B-spline at a place t in a cell.
 template <int kDegree, typename T>
-TFS_INLINE void Pieces(T t, T* value) {
+TFS_INLINE void BasisValues(T t, T* value) {
   const T r = 1 - t;
   if constexpr (kDegree == 0) {
     value[0] = 1;
@@ -135,9 +135,9 @@ TFS_INLINE void Pieces(T t, T* value) {
 
 // Their derivatives in t, which are differences of the pieces one degree lower.
 template <int kDegree, typename T>
-TFS_INLINE void Slopes(T t, T* slope) {
+TFS_INLINE void BasisDerivatives(T t, T* slope) {
   T lower[kDegree];
-  Pieces<kDegree - 1>(t, lower);
+  BasisValues<kDegree - 1>(t, lower);
   for (int j = 0; j <= kDegree; ++j) slope[j] = (j > 0 ? lower[j - 1] : 0) - (j < kDegree ? lower[j] : 0);
 }
 
@@ -150,21 +150,21 @@ TFS_INLINE void ExpandTaps(const Grid& grid, const T* __restrict__ pseudo, T* __
     T factor[kDegree + 1][kEdges];
     int32_t offset[kDegree + 1][kEdges];
     for (int e = 0; e < kEdges; ++e) {
-      T place, value[kDegree + 1];
-      int point = grid.Locate(d, pseudo[d * kEdges + e], place);
-      Pieces<kDegree>(place, value);
+      T fraction, value[kDegree + 1];
+      int point = grid.Locate(d, pseudo[d * kEdges + e], fraction);
+      BasisValues<kDegree>(fraction, value);
       for (int j = 0; j <= kDegree; ++j, point = point + 1 == grid.size[d] ? 0 : point + 1) {
         factor[j][e] = value[j], offset[j][e] = point * stride;
       }
     }
     for (int s = 0; s < taps; ++s) {
-      T so_far[kEdges];
+      T previous[kEdges];
       int32_t base[kEdges];
-      for (int e = 0; e < kEdges; ++e) so_far[e] = basis[s * kEdges + e], base[e] = index[s * kEdges + e];
+      for (int e = 0; e < kEdges; ++e) previous[e] = basis[s * kEdges + e], base[e] = index[s * kEdges + e];
       for (int j = 0; j <= kDegree; ++j) {
         const int64_t to = int64_t{j * taps + s} * kEdges;
         for (int e = 0; e < kEdges; ++e) {
-          basis[to + e] = so_far[e] * factor[j][e], index[to + e] = base[e] + offset[j][e];
+          basis[to + e] = previous[e] * factor[j][e], index[to + e] = base[e] + offset[j][e];
         }
       }
     }
@@ -178,9 +178,9 @@ TFS_INLINE void ExpandTap(const Grid& grid, const T* pseudo, unsigned tap, T& ba
   int32_t sum = 0;
   for (int d = 0, stride = 1; d < grid.dimensions; tap /= kDegree + 1, stride *= grid.size[d++]) {
     const int piece = tap % (kDegree + 1);
-    T place, value[kDegree + 1];
-    sum += (grid.Locate(d, pseudo[d], place) + piece) % grid.size[d] * stride;
-    Pieces<kDegree>(place, value);
+    T fraction, value[kDegree + 1];
+    sum += (grid.Locate(d, pseudo[d], fraction) + piece) % grid.size[d] * stride;
+    BasisValues<kDegree>(fraction, value);
     for (int j = 0; j <= kDegree; ++j) product *= j == piece ? value[j] : 1;
   }
   basis = product, index = sum;
@@ -191,9 +191,9 @@ template <int kDegree, typename T>
 TFS_INLINE T BasisOfWeight(const Grid& grid, const T* pseudo, int weight) {
   T product = 1;
   for (int d = 0; d < grid.dimensions; weight /= grid.size[d++]) {
-    T place, value[kDegree + 1], sum = 0;
-    int point = grid.Locate(d, pseudo[d], place);
-    Pieces<kDegree>(place, value);
+    T fraction, value[kDegree + 1], sum = 0;
+    int point = grid.Locate(d, pseudo[d], fraction);
+    BasisValues<kDegree>(fraction, value);
     for (int j = 0; j <= kDegree; ++j, point = point + 1 == grid.size[d] ? 0 : point + 1) {
       sum += point == weight % grid.size[d] ? value[j] : 0;
     }

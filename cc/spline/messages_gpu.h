@@ -1,7 +1,7 @@
 // A tile's messages: the products that write them, and the sums that add them up by row.
 #pragma once
 
-#include "cc/runtime/strip_sums_gpu.h"
+#include "cc/runtime/segmented_sum_gpu.h"
 #include "cc/spline/slots_gpu.h"
 #include "cc/spline/tap_table_gpu.h"
 
@@ -24,7 +24,7 @@ struct TapDepth {
 
   unsigned padded;
 
-  __device__ explicit TapDepth(int channels) : padded(RoundUp(channels, Max<int>(kStrip<T>, +kLines))) {}
+  __device__ explicit TapDepth(int channels) : padded(RoundUp(channels, Max<int>(kPacket<T>, +kLines))) {}
 
   // These are p / padded and p % padded, written so that a thread's lines share one division.
   __device__ int Tap(unsigned p) const { return p / kLines * kLines / padded; }
@@ -53,9 +53,9 @@ struct MessageProducts {
               weight);
     });
     const int32_t* const number = tile.edges.From(piece.first).number;
-    product.template Emit<Message>([&](int i, int j, const Strip<Message>& strip) {
-      strip.Write(batch.messages.Row(signal, number[i] - tile.first) + column + j,
-                  batch.messages.channels - column - j);
+    product.template Emit<Message>([&](int i, int j, const Packet<Message>& packet) {
+      packet.Write(batch.messages.Row(signal, number[i] - tile.first) + column + j,
+                   batch.messages.channels - column - j);
     });
   }
 
@@ -68,19 +68,19 @@ struct MessageProducts {
     const int channels = in.channels, pitch = weights.out;
     const Multiplicand<T>* const columns = weights.data + column * (kTransposed ? pitch : 1);
     const TapDepth<Multiplicand<T>> depth(channels);
-    const auto left = [&](int i, unsigned p) -> ScaledSource<T> {
+    const auto left = [&](int i, unsigned p) -> ScaledPacketRef<T> {
       const int c = depth.Channel(p);
-      return {{features + c + Wide(input[i], channels), channels - c},
+      return {{features + c + MulWide(input[i], channels), channels - c},
               batch.tile.Basis(first_tap + depth.Tap(p), piece.first)[i]};
     };
-    const auto right = [&](int j, unsigned p) -> Source<Multiplicand<T>> {
+    const auto right = [&](int j, unsigned p) -> PacketRef<Multiplicand<T>> {
       const int c = depth.Channel(p);
       const Multiplicand<T>* const matrix = columns + weight[depth.Tap(p)] * (weights.in * weights.out);
-      if (kTransposed) return {matrix + c + Wide(j, pitch), channels - c};
-      return {matrix + j + Wide(c, pitch), c < channels ? kStrip<Multiplicand<T>> : 0};
+      if (kTransposed) return {matrix + c + MulWide(j, pitch), channels - c};
+      return {matrix + j + MulWide(c, pitch), c < channels ? kPacket<Multiplicand<T>> : 0};
     };
-    product.template Add<true, kTransposed>(taps * depth.padded, SideOf(features, channels, left),
-                                            SideOf(columns, pitch, right));
+    product.template Add<true, kTransposed>(taps * depth.padded, ViewOf(features, channels, left),
+                                            ViewOf(columns, pitch, right));
   }
 };
 
@@ -89,20 +89,20 @@ void WriteMessages(const Gpu& device, const Batch<Message>& batch, Features<cons
                    Weights<Multiplicand<T>> weights) {
   const int64_t blocks =
       batch.messages.signals * batch.tile.Pieces(kTileRows) * CeilDiv(batch.columns, kTileColumns);
-  weights.transposed ? LaunchProducts<Multiplicand<T>, T>(
+  weights.transposed ? LaunchGemmTiles<Multiplicand<T>, T>(
                            device, blocks, MessageProducts<T, Message, true>{batch, in, weights})
-                     : LaunchProducts<Multiplicand<T>, T>(
+                     : LaunchGemmTiles<Multiplicand<T>, T>(
                            device, blocks, MessageProducts<T, Message, false>{batch, in, weights});
 }
 
 // A tile's rows as groups of its places.
 struct TileRows {
-  Places places;
-  int64_t first_row, first_place;
+  RowOrder row_order;
+  int64_t first_row, first_position;
   int64_t count, rows;  // of groups, and of places
 
-  __device__ int64_t Begin(int64_t group) const {
-    return Min(Max<int64_t>(places.First(first_row + group) - first_place, 0), rows);
+  __device__ int64_t Begin(int64_t segment) const {
+    return Min(Max<int64_t>(row_order.First(first_row + segment) - first_position, 0), rows);
   }
 };
 
@@ -114,30 +114,30 @@ struct Carry {
   T* to_later;            // null for the last
 };
 
-// Terms for SumGroups. The edges' scale comes in only here, in full precision.
+// Terms for SegmentedSum. The edges' scale comes in only here, in full precision.
 template <typename T>
 struct MessageTerms {
-  using Sum = Strip<Multiplicand<T>>;
+  using Sum = Packet<Multiplicand<T>>;
 
   Batch<Multiplicand<T>> batch;
   Carry<Full<T>> carry;
   Features<T> out;
 
-  __device__ void AddTo(Sum& sum, Lane lane, int item) const {
+  __device__ void AddTo(Sum& sum, Slice slice, int item) const {
     const GpuTile<Full<T>>& tile = batch.tile;
-    const int place = tile.first + item;
-    sum.Add(Sum::Load(batch.messages.Row(lane.signal, tile.NumberAt(place) - tile.first) +
-                      lane.index * Sum::kSize),
-            tile.scale ? tile.scale[tile.places.Given(place)] : 1);
+    const int position = tile.first + item;
+    sum.Add(Sum::Load(batch.messages.Row(slice.signal, tile.NumberAt(position) - tile.first) +
+                      slice.index * Sum::kSize),
+            tile.scale ? tile.scale[tile.row_order.InputEdge(position)] : 1);
   }
 
-  __device__ void Write(Sum sum, Lane lane, int64_t group) const {
-    const int64_t signal = batch.first_signal + lane.signal, row = batch.tile.first_row + group;
-    const int64_t column = batch.first_column + lane.index * Sum::kSize;
+  __device__ void Write(Sum sum, Slice slice, int64_t segment) const {
+    const int64_t signal = batch.first_signal + slice.signal, row = batch.tile.first_row + segment;
+    const int64_t column = batch.first_column + slice.index * Sum::kSize;
     const int count = Min<int64_t>(out.channels - column, +Sum::kSize);
     const int64_t carried = signal * out.channels + column;
     TFS_UNROLL for (int i = 0; i < Sum::kSize; ++i) {
-      if (carry.from_earlier && group == 0 && i < count) sum.value[i] += carry.from_earlier[carried + i];
+      if (carry.from_earlier && segment == 0 && i < count) sum.value[i] += carry.from_earlier[carried + i];
       if (carry.to_later && row == batch.tile.last_row && i < count)
         carry.to_later[carried + i] = sum.value[i];
     }
@@ -149,10 +149,10 @@ template <typename T>
 void SumMessages(const Gpu& device, const Batch<Multiplicand<T>>& batch, Carry<Full<T>> carry,
                  Features<T> out) {
   const GpuTile<Full<T>>& tile = batch.tile;
-  const TileRows rows{tile.places, tile.first_row, tile.first, tile.last_row - tile.first_row + 1,
+  const TileRows rows{tile.row_order, tile.first_row, tile.first, tile.last_row - tile.first_row + 1,
                       tile.count};
-  SumGroups(device, rows, batch.messages.signals, CeilDiv(batch.columns, kStrip<Multiplicand<T>>),
-            MessageTerms<T>{batch, carry, out});
+  SegmentedSum(device, rows, batch.messages.signals, CeilDiv(batch.columns, kPacket<Multiplicand<T>>),
+               MessageTerms<T>{batch, carry, out});
 }
 
 }  // namespace TFS_TARGET

@@ -21,7 +21,7 @@ void Multiplier<Device, T>::Run(const Device& device, const Slots<Device, T>& sl
 template <typename Device, typename T>
 bool Multiplier<Device, T>::TryBothGradients(const Device& device, const Slots<Device, T>& slots,
                                              const Pass<T>& pass, T* in_grad) {
-  if (slots.overflow || pass.in.channels > kMostScalars || !PrefersFullRows(slots, pass)) return false;
+  if (slots.overflow || pass.in.channels > kMaxScalars || !PrefersFullRows(slots, pass)) return false;
   MultiplyFullRows(device, slots, pass, in_grad);
   return true;
 }
@@ -30,25 +30,25 @@ bool Multiplier<Device, T>::TryBothGradients(const Device& device, const Slots<D
 // a dot product with its input.
 template <typename Device, typename T>
 void Multiplier<Device, T>::BasisGradient(const Device& device, const Slots<Device, T>& slots,
-                                          Features<const T> in, Weights<T> weights, Features<const T> own,
-                                          T* basis_grad) {
+                                          Features<const T> in, Weights<T> weights,
+                                          Features<const T> out_grad, T* basis_grad) {
   struct Tap {
     int32_t id, row, input;
   };
   const int64_t taps = slots.TapCount(), per_edge = slots.taps.per_edge;
   const auto sizes = BucketSizes::Within(8 << 20, Min(weights.count, taps), 2 * kChunkSlots, sizeof(Tap));
   const WeightBlocks<T> blocks(device, weights.Transposed(), in.channels, taps / sizes.capacity);
-  const Scratch<T> copies(device, sizes.capacity * RowStride<T>(own.channels));
+  const Scratch<T> copies(device, sizes.capacity * RowStride<T>(out_grad.channels));
   const Scratch<T> products(device, sizes.capacity * RowStride<T>(in.channels));
-  const Scratch<Tap> places(device, sizes.Places());
+  const Scratch<Tap> entries(device, sizes.Entries());
   const int64_t runs = std::clamp<int64_t>(taps * in.signals / 1024, 1, device.workers);
   device.ParallelFor(runs, [&](int64_t run, int worker) {
-    const Rows<T> copy{copies[worker], RowStride<T>(own.channels)};
+    const Rows<T> copy{copies[worker], RowStride<T>(out_grad.channels)};
     const Rows<T> product{products[worker], RowStride<T>(in.channels)};
-    Tap* const place = places[worker];
+    Tap* const entry = entries[worker];
     Buckets buckets(weights.count, sizes, [&](int32_t weight, int64_t first, int64_t count) {
       const Panels<T> panels = blocks.Get(weight, 0, worker);
-      const Tap* const tap = place + first;
+      const Tap* const tap = entry + first;
       int32_t slot_of[2 * kChunkSlots], row_of[2 * kChunkSlots], used = 0;
       for (int64_t i = 0; i < count; ++i) {
         used += i == 0 || tap[i].row != tap[i - 1].row;
@@ -56,9 +56,10 @@ void Multiplier<Device, T>::BasisGradient(const Device& device, const Slots<Devi
       }
       double dots[2 * kChunkSlots] = {};
       for (int64_t signal = 0; signal < in.signals; ++signal) {
-        for (int64_t i = 0; i < used; ++i) CopyPadded(own.Row(signal, row_of[i]), own.channels, copy(i));
-        Multiply<Result::kSet>({used, own.channels, in.channels}, Matrix<T>{copy.data, copy.stride}, panels,
-                               product);
+        for (int64_t i = 0; i < used; ++i)
+          CopyPadded(out_grad.Row(signal, row_of[i]), out_grad.channels, copy(i));
+        Multiply<Result::kSet>({used, out_grad.channels, in.channels}, Matrix<T>{copy.data, copy.stride},
+                               panels, product);
         for (int64_t i = 0; i < count; ++i) {
           dots[i] += Dot(product(slot_of[i]), in.Row(signal, tap[i].input), in.channels);
         }
@@ -69,16 +70,17 @@ void Multiplier<Device, T>::BasisGradient(const Device& device, const Slots<Devi
       for (int64_t s = 0; s < per_edge; ++s) {
         Cursor& cursor = buckets.Cursors()[index[s * kBlockEdges]];
         if (cursor.last + 1 == cursor.end) buckets.MakeRoom(index[s * kBlockEdges]);
-        place[++cursor.last] = {int32_t(edge.id * per_edge + s), edge.row, edge.input};
+        entry[++cursor.last] = {int32_t(edge.id * per_edge + s), edge.row, edge.input};
       }
     };
     TapReader<T>(slots).ForEachEdge(RunBegin(slots, 1, run, runs), RunBegin(slots, 1, run + 1, runs), sort);
-    buckets.EmptyAll();
+    buckets.FlushAll();
   });
   if (!slots.overflow) return;
-  const Array<T> own_rows = ContinuedRows(device, slots, own);
+  const Array<T> overflow_grad = ContinuedRows(device, slots, out_grad);
   BasisGradient(device, *slots.overflow, in, weights,
-                {own_rows.get(), own.signals, slots.overflow->taps.rows, own.channels}, basis_grad);
+                {overflow_grad.get(), out_grad.signals, slots.overflow->taps.rows, out_grad.channels},
+                basis_grad);
 }
 
 template struct Multiplier<Device, float>;

@@ -25,7 +25,7 @@ void MultiplyFirst(const Device& device, const Slots<Device, T>& slots, const Pa
   const Weights<T> weights = pass.weights;
   const int64_t depth = pass.in.channels, columns = pass.out.channels, stride = weights.count * columns;
   const int64_t inputs = pass.in.signals * pass.in.rows, strips = CeilDiv(pass.out.rows, kStripRows);
-  const PackedMatrix<T> side_by_side = PackRows<T>(device, depth, stride, [&](int64_t p, T* row) {
+  const PackedMatrix<T> concatenated = PackRows<T>(device, depth, stride, [&](int64_t p, T* row) {
     for (int64_t k = 0; k < weights.count; ++k) {
       for (int64_t j = 0; j < columns; ++j) *row++ = weights.At(k, p, j);
     }
@@ -35,10 +35,10 @@ void MultiplyFirst(const Device& device, const Slots<Device, T>& slots, const Pa
   ForRanges(device, inputs, RoundUp(CeilDiv(16 * kLoopGrain, depth * stride), 24),
             [&](int64_t begin, int64_t end, int) {
               Multiply<Result::kSet>({end - begin, depth, stride}, Matrix<T>{pass.in.Row(0, begin), depth},
-                                     side_by_side.panels, Rows<T>{&table[begin * stride], stride});
+                                     concatenated.panels, Rows<T>{&table[begin * stride], stride});
             });
 
-  const int64_t width = WholeVectors<T>(columns), taps = slots.taps.per_edge * kBlockEdges;
+  const int64_t width = RoundUpToVectors<T>(columns), taps = slots.taps.per_edge * kBlockEdges;
   const Scratch<T> scratch(device, kStripRows * width);
   std::vector<TapReader<T>> readers(device.workers, TapReader<T>(slots));
   device.ParallelFor(pass.in.signals * strips, [&](int64_t task, int worker) {

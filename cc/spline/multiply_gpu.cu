@@ -9,12 +9,12 @@ constexpr int64_t kMessageValues = 1 << 26;  // in scratch memory at a time
 
 // The weights as factors of type T.
 template <typename T>
-Weights<T> Narrowed(const Gpu& device, Weights<Full<T>> weights, Array<T>& storage) {
+Weights<T> DowncastWeights(const Gpu& device, Weights<Full<T>> weights, Array<T>& storage) {
   if constexpr (std::is_same_v<T, Full<T>>) {
     return weights;
   } else {
     storage = device.Allocate<T>(weights.Size());
-    Narrow(device, weights.data, weights.Size(), storage.get());
+    Downcast(device, weights.data, weights.Size(), storage.get());
     return {storage.get(), weights.count, weights.in, weights.out, weights.transposed};
   }
 }
@@ -23,11 +23,11 @@ Weights<T> Narrowed(const Gpu& device, Weights<Full<T>> weights, Array<T>& stora
 template <typename T>
 void Multiply(const Gpu& device, const GpuTile<Full<T>>& tile, Features<const T> in,
               Weights<Multiplicand<T>> weights, Carry<Full<T>> carry, Features<T> out) {
-  if (!tile.places.row && !tile.scale && tile.places.copies == 1) {  // each message is a row
+  if (!tile.row_order.row && !tile.scale && tile.row_order.copies == 1) {  // each message is a row
     const Features<T> messages{out.Row(0, tile.first), out.signals, out.rows, out.channels};
     return WriteMessages(device, Batch<T>{tile, 0, 0, out.channels, messages}, in, weights);
   }
-  const int64_t width = Min(RoundUp(out.channels, kStrip<Multiplicand<T>>),
+  const int64_t width = Min(RoundUp(out.channels, kPacket<Multiplicand<T>>),
                             Max<int64_t>(kMessageValues / tile.count / kTileColumns, 1) * kTileColumns);
   const int64_t signals = Min(in.signals, Max<int64_t>(kMessageValues / (tile.count * width), 1));
   const auto scratch = device.Allocate<Multiplicand<T>>(signals, tile.count, width);
@@ -46,7 +46,7 @@ void Multiply(const Gpu& device, const GpuTile<Full<T>>& tile, Features<const T>
 template <typename T>
 struct TapDots {
   GpuTile<Full<T>> tile;
-  Features<const T> in, own;
+  Features<const T> in, out_grad;
   Weights<Multiplicand<T>> weights;
   Full<T>* basis_grad;
 
@@ -59,18 +59,18 @@ struct TapDots {
     const Multiplicand<T>* const matrix =
         weights.data + tile.grid.WeightAt(piece.cell, tap) * weights.in * weights.out;
     __shared__ double sums[kTileRows];  // over the signals and columns
-    static_assert(kTileRows == kProductThreads);
+    static_assert(kTileRows == kGemmThreads);
     sums[threadIdx.x] = 0;
     for (int64_t signal = 0; signal < in.signals; ++signal) {
-      for (int64_t column = 0; column < own.channels; column += kTileColumns) {
-        Product product(piece.edges, own.channels - column);
-        const auto left = [&](int i, int c) { return Source<T>{in.Row(signal, edges.input[i]) + c}; };
+      for (int64_t column = 0; column < out_grad.channels; column += kTileColumns) {
+        Product product(piece.edges, out_grad.channels - column);
+        const auto left = [&](int i, int c) { return PacketRef<T>{in.Row(signal, edges.input[i]) + c}; };
         const auto right = [&](int j, int c) {
-          return Source<Multiplicand<T>>{matrix + c * weights.out + column + j};
+          return PacketRef<Multiplicand<T>>{matrix + c * weights.out + column + j};
         };
-        product.template Add<true, false>(in.channels, SideOf(in.data, in.channels, left),
-                                          SideOf(matrix, weights.out, right));
-        product.EmitDots([&](int i) { return own.Row(signal, edges.row[i]) + column; },
+        product.template Add<true, false>(in.channels, ViewOf(in.data, in.channels, left),
+                                          ViewOf(matrix, weights.out, right));
+        product.EmitDots([&](int i) { return out_grad.Row(signal, edges.row[i]) + column; },
                          [&](int i, Full<T> dot) { sums[i] += dot; });
       }
     }
@@ -84,8 +84,8 @@ struct TapDots {
 template <typename T>
 void CheckDepths(const Slots<Gpu, T>& slots, Weights<T> weights, int64_t signals) {
   const int64_t channels = Max(weights.in, weights.out), taps = slots.tiles[0].grid.taps;
-  Require(Max(taps * RoundUp(channels, 8), signals) <= kMostDepth, "sizes overflow: on a GPU, both signals (",
-          signals, ") and taps times channels (", taps, " x ", channels, ") may be at most ", kMostDepth);
+  Require(Max(taps * RoundUp(channels, 8), signals) <= kMaxDepth, "sizes overflow: on a GPU, both signals (",
+          signals, ") and taps times channels (", taps, " x ", channels, ") may be at most ", kMaxDepth);
 }
 
 }  // namespace TFS_TARGET
@@ -98,7 +98,7 @@ void Multiplier<Gpu, T>::Run(const Gpu& device, const Slots<Gpu, Full<T>>& slots
   }
   if (!pass.out.data) return;
   Array<Multiplicand<T>> storage;
-  const Weights<Multiplicand<T>> weights = Narrowed(device, pass.weights, storage);
+  const Weights<Multiplicand<T>> weights = DowncastWeights(device, pass.weights, storage);
   const int64_t tiles = slots.tiles.size(), row_size = pass.out.signals * pass.out.channels;
   const auto carries = device.Allocate<Full<T>>(Min<int64_t>(tiles - 1, 2), row_size);  // used in turns
   for (int64_t t = 0; t < tiles; ++t) {
@@ -110,14 +110,14 @@ void Multiplier<Gpu, T>::Run(const Gpu& device, const Slots<Gpu, Full<T>>& slots
 
 template <typename T>
 void Multiplier<Gpu, T>::BasisGradient(const Gpu& device, const Slots<Gpu, Full<T>>& slots,
-                                       Features<const T> in, Weights<Full<T>> weights, Features<const T> own,
-                                       Full<T>* basis_grad) {
+                                       Features<const T> in, Weights<Full<T>> weights,
+                                       Features<const T> out_grad, Full<T>* basis_grad) {
   CheckDepths(slots, weights, in.signals);
   Array<Multiplicand<T>> storage;
-  const Weights<Multiplicand<T>> narrow = Narrowed(device, weights, storage);
+  const Weights<Multiplicand<T>> narrow = DowncastWeights(device, weights, storage);
   for (const auto& tile : slots.tiles) {
-    LaunchProducts<Multiplicand<T>, T>(device, tile.Pieces(kTileRows) * tile.grid.taps,
-                                       TapDots<T>{tile, in, own, narrow, basis_grad});
+    LaunchGemmTiles<Multiplicand<T>, T>(device, tile.Pieces(kTileRows) * tile.grid.taps,
+                                        TapDots<T>{tile, in, out_grad, narrow, basis_grad});
   }
 }
 

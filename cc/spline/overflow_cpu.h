@@ -44,13 +44,13 @@ template <typename T>
 void AddOverflow(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass) {
   Pass<T> rest = pass;
   rest.out.rows = slots.continued_rows.size();
-  Array<T> out, own, weight_grad;
+  Array<T> out, out_grad, weight_grad;
   if (pass.out.data) out = device.Allocate<T>(rest.out.Size());
   if (pass.weight_grad) {
-    own = ContinuedRows(device, slots, pass.Own());
+    out_grad = ContinuedRows(device, slots, pass.OutGrad());
     weight_grad = device.Allocate<T>(pass.weights.Size());
   }
-  rest.out.data = out.get(), rest.own = own.get(), rest.weight_grad = weight_grad.get();
+  rest.out.data = out.get(), rest.out_grad = out_grad.get(), rest.weight_grad = weight_grad.get();
   Multiplier<Device, T>::Run(device, *slots.overflow, rest);
   if (out) AddToContinuedRows(slots, rest.out, pass.out);
   if (weight_grad) AddParts(device, rest.weight_grad, 1, pass.weights.Size(), pass.weight_grad);

@@ -5,7 +5,7 @@
 namespace tf_spline::spline {
 namespace {
 
-enum { kSource, kTarget, kBadEdge, kBadPseudo, kSourceFalls, kTargetFalls, kFacts };
+enum { kSource, kTarget, kBadEdge, kBadPseudo, kSourcesUnsorted, kTargetsUnsorted, kStatCount };
 
 }  // namespace
 
@@ -18,25 +18,27 @@ std::shared_ptr<const Plan<T>> MakePlan(const Device& device, const Index* edges
   plan->target = device.template Allocate<int32_t>(count);
   int32_t *const source = plan->source.get(), *const target = plan->target.get();
   // One loop, because a GPU must be waited for after each.
-  const auto most = Maximise<kFacts>(
-      device, count, TFS_LAMBDA(int64_t e, Maxima<kFacts>& most) {
+  const auto maxima = ReduceMax<kStatCount>(
+      device, count, TFS_LAMBDA(int64_t e, Maxima<kStatCount>& maxima) {
         const int64_t from = edges[2 * e], to = edges[2 * e + 1];
         source[e] = int32_t(from), target[e] = int32_t(to);
-        most.Offer(kSource, from), most.Offer(kTarget, to);
-        if (Min(from, to) < 0 || Max(from, to) >= kMaxInt32) most.Offer(kBadEdge, count - e);
-        most.Offer(kBadPseudo, !pseudo.IsAllowed(e));
+        maxima.Update(kSource, from), maxima.Update(kTarget, to);
+        if (Min(from, to) < 0 || Max(from, to) >= kMaxInt32) maxima.Update(kBadEdge, count - e);
+        maxima.Update(kBadPseudo, !pseudo.IsValid(e));
         if (e == 0) return;
-        most.Offer(kSourceFalls, from < edges[2 * e - 2]), most.Offer(kTargetFalls, to < edges[2 * e - 1]);
+        maxima.Update(kSourcesUnsorted, from < edges[2 * e - 2]),
+            maxima.Update(kTargetsUnsorted, to < edges[2 * e - 1]);
       });
-  if (most.value[kBadEdge] >= 0) {
-    const int64_t e = count - most.value[kBadEdge], from = Fetch(device, edges + 2 * e),
+  if (maxima.value[kBadEdge] >= 0) {
+    const int64_t e = count - maxima.value[kBadEdge], from = Fetch(device, edges + 2 * e),
                   to = Fetch(device, edges + 2 * e + 1);
     Refuse("edge ", e, " is (", from, ", ", to, "), which is out of range: node ids ",
            Min(from, to) < 0 ? "must not be negative" : "must be below 2147483647");
   }
-  plan->largest_source = most.value[kSource], plan->largest_target = most.value[kTarget];
-  plan->sources_ascend = most.value[kSourceFalls] == 0, plan->targets_ascend = most.value[kTargetFalls] == 0;
-  if (most.value[kBadPseudo] > 0) Basis<Device, T>::Check(device, pseudo);
+  plan->largest_source = maxima.value[kSource], plan->largest_target = maxima.value[kTarget];
+  plan->sources_sorted = maxima.value[kSourcesUnsorted] == 0,
+  plan->targets_sorted = maxima.value[kTargetsUnsorted] == 0;
+  if (maxima.value[kBadPseudo] > 0) Basis<Device, T>::Check(device, pseudo);
   return plan;
 }
 

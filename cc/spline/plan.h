@@ -13,7 +13,7 @@
 namespace tf_spline::spline {
 
 // What to sort, or derive, from a plan's edges.
-enum class Part { kByTarget, kBySource, kMeanScale, kDenseBasis, kForward, kBackward };
+enum class CacheKey { kByTarget, kBySource, kMeanScale, kDenseBasis, kForward, kBackward };
 
 enum class Aggregation { kSum, kMean, kMax };
 
@@ -24,21 +24,21 @@ class Plan {
   Pseudo<T> pseudo;
   Array<int32_t> source, target;
   int64_t largest_source, largest_target;  // -1 without edges
-  bool sources_ascend, targets_ascend;
+  bool sources_sorted, targets_sorted;
 
   // Returns what make() returned for the first call with these arguments.
   template <typename Make>
-  auto Once(Part part, Aggregation aggregation, int64_t rows, Make make) const {
+  auto Cached(CacheKey key, Aggregation aggregation, int64_t rows, Make make) const {
     using Made = typename decltype(make())::element_type;
     const std::lock_guard lock(mutex_);
-    auto& made = parts_[{part, aggregation, rows}];
+    auto& made = cache_[{key, aggregation, rows}];
     if (!made) made = make();
     return std::static_pointer_cast<const Made>(made);
   }
 
  private:
   mutable std::recursive_mutex mutex_;
-  mutable std::map<std::tuple<Part, Aggregation, int64_t>, std::shared_ptr<const void>> parts_;
+  mutable std::map<std::tuple<CacheKey, Aggregation, int64_t>, std::shared_ptr<const void>> cache_;
 };
 
 // `edges` is [pseudo.edges, 2].

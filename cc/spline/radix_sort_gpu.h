@@ -26,7 +26,7 @@ static __global__ void CountDigitsKernel(const uint32_t* keys, int count, int sh
   const int first = blockIdx.x * kSortTile, end = Min(first + kSortTile, count);
   for (int i = first + threadIdx.x; i < end; i += kDigits) atomicAdd(&histogram[DigitOf(keys[i], shift)], 1);
   __syncthreads();
-  counts[ThreadNumber()] = histogram[threadIdx.x];
+  counts[GlobalThreadIndex()] = histogram[threadIdx.x];
 }
 
 struct Pairs {

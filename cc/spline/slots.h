@@ -53,9 +53,9 @@ struct Pass {
   // If not null, receives the gradient of sum(out * own) for the stored weights. It shares the product's
   // gather.
   Full<T>* weight_grad = nullptr;
-  const T* own = nullptr;  // shaped like `out`
+  const T* out_grad = nullptr;  // shaped like `out`
 
-  Features<const T> Own() const { return {own, out.signals, out.rows, out.channels}; }
+  Features<const T> OutGrad() const { return {out_grad, out.signals, out.rows, out.channels}; }
 };
 
 // In both of these, all ids must be valid and no size may be 0.
@@ -63,7 +63,7 @@ template <typename Device, typename T>
 struct Sorter {
   static Grouping Group(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
   // For rows that need no sorting. The order is null, which stands for 0, 1, 2, ...
-  static Grouping GroupAscending(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
+  static Grouping GroupSorted(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
   static std::shared_ptr<const Slots<Device, T>> Sort(const Device& device, const Taps<T>& taps);
   // For the GPU: like Sort, given the slots of the same taps with `row` and `input` exchanged.
   static std::shared_ptr<const Slots<Device, T>> Reverse(const Device& device, const Taps<T>& taps,
@@ -79,7 +79,7 @@ struct Multiplier {
                                T* in_grad);
   // The gradient of sum(out * own) for scale * basis, as [edges, per_edge].
   static void BasisGradient(const Device& device, const Slots<Device, T>& slots, Features<const T> in,
-                            Weights<T> weights, Features<const T> own, T* basis_grad);
+                            Weights<T> weights, Features<const T> out_grad, T* basis_grad);
 };
 
 // The GPU also takes half-width features.
@@ -87,7 +87,7 @@ template <typename T>
 struct Multiplier<Gpu, T> {
   static void Run(const Gpu& device, const Slots<Gpu, Full<T>>& slots, const Pass<T>& pass);
   static void BasisGradient(const Gpu& device, const Slots<Gpu, Full<T>>& slots, Features<const T> in,
-                            Weights<Full<T>> weights, Features<const T> own, Full<T>* basis_grad);
+                            Weights<Full<T>> weights, Features<const T> out_grad, Full<T>* basis_grad);
 };
 
 }  // namespace tf_spline::spline

@@ -33,7 +33,7 @@ struct Slots<Cpu<kIsa>, T> {
   int64_t TapCount() const { return taps.edges * taps.per_edge; }
 
   // Near enough, on meshes and point clouds, to choose an algorithm by.
-  double LikelySlots() const {
+  double EstimatedSlots() const {
     const double all = double(taps.rows) * taps.weights, count = TapCount();
     return taps.row ? -all * std::expm1(-0.45 * count / all) : count;
   }

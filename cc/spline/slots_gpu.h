@@ -23,13 +23,17 @@ struct SortedEdges {
 };
 
 // The order of the rows. Each given edge stands for `copies` of ours, and null for the numbers 0, 1, 2, ...
-struct Places {
+struct RowOrder {
   const int32_t *order, *begin, *row;
   int32_t copies;
 
-  __device__ int32_t Given(int32_t place) const { return order ? order[place / copies] : place / copies; }
-  __device__ int32_t Id(int32_t place) const { return Given(place) * copies + place % copies; }
-  __device__ int32_t Row(int32_t place) const { return row ? row[Given(place)] : Given(place); }
+  __device__ int32_t InputEdge(int32_t position) const {
+    return order ? order[position / copies] : position / copies;
+  }
+  __device__ int32_t Id(int32_t position) const { return InputEdge(position) * copies + position % copies; }
+  __device__ int32_t Row(int32_t position) const {
+    return row ? row[InputEdge(position)] : InputEdge(position);
+  }
   __device__ int32_t First(int64_t of_row) const { return (begin ? begin[of_row] : of_row) * copies; }
 };
 
@@ -41,7 +45,7 @@ struct Piece {
 template <typename T>
 struct GpuTile {
   Grid grid;
-  Places places;
+  RowOrder row_order;
   const T* scale;  // of the given edges, or null
   SortedEdges edges;
   const T* basis;  // [taps, all_edges], sorted; with a scale, that follows as one more tap
@@ -52,8 +56,10 @@ struct GpuTile {
   int64_t first_row, last_row;  // the next tile starts with this one's last row
   bool is_only_tile;
 
-  __device__ int32_t NumberAt(int32_t place) const { return is_only_tile ? places.Id(place) : place; }
-  __device__ int32_t IdOf(int32_t number) const { return is_only_tile ? number : places.Id(number); }
+  __device__ int32_t NumberAt(int32_t position) const {
+    return is_only_tile ? row_order.Id(position) : position;
+  }
+  __device__ int32_t IdOf(int32_t number) const { return is_only_tile ? number : row_order.Id(number); }
 
   __device__ const T* Basis(int tap, int from) const { return basis + tap * all_edges + from; }
   __device__ const T* SortedScale(int from) const { return Basis(grid.taps, from); }

@@ -7,8 +7,8 @@
 namespace tf_spline::spline {
 
 template <typename Device, typename T>
-Grouping Sorter<Device, T>::GroupAscending(const Device& device, const int32_t* row, int64_t edges,
-                                           int64_t rows) {
+Grouping Sorter<Device, T>::GroupSorted(const Device& device, const int32_t* row, int64_t edges,
+                                        int64_t rows) {
   const Grouping grouping{nullptr, device.template Allocate<int32_t>(rows + 1)};
   int32_t* const begin = grouping.begin.get();
   std::fill_n(begin, rows + 1, 0);
@@ -23,9 +23,9 @@ Grouping Sorter<Device, T>::Group(const Device& device, const int32_t* row, int6
                           device.template Allocate<int32_t>(rows + 1)};
   int32_t *const order = grouping.order.get(), *const begin = grouping.begin.get();
   // Each stretch has a counter per row, so it must be long enough to repay them.
-  const int64_t stretches = std::clamp<int64_t>(edges / Max(2 * rows, 4 * kLoopGrain), 1, device.workers);
-  const int64_t length = CeilDiv(edges, stretches);
-  const Scratch<int32_t> counters(device, rows, stretches);
+  const int64_t chunks = std::clamp<int64_t>(edges / Max(2 * rows, 4 * kLoopGrain), 1, device.workers);
+  const int64_t length = CeilDiv(edges, chunks);
+  const Scratch<int32_t> counters(device, rows, chunks);
   ForRanges(device, edges, length, [&](int64_t first, int64_t last, int) {
     int32_t* const count = counters[first / length];
     std::fill_n(count, rows, 0);
@@ -34,7 +34,7 @@ Grouping Sorter<Device, T>::Group(const Device& device, const int32_t* row, int6
   int32_t sum = 0;
   for (int64_t r = 0; r < rows; ++r) {
     begin[r] = sum;
-    for (int64_t stretch = 0; stretch < stretches; ++stretch) sum += std::exchange(counters[stretch][r], sum);
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) sum += std::exchange(counters[chunk][r], sum);
   }
   begin[rows] = sum;
   ForRanges(device, edges, length, [&](int64_t first, int64_t last, int) {
@@ -48,8 +48,8 @@ namespace {
 
 // Copies the edges into the order of their rows.
 template <typename T>
-std::shared_ptr<Slots<Device, T>> Arrange(const Device& device, Taps<T> taps, const Grouping& by_row,
-                                          int64_t rows) {
+std::shared_ptr<Slots<Device, T>> GatherEdges(const Device& device, Taps<T> taps, const Grouping& by_row,
+                                              int64_t rows) {
   taps.rows = rows, taps.edges = by_row.begin[rows];
   const int64_t dimensions = taps.pseudo ? taps.pseudo->grid.dimensions : 0;
   const int64_t padded = RoundUp(taps.edges + kLookAheadEdges, kBlockEdges);
@@ -80,7 +80,7 @@ std::shared_ptr<Slots<Device, T>> Arrange(const Device& device, Taps<T> taps, co
 
 // Moves the edges past the first kMaxRowEdges of each row to an overflow.
 template <typename T>
-std::shared_ptr<Slots<Device, T>> ArrangeWithOverflow(const Device& device, const Taps<T>& taps) {
+std::shared_ptr<Slots<Device, T>> GatherEdgesWithOverflow(const Device& device, const Taps<T>& taps) {
   const int32_t *const order = taps.by_row->order.get(), *const begin = taps.by_row->begin.get();
   const auto allocate = [&](int64_t rows) {
     const Grouping grouping{device.Allocate<int32_t>(taps.edges), device.Allocate<int32_t>(rows + 1)};
@@ -102,8 +102,8 @@ std::shared_ptr<Slots<Device, T>> ArrangeWithOverflow(const Device& device, cons
       continued_rows.push_back(row);
     }
   }
-  const auto slots = Arrange(device, taps, kept, taps.rows);
-  const auto overflow = Arrange(device, taps, moved, continued_rows.size());
+  const auto slots = GatherEdges(device, taps, kept, taps.rows);
+  const auto overflow = GatherEdges(device, taps, moved, continued_rows.size());
   for (int32_t row = 0; row < overflow->taps.rows; ++row) {
     for (int32_t i = moved.begin[row]; i < moved.begin[row + 1]; ++i) overflow->edges[i].row = row;
   }
@@ -117,12 +117,12 @@ std::shared_ptr<Slots<Device, T>> ArrangeWithOverflow(const Device& device, cons
 template <typename Device, typename T>
 std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& device, const Taps<T>& taps) {
   if (!taps.row)
-    return Arrange(device, taps, GroupAscending(device, nullptr, taps.edges, taps.rows), taps.rows);
+    return GatherEdges(device, taps, GroupSorted(device, nullptr, taps.edges, taps.rows), taps.rows);
   const int32_t* const begin = taps.by_row->begin.get();
   int32_t longest = 0;
   for (int64_t row = 0; row < taps.rows; ++row) longest = Max(longest, begin[row + 1] - begin[row]);
-  return longest > kMaxRowEdges ? ArrangeWithOverflow(device, taps)
-                                : Arrange(device, taps, *taps.by_row, taps.rows);
+  return longest > kMaxRowEdges ? GatherEdgesWithOverflow(device, taps)
+                                : GatherEdges(device, taps, *taps.by_row, taps.rows);
 }
 
 template struct Sorter<Device, float>;

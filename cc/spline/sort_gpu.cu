@@ -13,7 +13,7 @@ template <typename Key>
 Array<int32_t> Offsets(const Gpu& device, const Key* keys, int64_t count, int64_t key_limit) {
   const Array<int32_t> begin = device.Allocate<int32_t>(key_limit + 1);
   int32_t* const to = begin.get();
-  ForEach(device, key_limit + 1, TFS_LAMBDA(int64_t key) { to[key] = CountBelow(keys, count, Key(key)); });
+  ForEach(device, key_limit + 1, TFS_LAMBDA(int64_t key) { to[key] = LowerBound(keys, count, Key(key)); });
   return begin;
 }
 
@@ -39,27 +39,27 @@ struct RowOfEdge {
 
 template <typename T>
 struct KeyOfNumber {
-  Places places;  // in the order of the edges' numbers
+  RowOrder row_order;  // in the order of the edges' numbers
   Pseudo<T> pseudo;
   const int32_t* weight_index;  // in its stead
   uint32_t tile_edges, cells;
 
   __device__ uint32_t operator()(int32_t number) const {
-    const int64_t id = places.Id(number);
+    const int64_t id = row_order.Id(number);
     return number / tile_edges * cells +
            (weight_index ? weight_index[id] : pseudo.grid.CellAt(pseudo.Of(id)));
   }
 };
 
 // The row of each tile's first edge, but 0 for the first tile, and then the last row.
-inline std::vector<int32_t> FirstRowsOfTiles(const Gpu& device, Places places, int64_t tiles,
+inline std::vector<int32_t> FirstRowsOfTiles(const Gpu& device, RowOrder row_order, int64_t tiles,
                                              int64_t tile_edges, int32_t rows) {
   if (tiles == 1) return {0, rows - 1};  // without waiting for the stream
   const Array<int32_t> storage = device.Allocate<int32_t>(tiles + 1);
   int32_t* const to = storage.get();
   ForEach(
       device, tiles + 1, TFS_LAMBDA(int64_t t) {
-        to[t] = t == 0 ? 0 : t == tiles ? rows - 1 : places.Row(t * tile_edges);
+        to[t] = t == 0 ? 0 : t == tiles ? rows - 1 : row_order.Row(t * tile_edges);
       });
   return Fetch(device, to, tiles + 1);
 }
@@ -72,9 +72,9 @@ struct EdgeBasis {
 
   __device__ EdgeBasis(const Grid& grid, const T* pseudo) : dimensions(grid.dimensions) {
     TFS_UNROLL for (int d = 0; d < kMaxDimensions; ++d) {
-      T place = 0;
-      if (d < dimensions) grid.Locate(d, pseudo[d], place);
-      Pieces<kDegree>(place, pieces[d]);
+      T fraction = 0;
+      if (d < dimensions) grid.Locate(d, pseudo[d], fraction);
+      BasisValues<kDegree>(fraction, pieces[d]);
     }
   }
 
@@ -96,12 +96,12 @@ void WriteEdges(const Gpu& device, Taps<T> taps, KeyOfNumber<T> key, const int32
                 SortedEdges edges, T* basis) {
   ForEach(
       device, count, TFS_LAMBDA(int64_t i) {
-        const int32_t number = order[i], e = key.places.Given(number);
+        const int32_t number = order[i], e = key.row_order.InputEdge(number);
         edges.input[i] = taps.input ? taps.input[e] : e;
-        edges.row[i] = key.places.Row(number), edges.number[i] = number;
+        edges.row[i] = key.row_order.Row(number), edges.number[i] = number;
         if (taps.scale) basis[key.pseudo.grid.taps * count + i] = taps.scale[e];
         if (taps.basis) {
-          basis[i] = taps.basis[key.places.Id(number)];
+          basis[i] = taps.basis[key.row_order.Id(number)];
           return;
         }
         const EdgeBasis<kDegree, T> of_edge(key.pseudo.grid, key.pseudo.Of(e));
@@ -117,8 +117,8 @@ Grouping Sorter<Device, T>::Group(const Device& device, const int32_t* row, int6
 }
 
 template <typename Device, typename T>
-Grouping Sorter<Device, T>::GroupAscending(const Device& device, const int32_t* row, int64_t edges,
-                                           int64_t rows) {
+Grouping Sorter<Device, T>::GroupSorted(const Device& device, const int32_t* row, int64_t edges,
+                                        int64_t rows) {
   return {nullptr, Offsets(device, row, edges, rows)};
 }
 
@@ -128,14 +128,15 @@ std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& de
       taps.pseudo ? *taps.pseudo : Pseudo<T>{nullptr, 0, Grid::OfSingleTaps(taps.weights)};
   const Grid& grid = pseudo.grid;
   const Grouping by_row = taps.row ? *taps.by_row : Grouping{};
-  const Places places{by_row.order.get(), by_row.begin.get(), taps.row, int32_t(taps.per_edge / grid.taps)};
+  const RowOrder row_order{by_row.order.get(), by_row.begin.get(), taps.row,
+                           int32_t(taps.per_edge / grid.taps)};
   const int cells = grid.AllCells();
-  const int64_t count = taps.edges * places.copies, tile_edges = Max<int64_t>(kTileEdges, cells);
+  const int64_t count = taps.edges * row_order.copies, tile_edges = Max<int64_t>(kTileEdges, cells);
   const int64_t tiles = CeilDiv(count, tile_edges);
-  const std::vector<int32_t> rows = FirstRowsOfTiles(device, places, tiles, tile_edges, taps.rows);
+  const std::vector<int32_t> rows = FirstRowsOfTiles(device, row_order, tiles, tile_edges, taps.rows);
 
-  const Places by_id{nullptr, nullptr, taps.row, places.copies};
-  const KeyOfNumber<T> key{tiles == 1 ? by_id : places, pseudo, taps.weight_index, uint32_t(tile_edges),
+  const RowOrder by_id{nullptr, nullptr, taps.row, row_order.copies};
+  const KeyOfNumber<T> key{tiles == 1 ? by_id : row_order, pseudo, taps.weight_index, uint32_t(tile_edges),
                            uint32_t(cells)};
   const Grouping by_cell = SortBy(device, count, tiles * cells, key);
   const auto slots = std::make_shared<Slots<Device, T>>();
@@ -148,7 +149,7 @@ std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Sort(const Device& de
                                         : WriteEdges<3, T>;
   write(device, taps, key, by_cell.order.get(), count, edges, slots->basis.get());
   for (int64_t t = 0; t < tiles; ++t) {
-    slots->tiles.push_back({grid, places, taps.scale, edges, slots->basis.get(), count,
+    slots->tiles.push_back({grid, row_order, taps.scale, edges, slots->basis.get(), count,
                             by_cell.begin.get() + t * cells, cells, int(t * tile_edges),
                             int(Min(tile_edges, count - t * tile_edges)), rows[t], rows[t + 1], tiles == 1});
   }
@@ -162,7 +163,7 @@ std::shared_ptr<const Slots<Device, T>> Sorter<Device, T>::Reverse(const Device&
   const auto slots = std::make_shared<Slots<Device, T>>(forward);
   GpuTile<T>& tile = slots->tiles[0];
   std::swap(tile.edges.input, tile.edges.row);
-  tile.places = {taps.by_row->order.get(), taps.by_row->begin.get(), taps.row, tile.places.copies};
+  tile.row_order = {taps.by_row->order.get(), taps.by_row->begin.get(), taps.row, tile.row_order.copies};
   tile.last_row = taps.rows - 1;
   return slots;
 }

@@ -27,7 +27,7 @@ struct Costs {
 
   Costs(const Slots<Device, T>& sorted, const Pass<T>& pass)
       : taps(double(pass.in.signals) * sorted.TapCount()),
-        slots(pass.in.signals * sorted.LikelySlots()),
+        slots(pass.in.signals * sorted.EstimatedSlots()),
         rows(pass.in.signals * pass.out.rows),
         depth(pass.in.channels),
         in_vectors(CeilDiv(pass.in.channels, kLanes<T>)),
@@ -41,7 +41,7 @@ struct Costs {
 // How a pass is shared out.
 template <typename T>
 struct StreamLayout {
-  int64_t runs, shares, width, blocks;  // the columns are `blocks` of `width`, dealt out in `shares`
+  int64_t runs, column_groups, width, blocks;  // the columns are `blocks` of `width`, dealt out in `shares`
   BucketSizes buckets;
 
   StreamLayout(int workers, const Slots<Device, T>& slots, const Pass<T>& pass) {
@@ -50,11 +50,12 @@ struct StreamLayout {
     const int64_t columns = pass.out.channels, size = pass.weights.Size();
     const int64_t busy = std::clamp<double>(costs.Streaming() / kTaskCost, 1, workers);
     // Every share fills the buckets again, and every run goes through the weights again.
-    shares = std::clamp<double>(std::sqrt(busy * size / costs.Filling()) + 0.5, 1,
-                                Min(busy, CeilDiv(columns, kPanelWidth<T>)));
-    width = RoundUp(CeilDiv(columns, RoundUp(CeilDiv(columns, kBlockColumns), shares)), kPanelWidth<T>);
-    blocks = CeilDiv(columns, width), shares = Min(shares, blocks);
-    runs = busy / shares;
+    column_groups = std::clamp<double>(std::sqrt(busy * size / costs.Filling()) + 0.5, 1,
+                                       Min(busy, CeilDiv(columns, kPanelWidth<T>)));
+    width =
+        RoundUp(CeilDiv(columns, RoundUp(CeilDiv(columns, kBlockColumns), column_groups)), kPanelWidth<T>);
+    blocks = CeilDiv(columns, width), column_groups = Min(column_groups, blocks);
+    runs = busy / column_groups;
     // Spare runs even out the workers' speeds, but each ends in buckets that are partly empty.
     if (!pass.weight_grad && runs > 1)
       runs *= std::clamp<double>(costs.slots / runs / pass.weights.count / 500, 1, 4);
@@ -72,22 +73,22 @@ template <typename T>
 class Stream {
  public:
   Stream(const Slots<Device, T>& slots, const Pass<T>& pass, const StreamLayout<T>& layout,
-         const WeightBlocks<T>& weights, int64_t share, int worker, T* scratch, T* weight_grad)
+         const WeightBlocks<T>& weights, int64_t column_group, int worker, T* scratch, T* weight_grad)
       : slots_(slots),
         pass_(pass),
         layout_(layout),
         weights_(weights),
         worker_(worker),
-        first_block_(layout.blocks * share / layout.shares),
-        end_block_(layout.blocks * (share + 1) / layout.shares),
+        first_block_(layout.blocks * column_group / layout.column_groups),
+        end_block_(layout.blocks * (column_group + 1) / layout.column_groups),
         stride_(RowStride<T>(pass.in.channels)),
         zeros_(scratch),
         input_(zeros_ + stride_),
         sums_(input_ + stride_),
-        own_{sums_ + layout.buckets.Places() * stride_, RowStride<T>(layout.width)},
+        out_grad_{sums_ + layout.buckets.Entries() * stride_, RowStride<T>(layout.width)},
         weight_grad_(weight_grad),
         chunks_(weight_grad ? pass.weights.count : 0),
-        rows_(new int64_t[layout.buckets.Places()]),
+        rows_(new int64_t[layout.buckets.Entries()]),
         taps_(slots),
         buckets_(pass.weights.count, layout.buckets,
                  [this](int32_t weight, int64_t first, int64_t count) { Multiply(weight, first, count); }) {
@@ -95,13 +96,13 @@ class Stream {
   }
 
   static int64_t ScratchSize(const Pass<T>& pass, const StreamLayout<T>& layout) {
-    return (2 + layout.buckets.Places()) * RowStride<T>(pass.in.channels) +
+    return (2 + layout.buckets.Entries()) * RowStride<T>(pass.in.channels) +
            kChunkSlots * RowStride<T>(layout.width);
   }
 
   // Rows are counted through all signals.
   void Run(int64_t row, int64_t end) {
-    constexpr int kMostVectors = 8;
+    constexpr int kMaxVectors = 8;
     const int64_t rows = pass_.out.rows, vectors = CeilDiv(pass_.in.channels, kLanes<T>);
     const int64_t first_column = first_block_ * layout_.width, columns = Columns();
     for (int64_t count; row < end; row += count) {
@@ -109,11 +110,11 @@ class Stream {
       for (int64_t i = 0; pass_.out.data && i < count; ++i) {
         std::fill_n(pass_.out.Row(0, row + i) + first_column, columns, 0);
       }
-      WithConstant<kMostVectors + 1>(vectors, [&](auto known) {
-        Fill<known() % (kMostVectors + 1)>(row / rows, row % rows, row % rows + count);
+      WithConstant<kMaxVectors + 1>(vectors, [&](auto known) {
+        Fill<known() % (kMaxVectors + 1)>(row / rows, row % rows, row % rows + count);
       });
     }
-    buckets_.EmptyAll();
+    buckets_.FlushAll();
     for (size_t weight = 0; weight < chunks_.size(); ++weight) Finish(weight);
   }
 
@@ -152,11 +153,11 @@ class Stream {
         }
         cursor.row = rows[slot] = row, cursor.last = slot;
         T* const to = sums + slot * stride;
-        const T* const so_far =
+        const T* const previous =
             reinterpret_cast<const T*>(intptr_t(to) + ((intptr_t(zeros) - intptr_t(to)) & -starts));
         const T factor = basis[s];
         for (int64_t v = 0; v < vectors; ++v) {
-          Store(to + v * kLanes<T>, Load(so_far + v * kLanes<T>) + factor * input[v]);
+          Store(to + v * kLanes<T>, Load(previous + v * kLanes<T>) + factor * input[v]);
         }
       }
     });
@@ -222,9 +223,9 @@ class Stream {
         }
         if (!weight_grad_) continue;
         for (int64_t i = 0; i < chunk; ++i)
-          CopyPadded(pass_.own + rows[i] * stride + column, columns, own_(i));
-        const Rows<T> left = pass_.weights.transposed ? own_ : sums,
-                      right = pass_.weights.transposed ? sums : own_;
+          CopyPadded(pass_.out_grad + rows[i] * stride + column, columns, out_grad_(i));
+        const Rows<T> left = pass_.weights.transposed ? out_grad_ : sums,
+                      right = pass_.weights.transposed ? sums : out_grad_;
         const GradBlock grad = GradOf(weight, block);
         const auto multiply = slot == first && chunks_[weight] == 0
                                   ? tf_spline::Multiply<Result::kSet, T, Rows<T>>
@@ -245,7 +246,7 @@ class Stream {
   const int worker_;
   const int64_t first_block_, end_block_, stride_;
   T *const zeros_, *const input_, *const sums_;
-  const Rows<T> own_;
+  const Rows<T> out_grad_;
   T* const weight_grad_;
   std::vector<uint8_t> chunks_;  // how many products each weight's gradient holds; with 0 it is uninitialised
   std::unordered_map<int64_t, std::vector<double>> totals_;  // by weight: the sum of its earlier products
@@ -257,16 +258,18 @@ class Stream {
 template <typename T>
 void MultiplyStreaming(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass) {
   const StreamLayout<T> layout(device.workers, slots, pass);
-  const int64_t signals = pass.in.signals, size = pass.weights.Size(), tasks = layout.runs * layout.shares;
-  const WeightBlocks<T> weights(device, pass.weights, layout.width,
-                                pass.out.data ? signals * slots.LikelySlots() / layout.buckets.capacity : 0);
+  const int64_t signals = pass.in.signals, size = pass.weights.Size(),
+                tasks = layout.runs * layout.column_groups;
+  const WeightBlocks<T> weights(
+      device, pass.weights, layout.width,
+      pass.out.data ? signals * slots.EstimatedSlots() / layout.buckets.capacity : 0);
   const Scratch<T> scratch(device, Stream<T>::ScratchSize(pass, layout), Min<int64_t>(device.workers, tasks));
   const int64_t parts = pass.weight_grad ? layout.runs - 1 : 0;
   const Array<T> later_runs = device.Allocate<T>(parts, size);
   device.ParallelFor(tasks, [&](int64_t task, int worker) {
-    const int64_t run = task / layout.shares;
+    const int64_t run = task / layout.column_groups;
     T* const weight_grad = run > 0 && pass.weight_grad ? &later_runs[(run - 1) * size] : pass.weight_grad;
-    Stream<T>(slots, pass, layout, weights, task % layout.shares, worker, scratch[worker], weight_grad)
+    Stream<T>(slots, pass, layout, weights, task % layout.column_groups, worker, scratch[worker], weight_grad)
         .Run(RunBegin(slots, signals, run, layout.runs), RunBegin(slots, signals, run + 1, layout.runs));
   });
   AddParts(device, later_runs.get(), parts, size, pass.weight_grad);

@@ -5,7 +5,7 @@
 //
 // Even one part per cell is several times as large as the weights. Where that is much, each cell's first
 // piece has no part. Instead, a *direct* block sums the first pieces of all the cells that meet one weight.
-#include "cc/spline/parts_gpu.h"
+#include "cc/spline/partial_sums_gpu.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
@@ -27,14 +27,14 @@ struct Job {
 // strip.
 template <typename T, bool kOneSignal>
 struct WeightProducts {
-  Parts<Full<T>> parts;
+  PartialSums<Full<T>> parts;
   Features<const T> left, right;
   bool left_is_input;
   int64_t direct_blocks;  // they come first
 
   // A product's rows are taps * Padded() channels, so that no strip spans two taps.
-  TFS_INLINE int Padded() const { return RoundUp(left.channels, kStrip<Multiplicand<T>>); }
-  TFS_INLINE int64_t Blocks(int taps) const { return TilesOf(taps * Padded(), right.channels); }
+  TFS_INLINE int Padded() const { return RoundUp(left.channels, kPacket<Multiplicand<T>>); }
+  TFS_INLINE int64_t Blocks(int taps) const { return TileCount(taps * Padded(), right.channels); }
   __device__ int Signals() const { return kOneSignal ? 1 : left.signals; }
 
   template <typename Product>
@@ -99,29 +99,29 @@ struct WeightProducts {
     const auto edge_at = [&](int p) { return (first + p) / Signals(); };
     const auto row_at = [&](const Features<const T>& features, bool is_input, int p) {
       const int32_t* const ids = is_input ? edges.input : edges.row;
-      return features.Row((first + p) % Signals(), 0) + Wide(ids[edge_at(p)], features.channels);
+      return features.Row((first + p) % Signals(), 0) + MulWide(ids[edge_at(p)], features.channels);
     };
-    const auto of_left = [&](int i, int p) -> ScaledSource<T> {
+    const auto of_left = [&](int i, int p) -> ScaledPacketRef<T> {
       const int tap = (row + i) / Padded(), c = (row + i) % Padded();
       return {{row_at(left, left_is_input, p) + c, int(left.channels) - c},
               tile.Basis(tap, piece.first)[edge_at(p)]};
     };
-    const auto of_right = [&](int j, int p) -> ScaledSource<T> {
+    const auto of_right = [&](int j, int p) -> ScaledPacketRef<T> {
       return {{row_at(right, !left_is_input, p) + column + j},
               tile.scale ? tile.SortedScale(piece.first)[edge_at(p)] : 1};
     };
-    product.template Add<false, false>(depth, SideOf(left.data, left.channels, of_left),
-                                       SideOf(right.data, right.channels, of_right));
+    product.template Add<false, false>(depth, ViewOf(left.data, left.channels, of_left),
+                                       ViewOf(right.data, right.channels, of_right));
   }
 
   template <typename Product>
   __device__ void Write(const Product& product, const Job<Full<T>>& job, bool accumulates) const {
-    product.template Emit<Full<T>>([&](int i, int j, Strip<Full<T>> strip) {
+    product.template Emit<Full<T>>([&](int i, int j, Packet<Full<T>> packet) {
       const int tap = (job.row + i) / Padded(), c = (job.row + i) % Padded(), column = job.column + j;
       if (c >= left.channels) return;
       Full<T>* const to = job.matrices + (tap * left.channels + c) * right.channels + column;
-      if (accumulates) strip.AddFrom(to, right.channels - column);
-      strip.Write(to, right.channels - column);
+      if (accumulates) packet.AddFrom(to, right.channels - column);
+      packet.Write(to, right.channels - column);
     });
   }
 };
@@ -129,13 +129,15 @@ struct WeightProducts {
 template <bool kOneSignal, typename T>
 void SumPieces(const Gpu& device, const GpuTile<Full<T>>& tile, const Pass<T>& pass) {
   const bool left_is_input = !pass.weights.transposed;
-  WeightProducts<T, kOneSignal> work{
-      {tile}, left_is_input ? pass.in : pass.Own(), left_is_input ? pass.Own() : pass.in, left_is_input};
+  WeightProducts<T, kOneSignal> work{{tile},
+                                     left_is_input ? pass.in : pass.OutGrad(),
+                                     left_is_input ? pass.OutGrad() : pass.in,
+                                     left_is_input};
   const int64_t taps = tile.grid.taps, signals = pass.in.signals;
-  const int64_t even_share = CeilDiv(tile.count, CeilDiv(kWantedBlocks, work.Blocks(taps)));
+  const int64_t even_share = CeilDiv(tile.count, CeilDiv(kTargetBlocks, work.Blocks(taps)));
 
-  Parts<Full<T>>& parts = work.parts;
-  parts.piece_edges = Min(Max(even_share, CeilDiv(kMinPieceDepth, signals)), kMostDepth / signals);
+  PartialSums<Full<T>>& parts = work.parts;
+  parts.piece_edges = Min(Max(even_share, CeilDiv(kMinPieceDepth, signals)), kMaxDepth / signals);
   parts.matrix_size = pass.weights.in * pass.weights.out;
   parts.skips_first_pieces = tile.cells * taps > kMaxFirstPartValues / parts.matrix_size;
   const Array<Full<T>> storage = device.Allocate<Full<T>>(parts.Count(), taps, parts.matrix_size);
@@ -143,8 +145,8 @@ void SumPieces(const Gpu& device, const GpuTile<Full<T>>& tile, const Pass<T>& p
 
   work.direct_blocks = parts.skips_first_pieces ? pass.weights.count * work.Blocks(1) : 0;
   const int64_t part_blocks = parts.Count() > 0 ? tile.Pieces(parts.piece_edges) * work.Blocks(taps) : 0;
-  LaunchProducts<Multiplicand<T>, T>(device, work.direct_blocks + part_blocks, work);
-  if (part_blocks > 0) SumParts(device, parts);
+  LaunchGemmTiles<Multiplicand<T>, T>(device, work.direct_blocks + part_blocks, work);
+  if (part_blocks > 0) ReducePartialSums(device, parts);
 }
 
 }  // namespace TFS_TARGET

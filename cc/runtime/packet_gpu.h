@@ -9,38 +9,38 @@
 namespace tf_spline {
 inline namespace TFS_TARGET {
 
-using StripBytes = uint4;
+using PacketBytes = uint4;
 
 template <typename T>
-constexpr int kStrip = sizeof(StripBytes) / sizeof(T);
+constexpr int kPacket = sizeof(PacketBytes) / sizeof(T);
 
 // Whether lines of this length, from this address on, consist of strips that move in one piece.
 template <typename T>
-TFS_INLINE bool HoldsStrips(const T* data, int64_t line_length) {
-  return line_length % kStrip<T> == 0 && reinterpret_cast<uintptr_t>(data) % sizeof(StripBytes) == 0;
+TFS_INLINE bool IsPacketAligned(const T* data, int64_t line_length) {
+  return line_length % kPacket<T> == 0 && reinterpret_cast<uintptr_t>(data) % sizeof(PacketBytes) == 0;
 }
 
 // Features of type T, held in full precision: one, a strip, or as many half-width ones as a strip has floats.
-template <typename T, int kCount = kStrip<T>>
-struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
+template <typename T, int kCount = kPacket<T>>
+struct alignas(kCount > 1 ? sizeof(PacketBytes) : sizeof(Full<T>)) Packet {
   static constexpr int kSize = kCount;
-  using Packed = std::conditional_t<kCount * sizeof(T) == sizeof(uint2), uint2, StripBytes>;
+  using Packed = std::conditional_t<kCount * sizeof(T) == sizeof(uint2), uint2, PacketBytes>;
 
   Full<T> value[kCount] = {};
 
   template <typename Other>
-  __device__ Strip<Other, kCount> As() const {
-    Strip<Other, kCount> other;
+  __device__ Packet<Other, kCount> As() const {
+    Packet<Other, kCount> other;
     TFS_UNROLL for (int i = 0; i < kCount; ++i) other.value[i] = value[i];
     return other;
   }
 
-  __device__ static Strip Of(Packed bytes) {
+  __device__ static Packet Of(Packed bytes) {
     T narrow[kCount];
     memcpy(narrow, &bytes, sizeof(bytes));
-    Strip strip;
-    TFS_UNROLL for (int i = 0; i < kCount; ++i) strip.value[i] = narrow[i];
-    return strip;
+    Packet packet;
+    TFS_UNROLL for (int i = 0; i < kCount; ++i) packet.value[i] = narrow[i];
+    return packet;
   }
 
   __device__ Packed Bytes() const {
@@ -56,7 +56,7 @@ struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
   }
 
   // These two need a global address that is aligned to all kCount values.
-  __device__ static Strip Load(const T* from) {
+  __device__ static Packet Load(const T* from) {
     if constexpr (kCount == 1) {
       return {{Full<T>(*from)}};
     } else {
@@ -74,7 +74,7 @@ struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
 
   // Stores no more than `count` values, at any address.
   __device__ void Write(T* to, int64_t count) const {
-    if (IsWhole(to, count)) return Store(to);
+    if (IsFullAndAligned(to, count)) return Store(to);
     TFS_UNROLL for (int i = 0; i < kCount; ++i) {
       if (i < count) to[i] = value[i];
     }
@@ -82,19 +82,19 @@ struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
 
   // Adds the first `count` values at `from`, which may be any address.
   __device__ void AddFrom(const T* from, int64_t count, Full<T> scale = 1) {
-    if (IsWhole(from, count)) return Add(Load(from), scale);
+    if (IsFullAndAligned(from, count)) return Add(Load(from), scale);
     TFS_UNROLL for (int i = 0; i < kCount; ++i) {
       if (i < count) value[i] += scale * Full<T>(from[i]);
     }
   }
 
-  __device__ void Add(const Strip& other, Full<T> scale = 1) {
+  __device__ void Add(const Packet& other, Full<T> scale = 1) {
     TFS_UNROLL for (int i = 0; i < kCount; ++i) value[i] += scale * other.value[i];
   }
 
  private:
   // Whether `count` values at this address hold all of ours, aligned to move in one piece.
-  __device__ static bool IsWhole(const T* at, int64_t count) {
+  __device__ static bool IsFullAndAligned(const T* at, int64_t count) {
     return count >= kCount && reinterpret_cast<uintptr_t>(at) % (kCount * sizeof(T)) == 0;
   }
 
@@ -103,12 +103,12 @@ struct alignas(kCount > 1 ? sizeof(StripBytes) : sizeof(Full<T>)) Strip {
 };
 
 template <typename T>
-void Narrow(const Gpu& device, const Full<T>* from, int64_t count, T* to) {
+void Downcast(const Gpu& device, const Full<T>* from, int64_t count, T* to) {
   ForEach(
-      device, CeilDiv(count, kStrip<T>), TFS_LAMBDA(int64_t strip) {
-        const int64_t first = strip * kStrip<T>;
-        Strip<T> values;
-        TFS_UNROLL for (int i = 0; i < kStrip<T>; ++i) values.value[i] =
+      device, CeilDiv(count, kPacket<T>), TFS_LAMBDA(int64_t packet) {
+        const int64_t first = packet * kPacket<T>;
+        Packet<T> values;
+        TFS_UNROLL for (int i = 0; i < kPacket<T>; ++i) values.value[i] =
             first + i < count ? from[first + i] : 0;
         values.Write(to + first, count - first);
       });

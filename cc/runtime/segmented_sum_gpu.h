@@ -1,8 +1,8 @@
 // Sums of many strips, with an error that does not grow with their number.
 #pragma once
 
-#include "cc/runtime/reduce_groups.h"
-#include "cc/runtime/strip_gpu.h"
+#include "cc/runtime/packet_gpu.h"
+#include "cc/runtime/segmented_reduce.h"
 
 namespace tf_spline {
 inline namespace TFS_TARGET {
@@ -23,29 +23,29 @@ struct CompensatedSum {
 };
 
 template <typename Terms>
-struct StripAdder {
+struct PacketAdder {
   using State = CompensatedSum<typename Terms::Sum>;
 
   Terms terms;
 
-  __device__ void Add(State& state, Lane lane, int64_t first, int64_t end) const {
+  __device__ void Add(State& state, Slice slice, int64_t first, int64_t end) const {
 #pragma unroll 4
-    for (int item = first; item < int(end); ++item) terms.AddTo(state.sum, lane, item);
+    for (int item = first; item < int(end); ++item) terms.AddTo(state.sum, slice, item);
   }
   __device__ void Merge(State& state, const State& later) const { state.Add(later.sum); }
-  __device__ void Write(const State& state, Lane lane, int64_t group) const {
-    terms.Write(state.sum, lane, group);
+  __device__ void Write(const State& state, Slice slice, int64_t segment) const {
+    terms.Write(state.sum, slice, segment);
   }
 };
 
-// ReduceGroups for sums, with a strip in each lane. Terms has:
+// SegmentedReduce for sums, with a strip in each lane. Terms has:
 //
 //   using Sum = Strip<...>;
 //   void AddTo(Sum&, Lane, int item) const;
 //   void Write(Sum, Lane, int64_t group) const;
-template <typename Grouped, typename Terms>
-void SumGroups(const Gpu& device, Grouped groups, int64_t signals, int64_t strips, Terms terms) {
-  ReduceGroups(device, groups, signals, strips, StripAdder<Terms>{terms});
+template <typename SegmentList, typename Terms>
+void SegmentedSum(const Gpu& device, SegmentList segments, int64_t signals, int64_t packets, Terms terms) {
+  SegmentedReduce(device, segments, signals, packets, PacketAdder<Terms>{terms});
 }
 
 }  // namespace TFS_TARGET

@@ -1,7 +1,7 @@
 // The partial sums of the weight gradient (see weight_grad_gpu.cu), and the kernel that adds them up.
 #pragma once
 
-#include "cc/runtime/strip_sums_gpu.h"
+#include "cc/runtime/segmented_sum_gpu.h"
 #include "cc/spline/slots_gpu.h"
 #include "cc/spline/tap_table_gpu.h"
 
@@ -10,7 +10,7 @@ inline namespace TFS_TARGET {
 
 // [parts, taps, matrix_size]. The parts of a cell's pieces follow each other.
 template <typename T>
-struct Parts {
+struct PartialSums {
   GpuTile<T> tile;
   int piece_edges;
   bool skips_first_pieces;  // which then go straight to the gradient
@@ -38,29 +38,29 @@ struct Parts {
 
 // The blocks of a weight take its strips in turns, one per thread.
 template <typename T>
-__global__ void SumPartsKernel(const __grid_constant__ Parts<T> parts, int blocks_per_weight) {
+__global__ void ReducePartialSumsKernel(const __grid_constant__ PartialSums<T> parts, int blocks_per_weight) {
   const Grid& grid = parts.tile.grid;
   const int weight = blockIdx.x / blocks_per_weight;
   const auto cell_of = [&](int tap) { return grid.CellWith(weight, tap); };
   const bool accumulates = parts.skips_first_pieces || parts.tile.first > 0;
 
   bool has_parts = false;
-  for (int tap = threadIdx.x; tap < grid.taps; tap += kProductThreads)
+  for (int tap = threadIdx.x; tap < grid.taps; tap += kGemmThreads)
     has_parts |= parts.CountIn(cell_of(tap)) > 0;
   if (accumulates && !__syncthreads_or(has_parts)) return;
 
-  constexpr int64_t kBlockValues = kProductThreads * kStrip<T>;
+  constexpr int64_t kBlockValues = kGemmThreads * kPacket<T>;
   for (int64_t first = blockIdx.x % blocks_per_weight * kBlockValues; first < parts.matrix_size;
        first += blocks_per_weight * kBlockValues) {
-    const int64_t at = first + threadIdx.x * kStrip<T>, count = parts.matrix_size - at;
-    CompensatedSum<Strip<T>> total;
+    const int64_t at = first + threadIdx.x * kPacket<T>, count = parts.matrix_size - at;
+    CompensatedSum<Packet<T>> total;
     WithTapTable(grid.taps, cell_of, [&](int first_tap, int taps, const int* cell) {
       for (int i = 0; i < taps; ++i) {
         const int pieces = parts.CountIn(cell[i]);
         if (pieces <= 0) continue;
         const T* from = parts.Matrix(parts.FirstWithPart(cell[i]), first_tap + i) + at;
         for (int piece = 0; piece < pieces; ++piece, from += grid.taps * parts.matrix_size) {
-          Strip<T> part;
+          Packet<T> part;
           part.AddFrom(from, count);
           total.Add(part);
         }
@@ -73,11 +73,12 @@ __global__ void SumPartsKernel(const __grid_constant__ Parts<T> parts, int block
 }
 
 template <typename T>
-void SumParts(const Gpu& device, const Parts<T>& parts) {
+void ReducePartialSums(const Gpu& device, const PartialSums<T>& parts) {
   const int64_t weights = parts.tile.grid.weights;
   const int blocks_per_weight =
-      Min(CeilDiv(parts.matrix_size, kProductThreads * kStrip<T>), CeilDiv(2 * kWantedBlocks, weights));
-  Launch(device, weights * blocks_per_weight, kProductThreads, SumPartsKernel<T>, parts, blocks_per_weight);
+      Min(CeilDiv(parts.matrix_size, kGemmThreads * kPacket<T>), CeilDiv(2 * kTargetBlocks, weights));
+  Launch(device, weights * blocks_per_weight, kGemmThreads, ReducePartialSumsKernel<T>, parts,
+         blocks_per_weight);
 }
 
 }  // namespace TFS_TARGET

@@ -1,7 +1,7 @@
 // A radix sort of the pairs as single keys, row above value. A prefix sum then closes the gaps of repeats.
 #include <cub/block/block_scan.cuh>
 
-#include "cc/graph/rows.h"
+#include "cc/graph/csr.h"
 #include "cc/runtime/cub_gpu.h"
 
 namespace tf_spline::graph {
@@ -14,20 +14,20 @@ __global__ void ShortPrefixSumKernel(int64_t* values, int count) {
   using Scan = cub::BlockScan<int64_t, kScanThreads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ Scan::TempStorage storage;
   const int first = threadIdx.x * kScanValuesPerThread;
-  int64_t mine[kScanValuesPerThread];
-  TFS_UNROLL for (int i = 0; i < kScanValuesPerThread; ++i) mine[i] =
+  int64_t local[kScanValuesPerThread];
+  TFS_UNROLL for (int i = 0; i < kScanValuesPerThread; ++i) local[i] =
       first + i < count ? values[first + i] : 0;
-  Scan(storage).ExclusiveSum(mine, mine);
+  Scan(storage).ExclusiveSum(local, local);
   TFS_UNROLL for (int i = 0; i < kScanValuesPerThread; ++i) {
-    if (first + i <= count) values[first + i] = mine[i];
+    if (first + i <= count) values[first + i] = local[i];
   }
 }
 
 }  // namespace TFS_TARGET
 
 template <typename Device>
-Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t count, int64_t rows,
-                           int64_t limit) {
+Csr CsrOps<Device>::FromPairs(const Device& device, const Pair* pairs, int64_t count, int64_t rows,
+                              int64_t limit) {
   const int shift = BitsFor(limit);
   const auto keys = device.template Allocate<uint64_t>(2, count);
   uint64_t *const unsorted = keys.get(), *const sorted = unsorted + count;
@@ -49,21 +49,21 @@ Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t coun
       });
   PrefixSum(device, place, count);
 
-  const Rows result{device.template Allocate<int64_t>(rows + 1), device.template Allocate<int32_t>(count)};
+  const Csr result{device.template Allocate<int64_t>(rows + 1), device.template Allocate<int32_t>(count)};
   int64_t* const begin = result.begin.get();
   int32_t* const values = result.values.get();
   const auto keep_distinct = TFS_LAMBDA(int64_t i) {
     if (place[i + 1] > place[i]) values[place[i]] = sorted[i] & ((uint64_t{1} << shift) - 1);
   };
   const auto find_begin = TFS_LAMBDA(int64_t row) {
-    begin[row] = place[CountBelow(sorted, count, uint64_t(row) << shift)];
+    begin[row] = place[LowerBound(sorted, count, uint64_t(row) << shift)];
   };
-  ForEachOf(device, Each{count, keep_distinct}, Each{rows + 1, find_begin});
+  ForEachFused(device, Each{count, keep_distinct}, Each{rows + 1, find_begin});
   return result;
 }
 
 template <typename Device>
-void Tables<Device>::PrefixSum(const Device& device, int64_t* values, int64_t count) {
+void CsrOps<Device>::PrefixSum(const Device& device, int64_t* values, int64_t count) {
   if (count < kScanThreads * kScanValuesPerThread) {
     return Launch(device, 1, kScanThreads, ShortPrefixSumKernel, values, int(count));
   }
@@ -73,6 +73,6 @@ void Tables<Device>::PrefixSum(const Device& device, int64_t* values, int64_t co
   });
 }
 
-template struct Tables<Device>;
+template struct CsrOps<Device>;
 
 }  // namespace tf_spline::graph

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cc/graph/rows.h"
+#include "cc/graph/csr.h"
 #include "cc/runtime/target.h"
 
 namespace tf_spline::graph {
@@ -14,14 +14,14 @@ namespace {
 constexpr int64_t kRowGrain = 512;
 
 // Bit b of a row stands for the value row - reach + b.
-Rows GroupInBits(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t reach,
-                 int64_t words) {
+Csr GroupInBits(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t reach,
+                int64_t words) {
   std::vector<uint64_t> storage((rows + 1) * words);
   uint64_t* const bits = storage.data() + words;  // leaves a row for kNone
   // Neighbouring pairs often share a word and would wait for each other, so distant ones go side by side.
-  constexpr int64_t kAbreast = 4;
-  for (int64_t i = 0, distance = CeilDiv(count, kAbreast); i < distance; ++i) {
-    for (int64_t j = 0; j < kAbreast; ++j) {
+  constexpr int64_t kInterleave = 4;
+  for (int64_t i = 0, distance = CeilDiv(count, kInterleave); i < distance; ++i) {
+    for (int64_t j = 0; j < kInterleave; ++j) {
       const Pair pair = pairs[Min(i + j * distance, count - 1)];
       const uint64_t bit = (pair.value - int64_t{pair.row} + reach) * (pair.row != kNone);
       bits[pair.row * words + int64_t(bit / 64)] |= uint64_t{1} << bit % 64;
@@ -32,7 +32,7 @@ Rows GroupInBits(const Device& device, const Pair* pairs, int64_t count, int64_t
     begin[row] = 0;
     for (int64_t word = 0; word < words; ++word) begin[row] += __builtin_popcountll(bits[row * words + word]);
   }
-  Tables<Device>::PrefixSum(device, begin.get(), rows);
+  CsrOps<Device>::PrefixSum(device, begin.get(), rows);
   const auto values = device.Allocate<int32_t>(begin[rows]);
   for (int64_t row = 0, i = 0; row < rows; ++row) {
     for (int64_t word = 0; word < words; ++word) {
@@ -44,11 +44,11 @@ Rows GroupInBits(const Device& device, const Pair* pairs, int64_t count, int64_t
   return {begin, values};
 }
 
-Rows GroupByCounting(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t limit) {
+Csr GroupByCounting(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t limit) {
   // Row r, from kNone on, fills at next[r + 1], and so ends up between next[r] and next[r + 1].
   std::vector<int64_t> next(rows + 2);
   for (int64_t i = 0; i < count; ++i) ++next[int64_t{pairs[i].row} + 1];
-  Tables<Device>::PrefixSum(device, next.data(), rows + 1);
+  CsrOps<Device>::PrefixSum(device, next.data(), rows + 1);
   const auto by_row = device.Allocate<int32_t>(count);
   for (int64_t i = 0; i < count; ++i) by_row[next[int64_t{pairs[i].row} + 1]++] = pairs[i].value;
 
@@ -70,7 +70,7 @@ Rows GroupByCounting(const Device& device, const Pair* pairs, int64_t count, int
     }
   });
 
-  Tables<Device>::PrefixSum(device, begin.get(), rows);
+  CsrOps<Device>::PrefixSum(device, begin.get(), rows);
   const auto values = device.Allocate<int32_t>(begin[rows]);
   for (int64_t row = 0; row < rows; ++row) {
     std::copy_n(by_row.get() + next[row], begin[row + 1] - begin[row], values.get() + begin[row]);
@@ -81,8 +81,8 @@ Rows GroupByCounting(const Device& device, const Pair* pairs, int64_t count, int
 }  // namespace
 
 template <typename Device>
-Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t count, int64_t rows,
-                           int64_t limit) {
+Csr CsrOps<Device>::FromPairs(const Device& device, const Pair* pairs, int64_t count, int64_t rows,
+                              int64_t limit) {
   int32_t reach = 0;
   for (int64_t i = 0; i < count; ++i) {
     reach = Max(reach, std::abs(pairs[i].value - Max(pairs[i].row, 0)) * (pairs[i].row != kNone));
@@ -93,11 +93,11 @@ Rows Tables<Device>::Group(const Device& device, const Pair* pairs, int64_t coun
 }
 
 template <typename Device>
-void Tables<Device>::PrefixSum(const Device&, int64_t* values, int64_t count) {
+void CsrOps<Device>::PrefixSum(const Device&, int64_t* values, int64_t count) {
   values[count] = 0;
   std::exclusive_scan(values, values + count + 1, values, int64_t{0});
 }
 
-template struct Tables<Device>;
+template struct CsrOps<Device>;
 
 }  // namespace tf_spline::graph

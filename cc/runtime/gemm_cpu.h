@@ -36,7 +36,7 @@ struct Panels {
 
   // The layout in which each panel is contiguous.
   static Panels Packed(const T* data, int64_t depth, int64_t columns) {
-    const int64_t width = Min<int64_t>(WholeVectors<T>(columns), kPanelWidth<T>);
+    const int64_t width = Min<int64_t>(RoundUpToVectors<T>(columns), kPanelWidth<T>);
     return {data, width, depth * width};
   }
   static int64_t PackedSize(int64_t depth, int64_t columns) {
@@ -45,7 +45,7 @@ struct Panels {
 };
 
 // With several segments, the left matrix continues `segment_stride` further on after each `depth` columns.
-struct ProductSize {
+struct GemmSize {
   int64_t rows, depth, columns;
   int64_t segments = 1, segment_stride = 0;
 };
@@ -54,7 +54,7 @@ enum class Result { kSet, kAdd };
 
 // One block of at most kRows rows and exactly kVectors vectors, the last of which may be cut short.
 template <Result kResult, int kRows, int kVectors, typename T, typename RowOf>
-TFS_INLINE void MultiplyBlock(ProductSize size, Matrix<T> left, Panels<T> right, RowOf row_of) {
+TFS_INLINE void MultiplyBlock(GemmSize size, Matrix<T> left, Panels<T> right, RowOf row_of) {
   const T* left_row[kRows];
   TFS_UNROLL for (int i = 0; i < kRows; ++i) left_row[i] = left.From(Min<int64_t>(i, size.rows - 1), 0).data;
   Vector<T> sum[kRows][kVectors] = {};
@@ -85,11 +85,11 @@ TFS_INLINE void MultiplyBlock(ProductSize size, Matrix<T> left, Panels<T> right,
 }
 
 template <Result kResult, int kVectors, typename T, typename RowOf>
-__attribute__((noinline)) void MultiplyPanel(ProductSize size, Matrix<T> left, Panels<T> right, RowOf row_of,
+__attribute__((noinline)) void MultiplyPanel(GemmSize size, Matrix<T> left, Panels<T> right, RowOf row_of,
                                              int64_t column) {
   constexpr int kRows = kVectors == kPanelVectors ? 6 : 8;
   for (int64_t i = 0; i < size.rows;) {
-    ProductSize block = size;
+    GemmSize block = size;
     block.rows -= i;
     const auto block_row = [&](int row) { return row_of(i + row) + column; };
     if (block.rows <= 4 || (kRows == 6 && block.rows <= 8 && block.rows > 6)) {
@@ -104,9 +104,9 @@ __attribute__((noinline)) void MultiplyPanel(ProductSize size, Matrix<T> left, P
 
 // Sets, or adds to, the row at row_of(i) the product of row i of `left` with `right`.
 template <Result kResult, typename T, typename RowOf>
-void Multiply(ProductSize size, Matrix<T> left, Panels<T> right, RowOf row_of) {
+void Multiply(GemmSize size, Matrix<T> left, Panels<T> right, RowOf row_of) {
   for (int64_t j = 0; j < size.columns; j += kPanelWidth<T>, right.data += right.panel_stride) {
-    ProductSize panel = size;
+    GemmSize panel = size;
     panel.columns = Min<int64_t>(kPanelWidth<T>, size.columns - j);
     WithConstant<kPanelVectors>(CeilDiv(panel.columns, kLanes<T>), [&](auto vectors) {
       MultiplyPanel<kResult, vectors()>(panel, left, right, row_of, j);

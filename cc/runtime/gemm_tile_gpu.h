@@ -13,34 +13,34 @@ inline namespace TFS_TARGET {
 constexpr int kTileRows = 128, kTileColumns = 64;
 static_assert(kTileRows <= kOverrun);
 
-constexpr int kMostDepth = 1 << 30;
+constexpr int kMaxDepth = 1 << 30;
 
 // This many additions in order keep a relative error of at most about 1e-5 in float32.
 constexpr int kAccurateAdditions = 1024;
 
 // A product that splits its depth aims at this many blocks: two to three waves on a large GPU.
-constexpr int64_t kWantedBlocks = 1024;
+constexpr int64_t kTargetBlocks = 1024;
 
-TFS_INLINE int64_t TilesOf(int64_t rows, int64_t columns) {
+TFS_INLINE int64_t TileCount(int64_t rows, int64_t columns) {
   return CeilDiv(rows, kTileRows) * CeilDiv(columns, kTileColumns);
 }
 
-// All kProductThreads threads must call each method.
+// All kGemmThreads threads must call each method.
 template <typename T, bool kTensorCores>
-class TileProduct {
+class GemmTile {
  public:
   // A tensor core adds a fragment's depth, two strips, at a time.
-  static constexpr int kAccurateDepth = kAccurateAdditions * (kTensorCores ? 2 * kStrip<T> : 1);
+  static constexpr int kAccurateDepth = kAccurateAdditions * (kTensorCores ? 2 * kPacket<T> : 1);
 
   // Takes how many rows and columns remain from the tile's corner on.
-  __device__ TileProduct(int64_t rows, int64_t columns)
+  __device__ GemmTile(int64_t rows, int64_t columns)
       : rows_(Min<int64_t>(rows, kTileRows)), columns_(Min<int64_t>(columns, kTileColumns)) {}
 
   template <bool kLeftAlongDepth, bool kRightAlongDepth, typename Left, typename Right>
-  __device__ void Add(int depth, const Side<Left>& left, const Side<Right>& right) {
+  __device__ void Add(int depth, const OperandView<Left>& left, const OperandView<Right>& right) {
     constexpr bool kTf32 = kTensorCores && std::is_same_v<T, float>;
     Operand<T, kTileRows, kLeftAlongDepth, Left> a(Shared());
-    Operand<T, kTileColumns, kRightAlongDepth, Right> b(Shared() + kTileRows * kSharedStrips);
+    Operand<T, kTileColumns, kRightAlongDepth, Right> b(Shared() + kTileRows * kSharedPackets);
     for (int step = -1; step * kStepDepth<T> < depth; ++step) {
       const int first = step * kStepDepth<T>, next = (step + 1) * kStepDepth<T>;
       if (first >= 0) {
@@ -55,25 +55,25 @@ class TileProduct {
 
   __device__ void Clear() {
     TFS_UNROLL for (int band = 0; band < kBands; ++band) {
-      TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) Sum(band, j) = 0;
+      TFS_UNROLL for (int j = 0; j < kThreadColumns; ++j) Sum(band, j) = 0;
     }
   }
 
   // Calls emit(row, column, Strip<Out, kCount>) for the strips that start within the tile's rows and columns.
   // Each warp passes one band at a time through shared memory, so that neighbouring lanes get neighbouring
   // strips.
-  template <typename Out, int kCount = kStrip<Out>, typename Emitter>
+  template <typename Out, int kCount = kPacket<Out>, typename Emitter>
   __device__ void Emit(Emitter emit) const {
-    constexpr int kPitch = kTileColumns + kLaneGroups, kStrips = kTileColumns / kCount;
+    constexpr int kPitch = kTileColumns + kLaneGroups, kPackets = kTileColumns / kCount;
     Full<T>* const lines = reinterpret_cast<Full<T>*>(Shared()) + Warp() * kLaneGroups * kPitch;
     __syncthreads();
     TFS_UNROLL for (int band = 0; band < kBands; ++band) {
-      TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) lines[Group() * kPitch + Column(j)] = Sum(band, j);
+      TFS_UNROLL for (int j = 0; j < kThreadColumns; ++j) lines[Group() * kPitch + Column(j)] = Sum(band, j);
       __syncwarp();
-      TFS_ROLLED for (int i = threadIdx.x % kWarpLanes; i < kLaneGroups * kStrips; i += kWarpLanes) {
-        const int line = i / kStrips, row = Row(band, line), column = i % kStrips * kCount;
+      TFS_ROLLED for (int i = threadIdx.x % kWarpSize; i < kLaneGroups * kPackets; i += kWarpSize) {
+        const int line = i / kPackets, row = Row(band, line), column = i % kPackets * kCount;
         if (row < rows_ && column < columns_) {
-          emit(row, column, *reinterpret_cast<const Strip<Out, kCount>*>(lines + line * kPitch + column));
+          emit(row, column, *reinterpret_cast<const Packet<Out, kCount>*>(lines + line * kPitch + column));
         }
       }
       __syncwarp();
@@ -84,11 +84,11 @@ class TileProduct {
   // which keeps the stores coalesced.
   template <typename Out>
   __device__ void Store(Out* corner, int64_t pitch, Full<T> scale) const {
-    const auto store = [&](int row, int column, auto strip) {
-      TFS_UNROLL for (auto& value : strip.value) value *= scale;
-      strip.Store(corner + row * pitch + column);
+    const auto store = [&](int row, int column, auto packet) {
+      TFS_UNROLL for (auto& value : packet.value) value *= scale;
+      packet.Store(corner + row * pitch + column);
     };
-    HoldsStrips(corner, pitch) ? Emit<Out>(store) : Emit<Out, 1>(store);
+    IsPacketAligned(corner, pitch) ? Emit<Out>(store) : Emit<Out, 1>(store);
   }
 
   // Calls emit(row, dot) with each row's dot product with the values at other(row).
@@ -98,28 +98,29 @@ class TileProduct {
       const int row = Row(band, Group());
       const auto* const values = other(row < rows_ ? row : 0);
       Full<T> dot = 0;
-      TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) {
+      TFS_UNROLL for (int j = 0; j < kThreadColumns; ++j) {
         if (Column(j) < columns_) dot += Sum(band, j) * Full<T>(values[Column(j)]);
       }
-      for (int lanes = 1; lanes < kGroupMembers; lanes *= 2) dot += __shfl_xor_sync(kWholeWarp, dot, lanes);
+      for (int lanes = 1; lanes < kGroupMembers; lanes *= 2)
+        dot += __shfl_xor_sync(kFullWarpMask, dot, lanes);
       if (row < rows_ && Member() == 0) emit(row, dot);
     }
   }
 
  private:
-  static constexpr int kSharedStrips = 9;  // per row or column, with the padding
-  static constexpr int kWarpRows = kTileRows / (kProductThreads / kWarpLanes);
+  static constexpr int kSharedPackets = 9;  // per row or column, with the padding
+  static constexpr int kWarpRows = kTileRows / (kGemmThreads / kWarpSize);
   static constexpr int kBands = kWarpRows / kLaneGroups;  // A band has one row for each group of lanes.
-  static constexpr int kMyColumns = kTileColumns / kGroupMembers;
+  static constexpr int kThreadColumns = kTileColumns / kGroupMembers;
   static constexpr int kMmaColumns = 2 * kGroupMembers;  // Each member holds a pair of them.
 
-  __device__ static StripBytes* Shared() {
-    __shared__ StripBytes shared[(kTileRows + kTileColumns) * kSharedStrips];
+  __device__ static PacketBytes* Shared() {
+    __shared__ PacketBytes shared[(kTileRows + kTileColumns) * kSharedPackets];
     return shared;
   }
 
-  __device__ static int Warp() { return threadIdx.x / kWarpLanes; }
-  __device__ static int Group() { return threadIdx.x % kWarpLanes / kGroupMembers; }
+  __device__ static int Warp() { return threadIdx.x / kWarpSize; }
+  __device__ static int Group() { return threadIdx.x % kWarpSize / kGroupMembers; }
   __device__ static int Member() { return threadIdx.x % kGroupMembers; }
   __device__ static int Top() { return Warp() * kWarpRows; }
 
@@ -131,7 +132,7 @@ class TileProduct {
   template <typename A, typename B>
   __device__ void Multiply(const A& a, const B& b, int depth) {
     if constexpr (kTensorCores) {
-      TFS_UNROLL for (int p = 0; p < kStepDepth<T>; p += 2 * kStrip<T>) {
+      TFS_UNROLL for (int p = 0; p < kStepDepth<T>; p += 2 * kPacket<T>) {
         if (p >= depth) break;
         const Fragment left[2] = {a.FragmentAt(Top(), p), a.FragmentAt(Top() + kFragmentRows, p)};
         TFS_UNROLL for (int column = 0; column < kTileColumns; column += kFragmentRows) {
@@ -144,7 +145,7 @@ class TileProduct {
       }
     } else {
       TFS_ROLLED for (int p = 0; p < depth; ++p) {
-        TFS_UNROLL for (int j = 0; j < kMyColumns; ++j) {
+        TFS_UNROLL for (int j = 0; j < kThreadColumns; ++j) {
           if (j % 4 == 0 && j * kGroupMembers >= columns_) break;
           TFS_UNROLL for (int band = 0; band < kBands; ++band) {
             Sum(band, j) += Full<T>(a(Row(band, Group()), p)) * Full<T>(b(Column(j), p));
@@ -160,18 +161,18 @@ class TileProduct {
 
 // Three blocks fit a multiprocessor's registers, unless the sums are doubles.
 template <typename T, bool kTensorCores, typename Work>
-__global__ void __launch_bounds__(kProductThreads, sizeof(T) < 8 ? 3 : 1)
-    ProductKernel(const __grid_constant__ Work work) {
-  work.template Run<TileProduct<T, kTensorCores && kHasTensorCores<T>>>(blockIdx.x);
+__global__ void __launch_bounds__(kGemmThreads, sizeof(T) < 8 ? 3 : 1)
+    GemmKernel(const __grid_constant__ Work work) {
+  work.template Run<GemmTile<T, kTensorCores && kHasTensorCores<T>>>(blockIdx.x);
 }
 
-// Runs work.Run<Product>(block) in each of `blocks` thread blocks. Product is a TileProduct. Half-width
+// Runs work.Run<Product>(block) in each of `blocks` thread blocks. Product is a GemmTile. Half-width
 // features always take the tensor cores, also where they are multiplied as floats.
 template <typename T, typename Feature = T, typename Work>
-void LaunchProducts(const Gpu& device, int64_t blocks, const Work& work) {
-  Launch(device, blocks, kProductThreads,
-         device.allow_tf32 ? ProductKernel<T, sizeof(Feature) <= 4, Work>
-                           : ProductKernel<T, sizeof(Feature) == 2, Work>,
+void LaunchGemmTiles(const Gpu& device, int64_t blocks, const Work& work) {
+  Launch(device, blocks, kGemmThreads,
+         device.allow_tf32 ? GemmKernel<T, sizeof(Feature) <= 4, Work>
+                           : GemmKernel<T, sizeof(Feature) == 2, Work>,
          work);
 }
 

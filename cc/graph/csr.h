@@ -13,17 +13,17 @@ struct Pair {
 constexpr int32_t kNone = -1;
 
 // Row r holds values[begin[r]] up to values[begin[r + 1]].
-struct Rows {
+struct Csr {
   Array<int64_t> begin;
   Array<int32_t> values;
 };
 
 // Neither waits for a GPU.
 template <typename Device>
-struct Tables {
+struct CsrOps {
   // Lists each row's distinct values in ascending order. Pairs whose row is kNone are left out; all other
   // rows must be below `rows`, and their values below `limit`.
-  static Rows Group(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t limit);
+  static Csr FromPairs(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t limit);
 
   // Replaces each of `count + 1` values by the sum of those before it. The last need not be set.
   static void PrefixSum(const Device& device, int64_t* values, int64_t count);
