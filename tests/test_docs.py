@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import runpy
@@ -30,7 +31,7 @@ MODULES = [
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
     if not module.name.endswith("__main__")
 ]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 # Options that are added to a command, so that it takes seconds.
 SHORTCUTS = {
     "demo": "--epochs 1",
@@ -92,8 +93,9 @@ def test_examples_learn(example, capsys):
     assert float(capsys.readouterr().out.rpartition("Test accuracy:")[2]) > 0.9
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted(ROOT.glob("*.md")), ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
+    """MkDocs checks the links within the manual."""
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
         assert target.exists(), name
@@ -102,6 +104,8 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], name
 
 
-def test_the_api_page_is_up_to_date():
-    writer = runpy.run_path(str(ROOT / "docs/write_api.py"))
-    assert writer["PAGE"].read_text() == writer["text"](), "Run `python docs/write_api.py`."
+def test_the_reference_covers_every_public_module():
+    text = "".join(page.read_text() for page in ROOT.glob("docs/reference/*.md"))
+    exported = [getattr(tf_spline, name) for name in tf_spline.__all__]
+    modules = {each.__name__ for each in exported if inspect.ismodule(each)}
+    assert modules <= set(re.findall(r"^::: (.*)", text, re.MULTILINE))

@@ -51,6 +51,10 @@ class GraclusPool(_ClusterPool):
     `1 / neighbours(i) + 1 / neighbours(j)`, as in SplineCNN. In training the order is new in each step. At
     inference it is a fixed hash of each node's number within its graph.
 
+    Each later round matches the coarse graph of the one before. Node `i` is visited in ascending order of
+    `h ^ h >> 16`, where `h = i + seed` has twice been replaced by `(h ^ h >> 16) * 0x45D9F3B` in uint32, and
+    `seed` is 0 at inference. The hash and the weights are part of a stored model, and will not change.
+
     Example:
 
     >>> x, positions = np.array([[1.0], [5.0], [2.0], [3.0]]), np.array([[0.0], [2.0], [3.0], [5.0]])
