@@ -4,12 +4,14 @@ from tf_spline.layers.coordinates import Cartesian, Degree
 from tf_spline.layers.gaussian_basis import GaussianBasis1D, GaussianBasis2D, GaussianBasis3D
 from tf_spline.layers.global_pool import GlobalGraphPool
 from tf_spline.layers.normalization import GraphNormalization
+from tf_spline.layers.point_pair import PointPair
 from tf_spline.layers.pooling import GraclusPool, Unpool, VoxelPool
 from tf_spline.layers.radial_coordinates import Distance, Polar, Spherical
 from tf_spline.layers.response_normalization import LocalResponseNormalization
 from tf_spline.layers.spline_conv import SplineConv
 from tf_spline.layers.spline_parts import SplineBasis, SplineWeighting
 from tf_spline.layers.structured_conv import StructuredConv1D, StructuredConv2D, StructuredConv3D
+from tf_spline.layers.transforms import NormalizeScale, RandomJitter, RandomRotate, RandomScale
 
 __all__ = [
     "Cartesian",
@@ -22,7 +24,12 @@ __all__ = [
     "GraclusPool",
     "GraphNormalization",
     "LocalResponseNormalization",
+    "NormalizeScale",
+    "PointPair",
     "Polar",
+    "RandomJitter",
+    "RandomRotate",
+    "RandomScale",
     "Spherical",
     "SplineBasis",
     "SplineConv",

@@ -13,7 +13,7 @@ from tf_spline.ops.batch import checked_edges, graph_of_nodes
 from tf_spline.ops.graph import edge_offsets
 
 
-class _Coordinates(GraphLayer):
+class Coordinates(GraphLayer):
     """A layer whose output stays in full precision under a mixed policy."""
 
     def compute_output_spec(self, inputs: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
@@ -21,7 +21,7 @@ class _Coordinates(GraphLayer):
         return keras.KerasTensor(shape, dtype=self.full_dtype)
 
 
-class OffsetCoordinates(_Coordinates):
+class OffsetCoordinates(Coordinates):
     """Coordinates that are a function of each edge's offset, `positions[source] - positions[target]`."""
 
     input_names = ("positions", "edges", "node_counts")
@@ -50,7 +50,7 @@ class OffsetCoordinates(_Coordinates):
         check_axes("max_value", self.max_value, input_shape[0])
 
     def scaled_offsets(self, inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the offsets over their scale, and each edge's group."""
+        """Returns the scaled offsets, and for each edge the graph or target whose scale it shares."""
         positions, edges, node_counts = inputs
         scope = ("target" if self.local else "graph") if self.scales_by_largest else "unscaled"
         # Positions in float64 are subtracted before they are rounded, since they may be far from the origin.
@@ -111,7 +111,7 @@ class Cartesian(OffsetCoordinates):
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
-class Degree(_Coordinates):
+class Degree(Coordinates):
     """One pseudo-coordinate for graphs without positions: a node's degree over the largest in its graph.
 
     Example:

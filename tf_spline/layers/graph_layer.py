@@ -11,6 +11,7 @@ from tf_spline.ops import arguments
 _SHAPES = {
     "x": "[N, C]",
     "positions": "[N, P]",
+    "normals": "[N, P]",
     "edges": "[E, 2]",
     "node_counts": "[G]",
     "cluster": "[N]",

@@ -1,6 +1,5 @@
 """Pseudo-coordinates from each edge's length and direction."""
 
-import math
 from collections.abc import Sequence
 
 import keras
@@ -8,13 +7,10 @@ import tensorflow as tf
 
 from tf_spline.layers.coordinates import OffsetCoordinates
 from tf_spline.layers.graph_layer import Shape
-from tf_spline.ops import segments
-
-# A scaled offset whose square is below this has no direction: the angles' gradients would overflow.
-_NEGLIGIBLE = 1e-30
+from tf_spline.ops import segments, vectors
 
 
-class _Radial(OffsetCoordinates):
+class RadialCoordinates(OffsetCoordinates):
     """A radius in [0, 1], followed by the angles of the vector from source to target."""
 
     axes: int | None = None
@@ -28,8 +24,12 @@ class _Radial(OffsetCoordinates):
             )
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        radii, offsets = self._radii_and_offsets(inputs)
+        return tf.stack([radii, *self._angles(-offsets)], axis=1)
+
+    def _radii_and_offsets(self, inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         offsets, groups = self.scaled_offsets(inputs)
-        radii = _length(offsets)
+        radii = vectors.norm(offsets)
         if self.scales_by_largest:
             positions, _, node_counts = inputs
             count = tf.shape(positions if self.local else node_counts)[0]
@@ -37,9 +37,9 @@ class _Radial(OffsetCoordinates):
             radii = tf.math.divide_no_nan(radii, segments.gather(longest, groups))
         else:
             radii = tf.minimum(radii, 1.0)
-        return tf.stack([radii, *self._angles(-offsets)], axis=1)
+        return radii, offsets
 
-    def _angles(self, vectors: tf.Tensor) -> list[tf.Tensor]:
+    def _angles(self, directions: tf.Tensor) -> list[tf.Tensor]:
         return []
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
@@ -47,8 +47,8 @@ class _Radial(OffsetCoordinates):
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
-class Distance(_Radial):
-    """One pseudo-coordinate that rotations leave alone: an edge's length over the longest in its graph.
+class Distance(RadialCoordinates):
+    """One rotation-invariant pseudo-coordinate: an edge's length over the longest in its graph.
 
     Example:
 
@@ -73,7 +73,7 @@ class Distance(_Radial):
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
-class Polar(_Radial):
+class Polar(RadialCoordinates):
     """Pseudo-coordinates in the plane: `Distance`, and the azimuth from source to target over `2 pi`.
 
     The azimuth is periodic, so give the convolution `is_open_spline=[True, False]`. It is 0 for an edge of
@@ -98,12 +98,12 @@ class Polar(_Radial):
 
     axes = 2
 
-    def _angles(self, vectors: tf.Tensor) -> list[tf.Tensor]:
-        return [_turns(vectors[:, 1], vectors[:, 0])]
+    def _angles(self, directions: tf.Tensor) -> list[tf.Tensor]:
+        return [vectors.turns(directions[:, 1], directions[:, 0])]
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
-class Spherical(_Radial):
+class Spherical(RadialCoordinates):
     """Pseudo-coordinates in space: those of `Polar`, and the angle from the z axis over `pi`.
 
     The azimuth is periodic, so give the convolution `is_open_spline=[True, False, True]`. An angle that an
@@ -128,19 +128,7 @@ class Spherical(_Radial):
 
     axes = 3
 
-    def _angles(self, vectors: tf.Tensor) -> list[tf.Tensor]:
+    def _angles(self, directions: tf.Tensor) -> list[tf.Tensor]:
         # Unlike acos(z / r), the arc tangent is accurate near the poles and has a finite gradient there.
-        return [_turns(vectors[:, 1], vectors[:, 0]), 2 * _turns(_length(vectors[:, :2]), vectors[:, 2])]
-
-
-def _length(vectors: tf.Tensor) -> tf.Tensor:
-    """The rows' norms. Both branches of `where` get a gradient, so the root must never see 0."""
-    squared = tf.reduce_sum(tf.square(vectors), axis=1)
-    return tf.where(squared > _NEGLIGIBLE, tf.sqrt(tf.maximum(squared, _NEGLIGIBLE)), 0.0)
-
-
-def _turns(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
-    """The angle of `(x, y)` as a fraction of the full circle, in [0, 1]."""
-    has_angle = x * x + y * y > _NEGLIGIBLE
-    turns = tf.atan2(tf.where(has_angle, y, 0.0), tf.where(has_angle, x, 1.0)) / (2 * math.pi)
-    return tf.where(turns < 0, turns + 1, turns)
+        inclination = 2 * vectors.turns(vectors.norm(directions[:, :2]), directions[:, 2])
+        return [vectors.turns(directions[:, 1], directions[:, 0]), inclination]

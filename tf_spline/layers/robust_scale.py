@@ -1,7 +1,7 @@
-"""A scale for a graph's edges that does not depend on its units, nor on a few long or short edges.
+"""A robust estimate of a graph's edge length, which ignores a few very long or short edges.
 
 The typical length is an M-estimate of the location of the log lengths. It starts from their mean, and is
-reweighted twice so that outliers drop out. Unlike a median, it needs no sort and is smooth.
+reweighted twice to suppress outliers. Unlike a median, it needs no sort and is differentiable.
 """
 
 import math
