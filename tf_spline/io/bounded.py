@@ -1,21 +1,27 @@
-"""Reads that end at a limit, whatever a file holds or claims to."""
+"""Size-limited reads, which do not trust declared sizes."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 
-def read_bytes(path: Path, most: int) -> bytes:
-    """The whole file, which is refused unread if it has more than `most` bytes."""
+def file_size(path: Path, limit: int) -> int:
+    """Returns the file's size in bytes, or raises `ValueError` if that is over `limit`."""
     size = path.stat().st_size
-    if size > most:
-        raise ValueError(f"the file has {size:,} bytes, and the limit is {most:,}")
+    if size > limit:
+        raise ValueError(f"the file has {size:,} bytes, and the limit is {limit:,}")
+    return size
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Returns the whole file. One of more than `limit` bytes is refused before it is read."""
+    size = file_size(path, limit)
     with path.open("rb") as file:
         return file.read(size)
 
 
-def chunks(stream: Any, most: int) -> Iterator[bytes]:
-    """Up to `most` bytes, in pieces: `stream.read(most)` would reserve them all before it found any."""
-    while chunk := stream.read(min(most, 1 << 20)):
-        most -= len(chunk)
+def chunks(stream: Any, limit: int) -> Iterator[bytes]:
+    """Yields up to `limit` bytes in chunks, since `stream.read(limit)` would allocate them all up front."""
+    while chunk := stream.read(min(limit, 1 << 20)):
+        limit -= len(chunk)
         yield chunk

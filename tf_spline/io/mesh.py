@@ -1,24 +1,27 @@
-"""Mesh files of any supported format, as checked vertices and triangles."""
+"""Meshes and point clouds of any supported format, as checked vertices and triangles."""
 
+import contextlib
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from tf_spline.io import bounded
-from tf_spline.io.mesh_elements import Lists
-from tf_spline.io.mesh_obj import parse_obj
-from tf_spline.io.mesh_off import parse_off
-from tf_spline.io.mesh_ply import parse_ply
+from tf_spline.io.mesh_elements import Lists, Polygons
+from tf_spline.io.mesh_obj import read_obj
+from tf_spline.io.mesh_off import read_off
+from tf_spline.io.mesh_ply import read_ply
 from tf_spline.io.mesh_text import ranges
+from tf_spline.io.shape import Shape, pop_colors, pop_normals
 
-_PARSERS = {".ply": parse_ply, ".obj": parse_obj, ".off": parse_off}
-MESH_SUFFIXES = tuple(_PARSERS)
+_READERS: dict[str, Callable[[Path], Polygons]] = {".ply": read_ply, ".obj": read_obj, ".off": read_off}
+MESH_SUFFIXES = tuple(_READERS)
 _MAX_BYTES = 2**30
 
 
 def read_mesh(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray]:
-    """Reads a PLY, OBJ or OFF file, keeping the number and the order of its vertices.
+    """Reads a mesh or a point cloud, keeping the number and the order of its vertices.
 
     Vertices are never merged, split or dropped, since labels go by vertex number. A polygon becomes
     a fan of triangles around its first corner, and a face of fewer than three corners is skipped.
@@ -38,20 +41,78 @@ def read_mesh(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray]:
         `vertices [N, 3]` as float64, and `faces [F, 3]` as int32, counted from 0. A point cloud has no faces.
 
     Raises:
-        ValueError: naming the file, if it is malformed, cut short or over 1 GiB, if a position is not
+        ValueError: naming the file, if it is malformed, truncated or over 1 GiB, if a position is not
             finite, or if a face points past the vertices.
     """
-    path = Path(path)
+    with _errors_naming(path):
+        stored = _read_polygons(Path(path))
+        return _vertices(stored.vertices), _triangles(stored.faces, len(stored.vertices))
+
+
+def read_shape(path: str | os.PathLike) -> Shape:
+    """Reads a file as `read_mesh` does, and also its normals, colours, labels and other properties.
+
+    Example:
+
+    >>> path = Path(tempfile.mkdtemp()) / "square.obj"
+    >>> _ = path.write_text("v 0 0 0\\nv 1 0 0\\nv 1 1 0\\nv 0 1 0\\nvn 0 0 1\\nf 1//1 2//1 3//1 4//1\\n")
+    >>> shape = tf_spline.io.read_shape(path)
+    >>> shape.normals[0].tolist(), shape.colors, shape.polygon_index.tolist()
+    ([0.0, 0.0, 1.0], None, [0, 0])
+    """
+    with _errors_naming(path):
+        stored = _read_polygons(Path(path))
+        vertices, faces = _vertices(stored.vertices), _triangles(stored.faces, len(stored.vertices))
+        properties = stored.vertex_properties | stored.lazy_properties()
+    sizes = stored.faces.sizes.astype(np.int64)
+    polygon_index = np.repeat(np.arange(len(sizes), dtype=np.int32), np.maximum(sizes - 2, 0))
+    normals, colors = pop_normals(properties), pop_colors(properties)
+    return Shape(
+        vertices,
+        faces,
+        normals,
+        colors,
+        {name: _native_copy(values) for name, values in properties.items()},
+        {name: _native_copy(values[polygon_index]) for name, values in stored.face_properties.items()},
+        polygon_index,
+        len(sizes),
+    )
+
+
+def is_mesh_file(path: str | os.PathLike) -> bool:
+    """Returns whether a name is that of a mesh or a point cloud, for choosing among a folder's files.
+
+    Hidden files, and GIFTI files named as data for a surface, are not.
+
+    Example:
+
+    >>> [tf_spline.io.is_mesh_file(name) for name in ("cat.OBJ", "._cat.obj", "lh.label.gii", "cat.txt")]
+    [True, False, False, False]
+    """
+    name = Path(path).name.lower()
+    is_gifti_data = name.endswith((".label.gii", ".func.gii", ".shape.gii", ".time.gii"))
+    return name.endswith(MESH_SUFFIXES) and not name.startswith(".") and not is_gifti_data
+
+
+@contextlib.contextmanager
+def _errors_naming(path: str | os.PathLike) -> Iterator[None]:
     try:
-        if path.suffix.lower() not in _PARSERS:
-            raise ValueError(f"a mesh file's name must end in one of {', '.join(MESH_SUFFIXES)}")
-        content = bounded.read_bytes(path, _MAX_BYTES)
-        if not content:
-            raise ValueError("the file is empty")
-        polygons = _PARSERS[path.suffix.lower()](content)
-        return _vertices(polygons.vertices), _triangles(polygons.faces, len(polygons.vertices))
+        yield
     except ValueError as error:
-        raise ValueError(f"Cannot read {path}: {error}") from None
+        raise ValueError(f"Cannot read {Path(path)}: {error}") from None
+
+
+def _read_polygons(path: Path) -> Polygons:
+    if path.suffix.lower() not in _READERS:
+        raise ValueError(f"a mesh file's name must end in one of {', '.join(MESH_SUFFIXES)}")
+    if bounded.file_size(path, _MAX_BYTES) == 0:
+        raise ValueError("the file is empty")
+    return _READERS[path.suffix.lower()](path)
+
+
+def _native_copy(values: np.ndarray) -> np.ndarray:
+    """The parsers return read-only views of the file, in its byte order."""
+    return values.astype(values.dtype.newbyteorder("="))
 
 
 def _vertices(stored: np.ndarray) -> np.ndarray:

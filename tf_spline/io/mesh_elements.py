@@ -2,11 +2,14 @@
 
 import dataclasses
 import struct
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from tf_spline.io.mesh_text import ranges
+
+Properties = dict[str, np.ndarray]  # Each has a value or a row for every vertex, or for every face.
 
 
 class Lists(NamedTuple):
@@ -15,6 +18,13 @@ class Lists(NamedTuple):
     sizes: np.ndarray
     values: np.ndarray  # All lists, concatenated.
 
+    @classmethod
+    def from_rows(cls, rows: np.ndarray) -> "Lists":
+        return cls(np.full(len(rows), rows.shape[1]), rows.ravel())
+
+
+NO_FACES = Lists(np.zeros(0, int), np.zeros(0, int))
+
 
 @dataclasses.dataclass
 class Polygons:
@@ -22,7 +32,10 @@ class Polygons:
 
     vertices: np.ndarray
     faces: Lists  # Vertex numbers, counted from 0.
-    vertex_properties: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Each `[N]`.
+    vertex_properties: Properties = dataclasses.field(default_factory=dict)
+    face_properties: Properties = dataclasses.field(default_factory=dict)
+    # Returns further vertex properties. They are slow to parse, and `read_mesh` does not need them.
+    lazy_properties: Callable[[], Properties] = dict
 
 
 class Property(NamedTuple):
@@ -46,7 +59,7 @@ class Element(NamedTuple):
 Columns = dict[str, np.ndarray | Lists]
 
 
-def promise(elements: list[Element]) -> str:
+def declared_rows(elements: list[Element]) -> str:
     return "the header promises " + " and ".join(
         f"{element.rows} {element.name} rows" for element in elements
     )
@@ -62,11 +75,11 @@ def read_binary_elements(body: memoryview, elements: list[Element]) -> dict[str,
                 raise EOFError
             tables[element.name], length = _read_element(body[offset:], element)
         except (EOFError, OverflowError, struct.error):
-            raise ValueError(f"{promise(elements)}, but only {len(body)} bytes follow") from None
+            raise ValueError(f"{declared_rows(elements)}, but only {len(body)} bytes follow") from None
         offset += length
     if bytes(body[offset:]).strip():
         raise ValueError(
-            f"{promise(elements)}, which take {offset} bytes, but {len(body)} follow. "
+            f"{declared_rows(elements)}, which take {offset} bytes, but {len(body)} follow. "
             "Its counts or types are wrong, or it was transferred as text"
         )
     return tables

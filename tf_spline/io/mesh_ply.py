@@ -1,25 +1,28 @@
-"""From the bytes of a PLY file to its vertices, their properties, and its polygons."""
+"""The PLY parser: vertices, polygons, and the scalar properties of both."""
 
 import collections
 import contextlib
 import re
+from pathlib import Path
 
 import numpy as np
 
 from tf_spline.io.mesh_elements import (
+    NO_FACES,
     Columns,
     Element,
     Lists,
     Polygons,
+    Properties,
     Property,
-    promise,
+    declared_rows,
     read_binary_elements,
 )
 from tf_spline.io.mesh_text import Text, clean_text, ranges
 
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _SIZED_TYPE = re.compile(r"u?int(8|16|32|64)|float(16|32|64)")
-_C_TYPES = {
+C_TYPES = {
     "char": "int8",
     "uchar": "uint8",
     "short": "int16",
@@ -33,7 +36,8 @@ _CORNER_LISTS = ("vertex_indices", "vertex_index")
 _HEADER_END = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(\r\n?|\n|\Z)", re.IGNORECASE)
 
 
-def parse_ply(content: bytes) -> Polygons:
+def read_ply(path: Path) -> Polygons:
+    content = path.read_bytes()
     end = _HEADER_END.search(content)
     if not end:
         raise ValueError("the file has no complete PLY header in ASCII")
@@ -83,7 +87,7 @@ def _parse_header(header: bytes) -> tuple[str, list[Element]]:
 
 
 def _dtype(name: str, encoding: str) -> np.dtype:
-    sized = _C_TYPES.get(name.lower(), name.lower())
+    sized = C_TYPES.get(name.lower(), name.lower())
     if not _SIZED_TYPE.fullmatch(sized):
         raise ValueError(f"its header has the unknown type {name[:80]!r}")
     return np.dtype(_BYTE_ORDERS[encoding] + np.dtype(sized).char)
@@ -98,7 +102,7 @@ def _check_unique(names: list[str], kind: str) -> None:
 def _read_text_elements(text: Text, elements: list[Element]) -> dict[str, Columns]:
     elements = [element for element in elements if element.properties]
     if len(text.firsts) != sum(element.rows for element in elements):
-        raise ValueError(f"{promise(elements)}, but {len(text.firsts)} rows follow")
+        raise ValueError(f"{declared_rows(elements)}, but {len(text.firsts)} rows follow")
     tables, start = {}, 0
     for element in elements:
         tables[element.name] = _read_text_rows(text, slice(start, start + element.rows), element)
@@ -141,14 +145,16 @@ def _numbers(text: Text, words: np.ndarray, dtype: np.dtype, meaning: str) -> np
 def _polygons(tables: dict[str, Columns]) -> Polygons:
     if any(len(column.sizes) for column in tables.get("tristrips", {}).values() if isinstance(column, Lists)):
         raise ValueError("its faces are triangle strips; save it with ordinary faces")
-    properties = {
-        name: column for name, column in tables.get("vertex", {}).items() if isinstance(column, np.ndarray)
-    }
+    properties, face_columns = _scalars(tables.get("vertex", {})), tables.get("face", {})
     axes = next((axes for axes in ("xyz", "XYZ") if set(axes) <= set(properties)), None)
     if axes is None:
         raise ValueError("the file has no `vertex` element with the properties x, y and z")
     vertices = np.stack([properties.pop(axis) for axis in axes], axis=1)
-    return Polygons(vertices, _faces(tables.get("face", {})), properties)
+    return Polygons(vertices, _faces(face_columns), properties, _scalars(face_columns))
+
+
+def _scalars(columns: Columns) -> Properties:
+    return {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
 
 
 def _faces(columns: Columns) -> Lists:
@@ -157,4 +163,4 @@ def _faces(columns: Columns) -> Lists:
             return faces
     if any(len(column.sizes if isinstance(column, Lists) else column) for column in columns.values()):
         raise ValueError("its `face` element has no list of integers named vertex_indices")
-    return Lists(np.zeros(0, int), np.zeros(0, int))
+    return NO_FACES

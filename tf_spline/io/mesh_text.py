@@ -1,4 +1,4 @@
-"""The words and lines of a text mesh, found and converted with whole-array operations."""
+"""A vectorized tokenizer and number parser for text meshes."""
 
 import codecs
 import re
@@ -80,6 +80,10 @@ class Text:
         """Returns the first three numbers of each run of `counts` words, as `[N, 3]`."""
         meaning = "three coordinates, with decimal points and spaces between"
         self.require(counts >= 3, firsts + counts - 1, meaning)
+        return self.triples(firsts, meaning)
+
+    def triples(self, firsts: np.ndarray, meaning: str = "three numbers") -> np.ndarray:
+        """Returns each of the words `firsts` and the two after it, as `[N, 3]`."""
         return self.reals((firsts[:, None] + np.arange(3)).ravel(), meaning).reshape(-1, 3)
 
     def reals(self, words: np.ndarray, meaning: str) -> np.ndarray:
@@ -106,14 +110,14 @@ class Text:
         values, is_plain = np.empty(len(words), np.int64), np.empty(len(words), bool)
         for first in range(0, len(words), _BLOCK):
             block = slice(first, first + _BLOCK)
-            values[block], is_plain[block] = self._plain_integers(self.starts[words[block]], ord(stop))
+            values[block], is_plain[block] = self.plain_integers(self.starts[words[block]], ord(stop))
         others = words[~is_plain]
         reals = self.reals(others, meaning)
         self.require((reals == np.rint(reals)) & (np.abs(reals) <= 2**53), others, meaning)
         values[~is_plain] = reals
         return values
 
-    def _plain_integers(self, starts: np.ndarray, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    def plain_integers(self, starts: np.ndarray, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Horner's rule on all words at once. Also returns which were only digits, perhaps after a minus."""
         is_negative = self.chars[starts] == ord("-")
         starts = starts + is_negative

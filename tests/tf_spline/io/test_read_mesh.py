@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from keras_models.datasets.files import data_files
-from tf_spline.io import read_mesh
-from tf_spline.io.mesh_ply import parse_ply
+from tf_spline.io import read_mesh, read_shape
 
 # Vertex 4 repeats vertex 0, and no face uses the last one.
 VERTICES = [[0, 0, 0], [1, 0, 0], [1, 1.5, 0], [0, 1, -2], [0, 0, 0], [9, 9, 9]]
@@ -163,18 +162,19 @@ def test_dialects(read, name):
     ("kind", "label"),
     [("int8", -7), ("uint16", 65_535), ("int64", -(2**53) - 1), ("uint64", 2**59 + 1), ("float16", 0.25)],
 )
-def test_ply_properties(read, encoding, faces, kind, label):
+def test_ply_properties(read, tmp_path, encoding, faces, kind, label):
     labels = [label, 1, 2, 3, 4, 5]
     content = ply_with(encoding, kind, labels, faces)
     assert_is_the_mesh(*read("a.ply", content))
-    assert {name: column.tolist() for name, column in parse_ply(content).vertex_properties.items()} == {
-        "label": labels
-    }
+    shape = read_shape(tmp_path / "a.ply")
+    assert {name: column.tolist() for name, column in shape.vertex_properties.items()} == {"label": labels}
+    assert shape.face_properties["b"].tolist() == [label] * len(shape.faces)
 
 
-def test_real_numbers_in_an_integer_property():
+def test_real_numbers_in_an_integer_property(read, tmp_path):
     labels = [255.0, 0.5, 2, 3, 4, 5]
-    assert parse_ply(ply_with("ascii", "uint8", labels)).vertex_properties["label"].tolist() == labels
+    read("a.ply", ply_with("ascii", "uint8", labels))
+    assert read_shape(tmp_path / "a.ply").vertex_properties["label"].tolist() == labels
 
 
 def test_a_line_feed_as_the_first_byte_of_data(read):
