@@ -20,6 +20,11 @@ _NIN_WIDTHS = ((128,), (128, 128), (384, 384), (512, 512), (1024, 1024))  # Each
 def rfnn() -> keras.Model:
     """The paper's network for MNIST: three structured convolutions and a dense layer.
 
+    Each block is a convolution of 64 filters, ReLU, 3x3 max pooling of stride 2, local response normalisation
+    over 9 channels, and dropout (0.2, 0.2, 0.7). The first has sigma 1.5, order 3 and "same" padding, and the
+    others sigma 1, order 2 and "full" padding. There are no biases. Structured weights start uniform in
+    [-1, 1], and the others normal with standard deviation 0.01.
+
     >>> model = rfnn()
     >>> model.input_shape, model.output_shape, model.count_params()
     ((None, 28, 28, 1), (None, 10), 81152)
@@ -42,14 +47,21 @@ def rfnn() -> keras.Model:
 
 @channels_last()
 def cnn_b() -> keras.Model:
-    """The paper's control, CNN-B: `rfnn` with ordinary filters of the same supports.
+    """The paper's baseline, CNN-B: `rfnn` with ordinary filters of the same supports, 11x11 and 7x7.
 
     >>> cnn_b().count_params()
     440512
     """
-    # A transposed convolution of stride 1 is a "full" one that spends no products on the padding.
+    # A transposed convolution of stride 1 equals "full" padding, without multiplying the zeros.
     convolutions = [
-        kind(64, size, padding=padding, use_bias=False, kernel_initializer=_small(), name=f"conv{number}")
+        kind(
+            64,
+            size,
+            padding=padding,
+            use_bias=False,
+            kernel_initializer=_small_normal(),
+            name=f"conv{number}",
+        )
         for number, kind, size, padding in (
             (1, layers.Conv2D, 11, "same"),
             (2, layers.Conv2DTranspose, 7, "valid"),
@@ -67,14 +79,19 @@ def rfnin(
     sigma: Sequence[float] = (1,),
     width: float = 1.0,
 ) -> keras.Model:
-    """RFNiN: Network-in-Network, with a Gaussian basis in the place of each spatial convolution.
+    """RFNiN: Network-in-Network, with a Gaussian basis in place of each spatial convolution.
+
+    Five stages each start with a structured convolution, and have 128; 128, 128; 384, 384; 512, 512; and
+    1,024, 1,024 channels. The first two have stride 2. Max pooling and batch normalisation follow stages 2 to
+    4, and the last has dropout 0.5. Unlike the authors' Caffe model, it pads every layer, so that small
+    images fit; applies ReLU before the dropout; and applies none to the logits.
 
     >>> rfnin(5, (64, 64, 3), order=4, width=0.125).get_layer("stage2").kernel.shape
     TensorShape([15, 16, 16])
 
     Args:
         num_classes: the width of the output, `[B, num_classes]`.
-        input_shape: `(H, W, C)`. The sizes may be `None`, and need be no multiple of anything.
+        input_shape: `(H, W, C)`. Any sizes will do, and they may be `None`.
         order: the basis's highest order. The paper has 3 and 4.
         sigma: the scales of the first stage. Each later stage drops the last, down to one.
         width: multiplies the channels of every layer.
@@ -100,7 +117,7 @@ def rfnin(
         for channels in others:
             x = layers.Dense(channels, activation="relu", kernel_initializer="he_normal")(x)
         if 2 <= number <= 4:
-            # With Keras's momentum of 0.99, the statistics for inference would lag a short training.
+            # With Keras's momentum of 0.99, the moving statistics would lag in a short training run.
             x = layers.BatchNormalization(momentum=0.9)(layers.MaxPooling2D(3, 2, padding="same")(x))
     logits = layers.Dense(num_classes, name="logits")(layers.GlobalAveragePooling2D()(x))
     return keras.Model(images, logits, name="rfnin" if len(sigma) == 1 else "rfnin_scale")
@@ -121,13 +138,15 @@ def rfnin_scale(
 def _digit_network(convolutions: Sequence[keras.Layer], name: str) -> keras.Model:
     x = images = keras.Input((28, 28, 1), name="images")
     for convolution, dropout in zip(convolutions, (0.2, 0.2, 0.7), strict=True):
-        # The paper rectifies before it pools. The result is the same, and this is a quarter of the work.
+        # ReLU is monotonic, so it commutes with max pooling, after which it is a quarter of the work.
         x = layers.ReLU()(layers.MaxPooling2D(3, strides=2)(convolution(x)))
         x = LocalResponseNormalization(radius=4, bias=2, alpha=1e-4, beta=0.75)(x)
         x = layers.Dropout(dropout)(x)
-    logits = layers.Dense(10, use_bias=False, kernel_initializer=_small(), name="logits")(layers.Flatten()(x))
+    logits = layers.Dense(10, use_bias=False, kernel_initializer=_small_normal(), name="logits")(
+        layers.Flatten()(x)
+    )
     return keras.Model(images, logits, name=name)
 
 
-def _small() -> keras.Initializer:
+def _small_normal() -> keras.Initializer:
     return keras.initializers.RandomNormal(stddev=0.01)

@@ -1,6 +1,6 @@
 """Continuous convolution kernels for TensorFlow and Keras 3."""
 
-from tf_spline import backend  # noqa: F401  It must come first.
+from tf_spline import backend  # noqa: F401  Checks the backend before any other import.
 
 # isort: split
 from tf_spline import data, distribute, io, layers, metrics, ops, plot

@@ -1,4 +1,4 @@
-"""On import, refuses a Keras that does not run on TensorFlow."""
+"""Raises an ImportError on import unless Keras uses the TensorFlow backend."""
 
 _OTHER_BACKENDS = ("jax", "torch", "openvino")
 

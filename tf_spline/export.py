@@ -16,11 +16,11 @@ _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 def export_portable(
     model: keras.Model, path: str | os.PathLike[str], input_signature: Sequence[Any] | None = None
 ) -> None:
-    """Writes a SavedModel of stock TensorFlow ops alone, for TensorFlow Serving, LiteRT and the like.
+    """Writes a SavedModel that uses only stock TensorFlow ops, for TensorFlow Serving, LiteRT and the like.
 
-    As after `model.export(path)`, it has the endpoint `serve` and the signature `serving_default`, and takes
-    inputs of any size that the model's do. Invalid input is an error. Where errors are dropped, as in LiteRT,
-    it makes every output NaN, or -1 if the output is an integer.
+    As after `model.export(path)`, it has the endpoint `serve` and the signature `serving_default`, and keeps
+    the model's dynamic sizes. Invalid input raises an error. Where assertions are dropped, as in LiteRT, it
+    makes every output NaN, or -1 if the output is an integer.
 
     Example:
 
@@ -37,7 +37,8 @@ def export_portable(
             its `keras.Input`s, which a subclassed model does not have.
 
     Raises:
-        ValueError: If a layer has no portable form. The message names it, and nothing is written.
+        ValueError: If a layer needs another custom op, Python code (`tf.numpy_function`), or a graph already
+            traced with the native ops (a `TFSMLayer`). The message names it, and nothing is written.
     """
     if not isinstance(model, keras.Model):
         raise TypeError(f"`model` must be a keras.Model. Received a {type(model).__name__}.")

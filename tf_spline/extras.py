@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around imports: names the package's extra that installs them, if they are missing."""
+    """Turns a failed import within the block into an error that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -8,7 +8,7 @@ from scipy.interpolate import BSpline
 
 
 def control_values(u, size, is_open, degree, derivative=0):
-    """`[E, size]`: how much each control point counts at each u."""
+    """`[E, size]`: each control point's basis function at each u."""
     cells = size - degree if is_open else size
     knots = np.arange(-degree, cells + degree + 1)
     spline = BSpline(knots, np.eye(cells + degree), degree)

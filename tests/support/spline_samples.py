@@ -21,7 +21,7 @@ class Case:
             "num_targets": nodes,
         } | options
         self.edges = rng.integers(0, (nodes, self.options["num_targets"]), (edges, 2))
-        # Away from the knots, where float32 may pick the next cell and so another one-sided slope.
+        # Away from the knots, where float32 may pick the next cell and so another one-sided derivative.
         pseudo = (rng.integers(0, 840, (edges, len(kernel_size))) + rng.uniform(0.1, 0.9, (edges, 1))) / 840
         turns = rng.integers(-1, 2, pseudo.shape) * ~np.array(self.options["is_open_spline"])
         weight = rng.normal(size=(math.prod(kernel_size), *channels))

@@ -25,7 +25,7 @@ def mixed(half):
 
 
 def assert_agree(function, reference, half, x, *others):
-    """With half-width `x` and float32 `others`, the value and gradients are a few roundings from float64."""
+    """With half-precision `x` and float32 `others`, results are within a few rounding errors of float64."""
 
     def run(function, tensors, out_grad=None):
         with tf.GradientTape() as tape:
@@ -106,7 +106,7 @@ def test_large_graphs_agree_between_devices(count, channels, kernel_size, half, 
 
 
 def test_long_sums_do_not_stall(mixed):
-    count = 6000  # A half-width sum of ones stops at 256 or 2048.
+    count = 6000  # A half-precision sum of ones stops at 256 or 2048.
     ones, ids = tf.ones((count, 1), mixed), np.zeros(count, "int32")
     star = np.stack([np.arange(count), ids], 1)
     spline = layers.SplineConv(1, 2, aggregation="sum", root_weight=False, kernel_initializer="ones")

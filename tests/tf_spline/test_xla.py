@@ -85,7 +85,7 @@ def test_layers_give_their_usual_results_or_nan(rng):
     assert [np.isnan(out).all() for out in run(spoiled)] == [True] * len(spoilers)
 
 
-def test_the_nan_survives_a_rectifier_and_pooling(rng):
+def test_the_nan_survives_relu_and_pooling(rng):
     graph, conv, pool = random_graph(rng, 6), layers.SplineConv(3, 2), layers.GlobalGraphPool("max")
     inputs = [graph.x, graph.edges, np.full((18, 1), 2, "float32")]
     conv.build([each.shape for each in inputs])

@@ -1,4 +1,4 @@
-"""Scans of any supported format, as a checked array and its place in the world."""
+"""Reads a scan of any supported format as a validated array and its affine."""
 
 import os
 from pathlib import Path
@@ -10,10 +10,11 @@ from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 
 from tf_spline.extras import needs_extra
-from tf_spline.io.volume_header import checked_header, data_offset
+from tf_spline.io.volume_header import checked_header, data_offset, format_suffix
 from tf_spline.io.volume_orientation import axis_codes, world_affine
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".img", ".hdr.gz", ".img.gz")
+"""The file name suffixes that `read_volume` accepts, in either letter case."""
 
 
 def read_volume(
@@ -21,8 +22,18 @@ def read_volume(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Reads a 3-D scan from a NIfTI-1, NIfTI-2, MGZ or Analyze file, with its axes in RAS order.
 
-    Axes are swapped and flipped so that they run most nearly to the subject's right, front and top. Nothing
-    is interpolated: the affine of an oblique scan stays oblique. Voxels that are not finite become 0.
+    Axes are swapped and flipped to the closest right, anterior, superior (RAS) order. Nothing is
+    interpolated: the affine of an oblique scan stays oblique. Files may be gzipped, and have any byte order,
+    scale factor or unit of length. Trailing axes of length 1 are dropped, and non-finite voxels become 0.
+
+    Inconsistent headers are read as follows:
+
+    - A `vox_offset` inside a `.nii` file's header, such as 0, means that the voxels follow the header. It is
+      then an error if the file has surplus bytes.
+    - The voxel size of an sform or SPM matrix must be within 1% of `pixdim`. Outside scanner space, it may
+      differ by a factor of up to 1.5, as after a registration, unless it is exactly 1, as in a placeholder.
+    - A negative `pixdim[0]` of any magnitude means a left-handed qform.
+    - A negative voxel size invalidates the qform, since programs disagree on whether it flips the axis.
 
     Example:
 
@@ -35,9 +46,9 @@ def read_volume(
     ([2.0, 1.0, 0.0], [2.0, 0.0, 0.0, -4.0])
 
     Args:
-        path: the file, or either file of a pair. Its suffix, in either letter case, tells the format.
+        path: the file, or either file of a pair. Its suffix, in either letter case, selects the format.
         orientation: where the stored axes point, as in "LAS" for left, anterior and superior. It is used
-            only if the file does not tell, so one value can serve a cohort of mixed formats.
+            only if the file stores none, so one value can serve a cohort of mixed formats.
         reorder: `False` keeps the axes as they are stored.
 
     Returns:
@@ -45,8 +56,8 @@ def read_volume(
         voxel indices to RAS coordinates in millimetres.
 
     Raises:
-        ValueError: naming the file, if it is damaged or cut short, holds a series or more than 2^30
-            voxels, states two voxel sizes, or does not tell left from right while `orientation` is not given.
+        ValueError: naming the file, if it is damaged or truncated; holds a 4-D series, complex or colour
+            voxels, or more than 2^30 voxels; states two voxel sizes; or has no known orientation.
     """
     path = Path(path)
     codes = None if orientation is None else axis_codes(orientation)
@@ -67,7 +78,7 @@ def read_volume(
         raise ValueError(f"Cannot read {path}: the file is truncated") from None
     except (ValueError, OSError) as error:
         raise ValueError(f"Cannot read {path}: {error}") from None
-    except Exception as error:  # nibabel, zlib and SciPy have some ten kinds, with no common base.
+    except Exception as error:  # nibabel, zlib and SciPy raise many types with no common base.
         raise ValueError(f"Cannot read {path}: the file is damaged ({error!r})") from error
     return np.ascontiguousarray(np.where(np.isfinite(array), array, np.float32(0))), affine
 
@@ -76,7 +87,7 @@ def _load(path: Path) -> Any:
     if not path.name.lower().endswith(VOLUME_SUFFIXES):
         raise ValueError(f"a scan's name must end in one of {', '.join(VOLUME_SUFFIXES)}")
     header = checked_header(path)
-    if path.name.lower().endswith((".nii", ".nii.gz")) and isinstance(header, nibabel.Nifti1Header):
+    if format_suffix(path) in nibabel.Nifti1Image.valid_exts and isinstance(header, nibabel.Nifti1Header):
         offset = data_offset(header, is_single=True)
         if offset > header.get_data_offset():  # nibabel would read the header as voxels, or refuse it.
             header.set_data_offset(offset)

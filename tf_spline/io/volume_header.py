@@ -1,34 +1,40 @@
-"""Tests a scan's claims before nibabel opens it, since nibabel reads and reserves memory on their word."""
+"""Validates a scan's header before nibabel opens it, since nibabel allocates the declared sizes."""
 
 import math
 from pathlib import Path
 from typing import Any
 
 import nibabel
+from nibabel.filename_parser import splitext_addext
 from nibabel.freesurfer.mghformat import MGHHeader
 from nibabel.openers import ImageOpener
 
 from tf_spline.io import bounded
 
-_MOST_VOXELS = 2**30
-_MOST_OTHER_BYTES = 64 << 20  # Headers, extensions and footers.
-_MOST_SIDECAR_BYTES = 128 << 10  # An affine takes a few hundred, and a .mat file may be compressed.
+_MAX_VOXELS = 2**30
+_MAX_OTHER_BYTES = 64 << 20  # Headers, extensions and footers.
+_MAX_SIDECAR_BYTES = 128 << 10  # An affine takes a few hundred, and a .mat file may be compressed.
 _EXTENSION_FLAG_BYTES = 4
 
 
+def format_suffix(path: str | Path) -> str:
+    """The suffix in lower case and without compression, such as ".nii" for "SCAN.NII.GZ"."""
+    return splitext_addext(path)[1].lower()
+
+
 def checked_header(path: Path) -> Any:
-    """Returns the header as stored, if the file, or its pair, holds one whole volume and little else."""
+    """Returns the header as stored, after checking that the file or pair holds one complete 3-D volume."""
     header_file = image_file = str(path)
-    if path.name.lower().removesuffix(".gz").endswith((".hdr", ".img")):
+    if format_suffix(path) in nibabel.AnalyzeImage.valid_exts:
         files = nibabel.Spm99AnalyzeImage.filespec_to_file_map(path)
         header_file, image_file, sidecar = (str(files[part].filename) for part in ("header", "image", "mat"))
-        _length(header_file, _MOST_OTHER_BYTES)
+        _length(header_file, _MAX_OTHER_BYTES)
         if Path(sidecar).is_file() and not isinstance(_header(header_file), nibabel.Nifti1Header):
-            _length(sidecar, _MOST_SIDECAR_BYTES)
+            _length(sidecar, _MAX_SIDECAR_BYTES)
     header = _header(header_file)
     shape, dtype = tuple(map(int, header.get_data_shape())), header.get_data_dtype()
     size = " x ".join(map(str, shape))
-    if min(shape, default=0) < 1 or math.prod(shape[:3]) > _MOST_VOXELS:
+    if min(shape, default=0) < 1 or math.prod(shape[:3]) > _MAX_VOXELS:
         raise ValueError(f"its header claims an absurd size, {size} voxels; the limit is 2^30")
     if len(shape) < 3:
         raise ValueError(f"it is a {len(shape)}-D image of {size} pixels, not a 3-D volume")
@@ -40,7 +46,7 @@ def checked_header(path: Path) -> Any:
     is_single = header_file == image_file
     offset = data_offset(header, is_single)
     needed = offset + voxel_bytes
-    length = _length(image_file, voxel_bytes + _MOST_OTHER_BYTES)
+    length = _length(image_file, voxel_bytes + _MAX_OTHER_BYTES)
     if length < needed:
         raise ValueError(f"the file is truncated: {size} voxels need {needed:,} bytes, but it has {length:,}")
     if offset != header.get_data_offset() and length > needed:  # The surplus may be an extension.
@@ -52,19 +58,19 @@ def checked_header(path: Path) -> Any:
 
 
 def data_offset(header: Any, is_single: bool) -> int:
-    """Where the voxels start. In a .nii file, NIfTI takes an offset inside the header to mean its end."""
+    """Where the voxels start. In a .nii file, an offset inside the header means the end of the header."""
     if isinstance(header, MGHHeader):
         return header.get_data_offset()
     stored = float(header["vox_offset"])
     if not math.isfinite(stored) or (stored < 0 and not is_single):
-        raise ValueError(f"its vox_offset is {stored:g}, which is no position in a file")
+        raise ValueError(f"its vox_offset is {stored:g}, which is not a valid file offset")
     return max(int(stored), header.sizeof_hdr + _EXTENSION_FLAG_BYTES if is_single else 0)
 
 
 def _header(filename: str) -> Any:
     with ImageOpener(filename) as file:
         start = file.read(nibabel.Nifti2Header.sizeof_hdr)
-    if filename.lower().endswith((".mgh", ".mgz")):
+    if format_suffix(filename) in nibabel.MGHImage.valid_exts:
         if len(start) >= MGHHeader.template_dtype.itemsize:
             return MGHHeader(start, check=False)
     else:
@@ -74,10 +80,10 @@ def _header(filename: str) -> Any:
     raise ValueError("its header is missing, truncated or of another format")
 
 
-def _length(filename: str, most: int) -> int:
-    """Reading to the end also tests a gzipped file's checksum, which nibabel stops short of."""
+def _length(filename: str, limit: int) -> int:
+    """Reading to the end also verifies a gzipped file's checksum, which nibabel does not."""
     with ImageOpener(filename) as file:
-        length = sum(map(len, bounded.chunks(file, most + 1)))
-    if length > most:
-        raise ValueError(f"{Path(filename).name} holds more than {most:,} bytes, the limit for this header")
+        length = sum(map(len, bounded.chunks(file, limit + 1)))
+    if length > limit:
+        raise ValueError(f"{Path(filename).name} holds more than {limit:,} bytes, the limit for this header")
     return length

@@ -1,4 +1,4 @@
-"""Where a scan's voxels lie in the world.
+"""A scan's affine from voxel indices to world coordinates.
 
 nibabel gives every image an affine, and guesses if it must. A wrong guess mirrors the brain, which no later
 step can notice, so this module accepts only what the file or the user states.
@@ -13,7 +13,7 @@ import numpy as np
 from nibabel.openers import ImageOpener
 
 _NIFTI_MILLIMETRES = {1: 1000.0, 3: 0.001}  # By unit code: metres and microns. The rest mean millimetres.
-_SCANNER_SPACE = 1  # The sform code whose millimetres are the head's own.
+_SCANNER_SPACE = 1  # The sform code of scanner coordinates, which no registration has scaled.
 _SIZE_TOLERANCE = 1.01  # For voxel sizes that were rounded.
 _MAX_REGISTRATION_SCALE = 1.5  # Between a head and a template, along one axis.
 
@@ -31,7 +31,7 @@ def axis_codes(orientation: str) -> tuple[str, ...]:
 def world_affine(image: Any, codes: tuple[str, ...] | None) -> np.ndarray:
     """Returns the affine from voxel indices to RAS millimetres. `codes` fills in what the file leaves out."""
     header = _stored_header(image)
-    stored = [affine for affine in _stored_affines(image, header) if _spans_space(affine)]
+    stored = [affine for affine in _stored_affines(image, header) if _is_invertible(affine)]
     handedness = {np.linalg.det(affine) > 0 for affine in stored}
     if len(handedness) == 1:
         affine = stored[0]
@@ -44,14 +44,14 @@ def world_affine(image: Any, codes: tuple[str, ...] | None) -> np.ndarray:
             "State where the stored axes point, as in --orientation LAS or orientation='LAS'"
         )
     else:
-        fitting = [affine for affine in stored if nibabel.aff2axcodes(affine) == codes]
-        affine = fitting[0] if fitting else _centred_affine(header, codes)
+        matching = [affine for affine in stored if nibabel.aff2axcodes(affine) == codes]
+        affine = matching[0] if matching else _centred_affine(header, codes)
     unit = _NIFTI_MILLIMETRES.get(header["xyzt_units"] & 7, 1.0) if "xyzt_units" in header else 1.0
     return np.diag([unit, unit, unit, 1.0]) @ affine
 
 
 def _stored_header(image: Any) -> Any:
-    """The header's fields before nibabel's repairs, which make up a missing voxel size or MGZ orientation."""
+    """The header's fields before nibabel's repairs, which invent a missing voxel size or MGZ orientation."""
     layout = image.header.structarr.dtype
     with ImageOpener(image.file_map.get("header", image.file_map["image"]).filename) as file:
         fields = np.frombuffer(file.read(layout.itemsize).ljust(layout.itemsize, b"\0"), layout)[0]
@@ -59,7 +59,7 @@ def _stored_header(image: Any) -> Any:
 
 
 def _stored_affines(image: Any, header: Any) -> list[np.ndarray]:
-    """Those that the file vouches for, the preferred one first."""
+    """The affines that the file marks as valid, the preferred one first."""
     if isinstance(image, nibabel.MGHImage):
         return [image.affine] if header["goodRASFlag"] > 0 else []
     if isinstance(image, nibabel.Nifti1Pair):
@@ -85,18 +85,18 @@ def _nifti_affines(repaired: Any, pixdim: np.ndarray) -> list[np.ndarray]:
     if repaired["qform_code"] and (pixdim[1:4] > 0).all():
         signed = repaired.copy()
         signed["pixdim"][0] = -1 if pixdim[0] < 0 else 1  # qfac, of which only the sign counts.
-        with contextlib.suppress(ValueError):  # Its quaternion is no rotation.
+        with contextlib.suppress(ValueError):  # Its quaternion is not a rotation.
             affines.append(signed.get_qform())
     return affines
 
 
 def _check_voxel_size(name: str, affine: np.ndarray, pixdim: np.ndarray, may_be_registered: bool) -> None:
-    """Refuses a matrix that contradicts `pixdim`, since either may be the one that a program left stale.
+    """Rejects a matrix that contradicts `pixdim`, since either of them may be stale.
 
-    A registration to a template does scale the voxels, but never to exactly 1, as a placeholder does.
+    A registration to a template does scale the voxels, but voxels of exactly 1 indicate a placeholder.
     """
     stated = np.abs(pixdim[1:4])
-    if not (_spans_space(affine) and (stated > 0).all()):
+    if not (_is_invertible(affine) and (stated > 0).all()):
         return
     sizes = nibabel.affines.voxel_sizes(affine)
     is_registered = may_be_registered and not np.allclose(sizes, 1)
@@ -109,7 +109,7 @@ def _check_voxel_size(name: str, affine: np.ndarray, pixdim: np.ndarray, may_be_
         )
 
 
-def _spans_space(affine: np.ndarray) -> bool:
+def _is_invertible(affine: np.ndarray) -> bool:
     return bool(np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3], tol=1e-9) == 3)
 
 

@@ -1,4 +1,4 @@
-"""The base of all our layers."""
+"""The base class of all tf_spline layers."""
 
 from typing import Any
 
@@ -14,9 +14,9 @@ class FullPrecisionLayer(keras.layers.Layer):
     """A layer that keeps coordinates and sums in float32 or float64 under any policy."""
 
     def __init__(self, **kwargs: Any) -> None:
-        # Half precision would merge nearby positions and overflow sums, so each layer casts for itself.
+        # Half precision would merge nearby positions and overflow sums, so each layer does its own casts.
         super().__init__(**(kwargs | {"autocast": False}))
-        # Keras must not turn to XLA by itself, where the ops are slower and errors become NaN.
+        # Disables Keras's automatic XLA compilation, under which the ops are slower and errors become NaN.
         self.supports_jit = False
 
     @guards.nan_if_invalid

@@ -22,6 +22,9 @@ class GaussianBasis(FullPrecisionLayer):
 
         scipy.ndimage.gaussian_filter(channel, sigma, order=orders, mode="constant") * sigma**sum(orders)
 
+    Terms are ordered by scale, then by total order, then in descending lexicographic order. Orders 2, 3 and
+    4 give 6, 10 and 15 terms per scale in 2-D, and 10, 20 and 35 in 3-D.
+
     Example:
 
     >>> layer = tf_spline.layers.GaussianBasis2D(sigma=1.5, order=2)
@@ -33,19 +36,20 @@ class GaussianBasis(FullPrecisionLayer):
     Args:
         sigma: One scale or a list of them, in the units of `spacing`.
         order: The highest total order, from 0 to 6.
-        strides: One value or one per axis. Outputs sit where `tf.nn.convolution` puts them.
-        padding: `"same"`, `"valid"` or `"full"`, for the largest scale's support.
-        truncate: The radius in sigmas, rounded up to whole voxels, of which there may be 512. By default
-            `3 + order / 2`, because 3 cuts high orders short.
+        strides: One value or one per axis. Outputs are aligned as in `tf.nn.convolution`.
+        padding: `"same"`, `"valid"` or `"full"`, with zeros, for the largest scale's support.
+        truncate: The radius in sigmas, rounded up to at most 512 whole voxels. The default is
+            `3 + order / 2`, because the authors' 3 truncates high orders.
         spacing: The size of a voxel: one value or one per axis.
         discretization: `"sampled"` needs a sigma of at least 0.75 voxels. `"discrete"` takes central
-            differences of Lindeberg's discrete Gaussian and is right at any scale. Its radius is
+            differences of Lindeberg's discrete Gaussian and is accurate at any scale. Its radius is
             `ceil(order / 2)` voxels larger.
-        smooth_every_scale: If false, only the first scale keeps its term of order 0.
-        data_format: `"channels_last"` or `"channels_first"`; by default Keras's setting.
+        smooth_every_scale: If false, only the first scale keeps its term of order 0, as in RFNiN.
+        data_format: `"channels_last"`, or `"channels_first"` at the cost of two transposes. The default is
+            Keras's setting.
 
     Input shape:
-        `[B, *sizes, C]`.
+        `[B, *sizes, C]`. The sizes may be unknown, and smaller than the support unless padding is `"valid"`.
 
     Output shape:
         `[B, *new_sizes, M * C]`. Channel `m * C + c` is term `m` of input channel `c`.
@@ -79,7 +83,7 @@ class GaussianBasis(FullPrecisionLayer):
 
     @property
     def sigma(self) -> tuple[float, ...]:
-        """The present scales."""
+        """The current scales."""
         return self.bank.sigma
 
     @property
@@ -109,7 +113,7 @@ class GaussianBasis(FullPrecisionLayer):
         return np.flip(responses.numpy(), tuple(range(self.rank)))
 
     def _support(self) -> Bank:
-        """The bank that fixes the radii."""
+        """The bank that determines the radii."""
         return self.bank
 
     def _filter(self, x: tf.Tensor) -> tf.Tensor:

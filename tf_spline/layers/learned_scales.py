@@ -1,4 +1,4 @@
-"""How a structured layer's trainable logits stand for its scales.
+"""The parametrisation of a structured layer's learned scales by logits.
 
 A scale is a sigmoid between the ends of a range that does not depend on the voxel size, so weights mean the
 same in a layer of another `spacing`. Where the basis allows only part of that range, a constraint keeps the
@@ -14,10 +14,8 @@ import tensorflow as tf
 from tf_spline.ops import guards
 from tf_spline.ops.gaussian_bank import Bank
 
-_MARGIN = 1e-3  # How far inside its bounds a scale starts and is held, as a share of them.
-_TOLERANCE = (
-    0.01  # How far, relatively, an optimizer that knows no constraints may take a scale outside them.
-)
+_MARGIN = 1e-3  # A scale starts and stays this fraction of its interval inside the bounds.
+_TOLERANCE = 0.01  # The relative overshoot allowed to optimizers that ignore constraints.
 
 
 class LearnedScales:
@@ -32,7 +30,7 @@ class LearnedScales:
         self._bank, self._is_default = bank, sigma_range is None
         if self._is_default:
             self.range = np.outer(bank.sigma, (0.5, 2))
-            self.bounds = np.clip(self.range, bank.least_sigma, bank.largest_sigma)
+            self.bounds = np.clip(self.range, bank.min_sigma, bank.max_sigma)
         else:
             self.range = self.bounds = bank.sigma_ranges(sigma_range)
         self._is_clipped = not np.array_equal(self.range, self.bounds)
@@ -43,37 +41,36 @@ class LearnedScales:
     def add_logits(self, layer: keras.Layer) -> keras.Variable:
         low, high = self.bounds.T
         inner = low + _MARGIN * (high - low), high - _MARGIN * (high - low)
-        least, largest = map(self._logits, inner)
         return layer.add_weight(
             low.shape,
             keras.initializers.Constant(self._logits(np.clip(self._bank.sigma, *inner))),
-            constraint=_Between(least, largest) if self._is_clipped else None,
+            constraint=_Clip(*map(self._logits, inner)) if self._is_clipped else None,
             name="sigma_logit",
             autocast=False,
         )
 
     def sigma(self, logits: Any) -> tf.Tensor:
         """The scales in float64. It is an error if logits from another layer put one outside the bounds."""
-        sigma = _between(logits, self.range)
+        sigma = _scaled_sigmoid(logits, self.range)
         if not self._is_clipped:
             return sigma
         allowed = tf.clip_by_value(sigma, *self.bounds.T)
         is_outside = tf.reduce_any(tf.abs(sigma - allowed) > _TOLERANCE * allowed)
-        return guards.require(~is_outside, allowed, self._refusal(), lambda: {"sigma": sigma})
+        return guards.require(~is_outside, allowed, self._out_of_bounds_message(), lambda: {"sigma": sigma})
 
     def converted(self, logits: np.ndarray, other_range: np.ndarray) -> np.ndarray:
-        """Returns the logits of the scales that `logits` stand for within `other_range`."""
-        sigma = _between(logits, other_range).numpy()
+        """Converts logits for `other_range` into logits of the same scales for this range."""
+        sigma = _scaled_sigmoid(logits, other_range).numpy()
         if not np.allclose(sigma, np.clip(sigma, *self.bounds.T), rtol=_TOLERANCE, atol=0):
-            raise ValueError(self._refusal().format(sigma=sigma.tolist()))
+            raise ValueError(self._out_of_bounds_message().format(sigma=sigma.tolist()))
         return logits if np.array_equal(other_range, self.range) else self._logits(sigma)
 
     def _logits(self, sigma: np.ndarray) -> np.ndarray:
         low, high = self.range.T
-        place = np.clip((sigma - low) / (high - low), 1e-9, 1 - 1e-9)
-        return np.log(place / (1 - place))
+        fraction = np.clip((sigma - low) / (high - low), 1e-9, 1 - 1e-9)
+        return np.log(fraction / (1 - fraction))
 
-    def _refusal(self) -> str:
+    def _out_of_bounds_message(self) -> str:
         return (
             f"The weights hold sigma={{sigma}}, but with spacing={self._bank.spacing} this layer's scales "
             f'must be within {self.bounds.tolist()}. Widen `sigma_range`, or use discretization="discrete" '
@@ -81,7 +78,7 @@ class LearnedScales:
         )
 
 
-class _Between(keras.constraints.Constraint):
+class _Clip(keras.constraints.Constraint):
     def __init__(self, low: np.ndarray, high: np.ndarray) -> None:
         self._ends = low, high
 
@@ -89,6 +86,6 @@ class _Between(keras.constraints.Constraint):
         return tf.clip_by_value(weight, *(end.astype(weight.dtype) for end in self._ends))
 
 
-def _between(logits: Any, ends: np.ndarray) -> tf.Tensor:
+def _scaled_sigmoid(logits: Any, ends: np.ndarray) -> tf.Tensor:
     low, high = ends.T
     return tf.sigmoid(tf.cast(logits, tf.float64)) * (high - low) + low

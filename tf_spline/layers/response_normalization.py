@@ -1,4 +1,4 @@
-"""Normalisation across neighbouring channels, which the paper's MNIST network uses and Keras lacks."""
+"""Local response normalisation, which the paper's MNIST network uses and Keras lacks."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 from tf_spline.ops import arguments
 
-_MOST_CHANNELS = 4096  # The band matrix grows with their square.
+_MAX_CHANNELS = 4096  # The band matrix grows with their square.
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -28,7 +28,7 @@ class LocalResponseNormalization(FullPrecisionLayer):
     array([[0.75, 0.  , 0.  ]], dtype=float32)
 
     Args:
-        radius: How many channels on each side count.
+        radius: The number of channels on each side in the sum.
         bias, alpha, beta: Positive, as in the formula. Caffe's `alpha` is `2 * radius + 1` times this.
 
     Input and output shape:
@@ -48,7 +48,7 @@ class LocalResponseNormalization(FullPrecisionLayer):
     def build(self, input_shape: Shape) -> None:
         if input_shape[-1] is None:
             raise ValueError(f"{self.name} needs a known number of channels, got shape {input_shape}")
-        arguments.whole_number(f"{self.name}'s number of channels", input_shape[-1], 0, _MOST_CHANNELS)
+        arguments.whole_number(f"{self.name}'s number of channels", input_shape[-1], 0, _MAX_CHANNELS)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         channels = np.arange(inputs.shape[-1])
@@ -56,7 +56,7 @@ class LocalResponseNormalization(FullPrecisionLayer):
         rows = tf.reshape(tf.cast(inputs, self.full_dtype), (-1, len(channels)))
         energy = tf.matmul(tf.square(rows), tf.constant(band, rows.dtype))
         energy = tf.nn.bias_add(energy, tf.constant(self.bias, rows.dtype, channels.shape))
-        if self.beta == 0.75:  # The usual power. Two roots are far faster than `pow`.
+        if self.beta == 0.75:  # The usual exponent. Two square roots are far faster than `pow`.
             root = tf.math.rsqrt(energy)
             factor = root * tf.sqrt(root)
         else:

@@ -29,7 +29,8 @@ class StructuredConv(GaussianBasis):
 
         out = activation(sum(term_m(x) @ kernel[m] for m in terms) + bias)
 
-    The responses to the terms are never all held, and the cost grows with the radius, not with the area.
+    The responses are mixed tile by tile and never stored. The basis is separable, so the cost grows with the
+    radius, not with the area.
 
     Example:
 
@@ -45,13 +46,13 @@ class StructuredConv(GaussianBasis):
             in `GaussianBasis2D`.
         use_bias: Whether to add a bias.
         activation: Applied to the result.
-        learn_sigma: Whether to train the scales, each as a sigmoid between the ends of its range. The upper
-            end fixes the radius.
+        learn_sigma: Whether to train the scales, each as a sigmoid between the bounds of its range. The upper
+            bound determines the radius. Their gradient adds a pass per spatial axis to the usual three.
         sigma_range: `(low, high)`, or one such pair per scale. By default half to twice each initial scale,
-            as far as the basis allows.
-        kernel_initializer: By default normal, with variances that give smooth inputs a gain of 1, or
-            the gain that makes up for a rectifier as `activation`. Keras's initializers that scale by the
-            fan, such as `"he_normal"`, get the same shares per term, with their own gain.
+            within the basis's limits. A scale given at a bound starts 0.1% of the range inside it.
+        kernel_initializer: By default normal, with variance `1 / (Cin * scales * prod(orders!))` per term,
+            doubled if `activation` is ReLU-like. Smooth inputs then keep their scale at any depth. Keras's
+            variance-scaling and orthogonal initializers get the same ratios between terms, at their own gain.
         bias_initializer, kernel_regularizer, bias_regularizer, kernel_constraint, bias_constraint: As in
             Keras.
 
@@ -139,7 +140,7 @@ class StructuredConv(GaussianBasis):
             store[_STORED_RANGE] = self._scales.range
 
     def load_own_variables(self, store: Any) -> None:
-        """A file's scales are kept, also if the layer that wrote it had another `sigma_range`."""
+        """Restores the stored scales, even if they were saved with another `sigma_range`."""
         arrays = {key: store[key] for key in list(store.keys())}
         stored_range = arrays.pop(_STORED_RANGE, self.sigma_range)  # Release 0.1.0's logits span the bounds.
         super().load_own_variables(arrays)
@@ -166,7 +167,7 @@ class StructuredConv(GaussianBasis):
             return (
                 keras.random.normal(shape, dtype=dtype) * np.sqrt(gain / (shape[1] * shares))[:, None, None]
             )
-        # Keras's fan counts each term as an independent input of full variance, which it is far from.
+        # Keras's fan counts each term as an independent input of unit variance, which overestimates it.
         return given(shape, dtype=dtype) * np.sqrt(len(orders) / shares)[:, None, None]
 
     def _learned_sigma(self) -> tf.Tensor | None:

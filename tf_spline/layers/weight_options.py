@@ -1,4 +1,4 @@
-"""Keras's three options for a weight, read, applied and serialised in one place."""
+"""A weight's initializer, regularizer and constraint."""
 
 from collections.abc import Sequence
 from typing import Any

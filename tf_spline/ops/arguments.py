@@ -17,11 +17,11 @@ def per_axis(name: str, value: Any, count: int) -> tuple[Any, ...]:
     return tuple(np.broadcast_to(values, count).tolist())
 
 
-def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
-    if int(value) > most:
-        raise ValueError(f"{name} may be at most {most}, got {value}")
+def whole_number(name: str, value: Any, minimum: int, maximum: float = math.inf) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}")
+    if int(value) > maximum:
+        raise ValueError(f"{name} may be at most {maximum}, got {value}")
     return int(value)
 
 
@@ -44,7 +44,7 @@ def one_of(name: str, value: Any, choices: Sequence[Any]) -> Any:
 
 
 def check_matrices(**tensors: tf.Tensor) -> None:
-    """Refuses, by its name, a tensor that is known not to have two axes."""
+    """Raises a ValueError that names any tensor whose static rank is not 2."""
     for name, tensor in tensors.items():
         if tensor.shape.rank not in (None, 2):
             raise ValueError(f"{name} must have shape [edges, columns], got {tensor.shape}")

@@ -1,6 +1,6 @@
 """A dense layer's product and bias, with weight gradients that stay accurate over millions of rows.
 
-TensorFlow's own gradients add the rows in order, which loses up to 1% in float32, and far more in bfloat16.
+TensorFlow's gradients add the rows sequentially, which loses up to 1% in float32, and far more in bfloat16.
 These sum blocks of rows in the weights' precision, and then the blocks in float64.
 """
 
@@ -46,7 +46,7 @@ def bias_add(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
         out_grad = _shaped_like(x, out_grad)
         blocks, rest = _in_blocks(tf.cast(out_grad, bias.dtype), _SUM_ROWS)
         count, length, channels = sizes(blocks)
-        # Any grouping of the rows will do, and TensorFlow is fastest at adding up a few long ones.
+        # Any grouping of the rows will do, and TensorFlow is fastest at summing a few long rows.
         sums = tf.reduce_sum(tf.reshape(blocks, (length, count * channels)), 0)
         return out_grad, _total(tf.reshape(sums, (count, channels)), rest)
 
@@ -54,7 +54,7 @@ def bias_add(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Any]:
 
 
 def _shaped_like(tensor: tf.Tensor, gradient: Any) -> tf.Tensor:
-    """A gradient may come sparse, or of unknown rank. Eagerly, `ensure_shape` keeps a kernel per shape."""
+    """Makes a gradient dense and of known shape. Eager `ensure_shape` would cache a kernel per shape."""
     if tf.executing_eagerly():
         return tf.convert_to_tensor(gradient)
     return tf.ensure_shape(gradient, tensor.shape)
@@ -67,9 +67,9 @@ def _sum_outer_products(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
 
 
 def _in_blocks(tensor: tf.Tensor, length: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """The whole blocks of rows, `[blocks, length, columns]`, and the remaining rows."""
+    """The full blocks of rows, `[blocks, length, columns]`, and the remaining rows."""
     rows, columns = tf.reduce_prod(tf.shape(tensor)[:-1]), tf.shape(tensor)[-1]
-    # The length is fixed, since oneDNN compiles and keeps a batched product for each shape.
+    # The length is fixed, since oneDNN compiles and caches a batched GEMM for each shape.
     values, block_size = tf.reshape(tensor, [-1]), length * columns
     blocks = tf.minimum(rows // length, tf.int32.max // tf.maximum(block_size, 1))
     whole, rest = values[: blocks * block_size], values[blocks * block_size :]

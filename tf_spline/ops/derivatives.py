@@ -1,8 +1,8 @@
-"""What the gradient functions share.
+"""Helpers for the gradient functions.
 
 A gradient op computes `J^T out_grad`, with `J` the Jacobian of its forward op. Given the gradients `v` of its
-results, the loss changes as `<out_grad, J v>` does. So the op's own gradient needs only the *tangent* `J v`:
-the forward op's slope along `v`. Where an op is linear in an input, that is the op again, with `v` as input.
+results, its own gradient is that of `<out_grad, J v>`, which needs only the Jacobian-vector product (JVP), or
+*tangent*, `J v`. Where the forward op is linear in an input, the tangent is that op with `v` as the input.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ def attributes(op: tf.Operation, *names: str) -> dict[str, Any]:
 
 
 def needed_gradients(op: tf.Operation, *inputs: int) -> list[bool]:
-    """Whether each of these inputs' gradients is wanted. Only a tape says which it can do without."""
+    """Whether each of these inputs' gradients is needed. Only a tape reports unneeded ones."""
     skipped = getattr(op, "skip_input_indices", None) or ()
     return [index not in skipped for index in inputs]
 
@@ -30,14 +30,14 @@ def only_needed(gradients: Sequence[tf.Tensor], needed: Sequence[bool]) -> Gradi
 
 def second_order(op: tf.Operation, tangent: Callable[..., tf.Tensor], *inputs: int) -> Gradients:
     """The gradients of a gradient op, whose last input is `out_grad`. `tangent` takes the listed inputs."""
-    # A tensor that is passed twice must get each of its gradients once.
+    # Copies keep the gradients apart if one tensor is passed as two inputs.
     values = {index: tf.identity(op.inputs[index]) for index in inputs}
     watched = {index: value for index, value in values.items() if needed_gradients(op, index)[0]}
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(watched)
-        slope = tangent(*values.values())
-    gradients = tape.gradient(slope, watched, op.inputs[-1]) if watched else {}
-    return [*map(gradients.get, range(len(op.inputs) - 1)), slope]
+        jvp = tangent(*values.values())
+    gradients = tape.gradient(jvp, watched, op.inputs[-1]) if watched else {}
+    return [*map(gradients.get, range(len(op.inputs) - 1)), jvp]
 
 
 def multilinear_tangent(
@@ -46,7 +46,7 @@ def multilinear_tangent(
     values: Sequence[tf.Tensor],
     directions: Sequence[tf.Tensor],
 ) -> tf.Tensor:
-    """The slope of a function that is linear in each argument, along the gradients that `op` computed."""
+    """The JVP of a function that is linear in each argument, along the gradients that `op` computed."""
     computed = [i for i, needed in enumerate(op.get_attr("needed")) if needed]
     return tf.add_n([function(*values[:i], directions[i], *values[i + 1 :]) for i in computed])
 
@@ -54,7 +54,7 @@ def multilinear_tangent(
 def tangent_of(
     function: Callable[[tf.Tensor], tf.Tensor], value: tf.Tensor, direction: tf.Tensor
 ) -> tf.Tensor:
-    """The slope of any function of stock ops: its gradient `J^T probe` has the slope `J` in `probe`."""
+    """The JVP of any function of stock ops, by differentiating its gradient `J^T probe` in `probe`."""
     with tf.GradientTape(watch_accessed_variables=False) as outer:
         with tf.GradientTape(watch_accessed_variables=False) as inner:
             inner.watch(value)

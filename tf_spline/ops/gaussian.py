@@ -32,14 +32,14 @@ def gaussian_basis(x: tf.Tensor, sigma: float | Sequence[float], order: int, **o
 def structured_conv(
     x: tf.Tensor, kernel: tf.Tensor, sigma: float | Sequence[float], order: int, **options: Any
 ) -> tf.Tensor:
-    """`gaussian_basis` followed by a 1x1 convolution, without ever holding all the responses.
+    """`gaussian_basis` followed by a 1x1 convolution, without materialising all the responses.
 
     >>> structured_conv(tf.ones((1, 20, 20, 3)), tf.ones((6, 3, 8)), sigma=1.5, order=2, strides=2).shape
     TensorShape([1, 10, 10, 8])
 
     Args:
         x, sigma, order, **options: As for `gaussian_basis`.
-        kernel: `[M, C, Cout]`, with a matrix per term. It is taken in float32, or in float64 if `x` is.
+        kernel: `[M, C, Cout]`, with a matrix per term. It is cast to float32, or to float64 if `x` is.
 
     Returns:
         `[B, *new_sizes, Cout]`.
@@ -51,7 +51,7 @@ def structured_conv(
 def apply_bank(
     bank: Bank, x: tf.Tensor, kernel: tf.Tensor | None = None, sigma: tf.Tensor | None = None
 ) -> tf.Tensor:
-    """The responses, recombined by `kernel` if given. A tensor `sigma` narrows the scales, not the radii."""
+    """The responses, mixed by `kernel` if given. A tensor `sigma` overrides the scales, but not the radii."""
     if sigma is None:
         voxels = np.divide.outer(bank.sigma, bank.spacing)
     else:

@@ -13,7 +13,7 @@ from tf_spline.ops import arguments
 MAX_ORDER = 6
 MAX_RADIUS = 512
 MAX_STRIDE = 2**31 - 1
-LEAST_SAMPLED_SIGMA = 0.75  # voxels
+MIN_SAMPLED_SIGMA = 0.75  # voxels
 
 
 class Term(NamedTuple):
@@ -72,12 +72,12 @@ class Bank:
 
     def __post_init__(self) -> None:
         for sigma in self.sigma:
-            if sigma < self.least_sigma * (1 - 1e-9):
+            if sigma < self.min_sigma * (1 - 1e-9):
                 raise ValueError(
                     f"sigma={sigma} is {sigma / max(self.spacing):.3g} voxels, and sampled derivatives "
-                    f'alias below {LEAST_SAMPLED_SIGMA}. Use discretization="discrete" for such scales.'
+                    f'alias below {MIN_SAMPLED_SIGMA}. Use discretization="discrete" for such scales.'
                 )
-            if sigma > self.largest_sigma:
+            if sigma > self.max_sigma:
                 raise ValueError(
                     f"sigma={sigma} with truncate={self.truncate} and spacing={self.spacing} needs a "
                     f"support past the limit: the radius may be at most {MAX_RADIUS} voxels."
@@ -88,11 +88,11 @@ class Bank:
         return len(self.strides)
 
     @property
-    def least_sigma(self) -> float:
-        return LEAST_SAMPLED_SIGMA * max(self.spacing) if self.discretization == "sampled" else 0.0
+    def min_sigma(self) -> float:
+        return MIN_SAMPLED_SIGMA * max(self.spacing) if self.discretization == "sampled" else 0.0
 
     @property
-    def largest_sigma(self) -> float:
+    def max_sigma(self) -> float:
         return (MAX_RADIUS - self._stencil) / max(self.truncate, 1) * min(self.spacing)
 
     @property
@@ -104,10 +104,10 @@ class Bank:
     def radii(self) -> np.ndarray:
         """`[scales, rank]`, in voxels."""
         radii = np.ceil(self.truncate * np.divide.outer(self.sigma, self.spacing)).astype(int) + self._stencil
-        return np.minimum(radii, MAX_RADIUS)  # which `largest_sigma` can pass by a rounding error
+        return np.minimum(radii, MAX_RADIUS)  # which `max_sigma` can exceed by a rounding error
 
     def sigma_ranges(self, sigma_range: Any) -> np.ndarray:
-        """`[scales, 2]`: the ends between which each scale may be learned, all of them valid scales."""
+        """`[scales, 2]`: the checked lower and upper bound of each learned scale."""
         if np.shape(sigma_range) not in ((2,), (len(self.sigma), 2)):
             raise ValueError(
                 f"sigma_range must be (low, high), or one such pair per scale, got {sigma_range!r}"
@@ -120,7 +120,7 @@ class Bank:
             low <= sigma <= high and low < high for sigma, (low, high) in zip(self.sigma, ranges, strict=True)
         ):
             raise ValueError(
-                f"sigma_range={sigma_range!r} must rise, and hold the initial sigma={self.sigma}"
+                f"sigma_range={sigma_range!r} must be increasing, and contain the initial sigma={self.sigma}"
             )
         return ranges
 
@@ -141,6 +141,6 @@ class Bank:
         return tuple(out)
 
     def attributes(self) -> dict[str, Any]:
-        """As the native ops take them."""
+        """The attributes of the native ops."""
         names = "order", "strides", "padding", "discretization", "smooth_every_scale"
         return {name: getattr(self, name) for name in names} | {"radius": self.radii.ravel().tolist()}

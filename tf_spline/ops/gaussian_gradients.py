@@ -1,7 +1,7 @@
-"""Registers the Gaussian ops' gradients, and the gradients of those.
+"""Registers the Gaussian ops' gradients, of first and second order.
 
-With a `slope_axis`, an op filters along that axis with the taps' slopes in sigma. That gives the first
-derivative in sigma; the portable form gives the further ones.
+With a `slope_axis`, an op filters along that axis with the taps' derivatives with respect to sigma. That
+gives the first derivative in sigma; the portable form gives the higher ones.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,14 +22,14 @@ _BLOCK_ROWS = 128
 
 @tf.RegisterGradient("TfSplineGaussianBasis")
 def _basis_gradient(op: tf.Operation, out_grad: tf.Tensor) -> Gradients:
-    def term_slopes(axis: int, terms: int) -> tf.Tensor:
+    def term_grads(axis: int, terms: int) -> tf.Tensor:
         x = arguments.as_floats(op.inputs[_X], out_grad)
-        slopes = native.tf_spline_gaussian_basis(x, op.inputs[_SIGMA], **_bank(op, slope_axis=axis))
-        products = tf.reshape(slopes * tf.cast(out_grad, x.dtype), (-1, terms, tf.shape(x)[-1]))
+        d_sigma = native.tf_spline_gaussian_basis(x, op.inputs[_SIGMA], **_bank(op, slope_axis=axis))
+        products = tf.reshape(d_sigma * tf.cast(out_grad, x.dtype), (-1, terms, tf.shape(x)[-1]))
         return tf.reduce_sum(_sum_rows(products), 1)
 
     x_grad = native.tf_spline_gaussian_basis_grad(*op.inputs, out_grad, **_bank(op))
-    return [x_grad, _sigma_gradient(op, out_grad, term_slopes)]
+    return [x_grad, _sigma_gradient(op, out_grad, term_grads)]
 
 
 @tf.RegisterGradient("TfSplineGaussianBasisGrad")
@@ -46,14 +46,14 @@ def _conv_gradient(op: tf.Operation, out_grad: tf.Tensor) -> Gradients:
             *op.inputs, out_grad, needed=needed, **_bank(op, **changes)
         )
 
-    # The output is linear in the kernel, so the loss's slope is the kernel times the slope of its gradient.
-    def term_slopes(axis: int, _: int) -> tf.Tensor:
+    # The output is linear in the kernel, so dloss/dsigma = <kernel, d(kernel gradient)/dsigma>.
+    def term_grads(axis: int, _: int) -> tf.Tensor:
         products = op.inputs[_KERNEL] * gradients([False, True], slope_axis=axis)[1]
         return tf.reduce_sum(tf.cast(products, tf.float64), (1, 2))
 
     needed = derivatives.needed_gradients(op, _X, _KERNEL)
     x_grad, kernel_grad = derivatives.only_needed(gradients(needed), needed)
-    return [x_grad, _sigma_gradient(op, out_grad, term_slopes), kernel_grad]
+    return [x_grad, _sigma_gradient(op, out_grad, term_grads), kernel_grad]
 
 
 @tf.RegisterGradient("TfSplineStructuredConvGrad")
@@ -73,9 +73,9 @@ def _bank(op: tf.Operation, **changes: int) -> dict[str, Any]:
 
 
 def _sigma_gradient(
-    op: tf.Operation, out_grad: tf.Tensor, term_slopes: Callable[[int, int], tf.Tensor]
+    op: tf.Operation, out_grad: tf.Tensor, term_grads: Callable[[int, int], tf.Tensor]
 ) -> tf.Tensor | None:
-    """`term_slopes(axis, terms)` is the loss's slope in each term's sigma along that axis, in float64."""
+    """`term_grads(axis, terms)` is the gradient of each term's sigma along that axis, in float64."""
     if not derivatives.needed_gradients(op, _SIGMA)[0]:
         return None
     if op.get_attr("slope_axis") != -1:
@@ -87,14 +87,14 @@ def _sigma_gradient(
     scales = len(op.get_attr("radius")) // rank
     terms = derivative_orders(rank, op.get_attr("order"), scales, op.get_attr("smooth_every_scale"))
     in_scale = np.eye(scales)[:, [scale for scale, _ in terms]]
-    slopes = [term_slopes(axis, len(terms)) for axis in range(rank)]
-    return tf.matmul(in_scale, tf.stack(slopes, 1))
+    by_axis = [term_grads(axis, len(terms)) for axis in range(rank)]
+    return tf.matmul(in_scale, tf.stack(by_axis, 1))
 
 
 def _sum_rows(values: tf.Tensor) -> tf.Tensor:
     """Sums `[rows, terms, channels]` over its rows into float64, without a float64 copy of it.
 
-    TensorFlow adds rows in order, which loses several percent over millions of float32 values.
+    TensorFlow adds rows sequentially, which loses several percent over millions of float32 values.
     """
     rows, terms, channels = tf.unstack(tf.shape(values))
     blocks, leftover = rows // _BLOCK_ROWS, rows % _BLOCK_ROWS

@@ -1,4 +1,4 @@
-"""Checks of tensors in stock ops.
+"""Run-time assertions on tensors, in stock ops.
 
 A failed check raises an error. XLA and LiteRT drop assertions, so a graph that may run there also turns its
 results into NaN.
@@ -26,10 +26,10 @@ _scope: ContextVar[_Scope | None] = ContextVar("the checks under nan_if_invalid"
 def require(
     condition: tf.Tensor, value: tf.Tensor, message: str, fields: Callable[[], dict[str, Size]]
 ) -> tf.Tensor:
-    """Returns `value` once `condition` is seen to hold, else fails with `message` and its `{fields}`.
+    """Returns `value` after asserting `condition`, with `message` and its `{fields}` as the error.
 
     Ops that use the result wait for the check, which matters on a GPU: there, gathers and segment sums
-    skip bad ids in silence. `fields` lists them in the message's order, and is called only if need be.
+    silently skip bad ids. `fields` returns the values in the message's order, and is called lazily.
     """
 
     def fail() -> tf.Tensor:
@@ -43,7 +43,7 @@ def require(
     if mode.in_xla():
         return value
     if mode.is_portable() and not tf.executing_eagerly():
-        # Once this graph is loaded, XLA would refuse its string ops, and tf.vectorized_map its branches.
+        # Once this graph is loaded, XLA would reject its string ops, and tf.vectorized_map its branches.
         labelled = (part for name, field in fields().items() for part in (f"{name} =", field))
         check = _assertion(condition, message, *labelled)
     else:
@@ -56,11 +56,11 @@ def require_each(is_good: tf.Tensor, name: str, values: tf.Tensor, rule: str, **
     """As `require`, with a condition per row or entry of `values`. The message quotes the first bad row."""
 
     def with_first_row() -> dict[str, Size]:
-        # A further row, which counts as bad, leaves one to find when all is well.
-        further_row = [(0, 1), (0, 0)][: values.shape.rank]
+        # A sentinel row, which counts as bad, keeps the index valid when all rows are good.
+        sentinel = [(0, 1), (0, 0)][: values.shape.rank]
         good_rows = tf.reduce_all(is_good, 1) if is_good.shape.rank == 2 else is_good
         row = tf.argmin(tf.pad(tf.cast(good_rows, tf.int32), [(0, 1)]))
-        return fields | {"row": row, "value": tf.gather(tf.pad(values, further_row), row)}
+        return fields | {"row": row, "value": tf.gather(tf.pad(values, sentinel), row)}
 
     message = f"{rule}. Received {name}[{{row}}] = {{value}}."
     return require(tf.reduce_all(is_good), values, message, with_first_row)
@@ -91,8 +91,8 @@ def require_shape(name: str, tensor: tf.Tensor, shape: Sequence[Size | None], me
 def nan_if_invalid(function: Callable[..., Any]) -> Callable[..., Any]:
     """In a portable graph, makes all results NaN, or -1 if they are integers, once a check inside fails.
 
-    Where such functions call each other, the outermost does this for all. A NaN made any earlier could be
-    lost on the way, as it is in LiteRT's rectifiers and maxima.
+    In nested calls, only the outermost does this. An earlier NaN could be lost, since LiteRT's ReLU and max
+    do not propagate it.
     """
 
     @tf.autograph.experimental.do_not_convert
@@ -109,7 +109,7 @@ def nan_if_invalid(function: Callable[..., Any]) -> Callable[..., Any]:
         if not scope.conditions:
             return results
         is_valid = functools.reduce(tf.logical_and, scope.conditions)
-        return tf.nest.map_structure(lambda result: _spoil_unless(is_valid, result), results)
+        return tf.nest.map_structure(lambda result: _nan_unless(is_valid, result), results)
 
     return guarded
 
@@ -124,9 +124,9 @@ def _current_scope() -> _Scope | None:
     return scope if scope and scope.graph is tf.compat.v1.get_default_graph() else None
 
 
-def _spoil_unless(is_valid: tf.Tensor, result: Any) -> Any:
+def _nan_unless(is_valid: tf.Tensor, result: Any) -> Any:
     if not tf.is_tensor(result):
         return result
-    if result.dtype.is_floating:  # A product, unlike a choice, spoils the gradients too.
+    if result.dtype.is_floating:  # Multiplying, unlike `tf.where`, makes the gradients NaN too.
         return result * tf.cast(tf.where(is_valid, 1.0, float("nan")), result.dtype)
     return tf.where(is_valid, result, tf.cast(-1, result.dtype)) if result.dtype.is_integer else result

@@ -1,4 +1,4 @@
-"""Loads the compiled ops. This happens at import, so that SavedModels that hold them can be opened."""
+"""Loads the compiled ops. This happens at import, so that SavedModels that use them can be loaded."""
 
 import ctypes
 from pathlib import Path
@@ -14,7 +14,7 @@ _REBUILD = (
 
 
 def find_library(folder: Path, tensorflow_version: str) -> Path:
-    """The library in `folder` that was compiled for this TensorFlow. A binary fits one minor version."""
+    """The library in `folder` that was compiled for this TensorFlow's minor version."""
     version = ".".join(tensorflow_version.split(".")[:2])
     built = {path.stem.removeprefix(_PREFIX): path for path in folder.glob(f"{_PREFIX}*.so")}
     if version in built:
@@ -44,17 +44,17 @@ _path = find_library(Path(__file__).parent, tf.__version__)
 native = _load(_path)
 
 
-def _ask(function: str, *arguments: int) -> str:
+def _query(function: str, *arguments: int) -> str:
     prototype = ctypes.CFUNCTYPE(ctypes.c_char_p, *[ctypes.c_int] * len(arguments))
     return prototype((function, ctypes.CDLL(str(_path))))(*arguments).decode()
 
 
 def kernel_info() -> dict[str, str]:
-    """The instruction set that the CPU kernels use here, and what the CUDA kernels were built for."""
-    return {"cpu": _ask("tf_spline_cpu_kernels"), "cuda": _ask("tf_spline_cuda_kernels") or "not built"}
+    """Returns the CPU kernels' instruction set as `"cpu"`, and the CUDA build's architectures as `"cuda"`."""
+    return {"cpu": _query("tf_spline_cpu_kernels"), "cuda": _query("tf_spline_cuda_kernels") or "not built"}
 
 
 def gpu_problem(gpu: tf.config.PhysicalDevice) -> str | None:
     """Why the CUDA kernels do not run on this GPU, and the remedy. None if they do."""
     major, minor = tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0))
-    return _ask("tf_spline_gpu_problem", 10 * major + minor) or None
+    return _query("tf_spline_gpu_problem", 10 * major + minor) or None

@@ -13,5 +13,5 @@ def sizes(tensor: tf.Tensor) -> list[Size]:
 
 
 def columns(matrix: tf.Tensor) -> list[tf.Tensor]:
-    """As `tf.unstack`, which in LiteRT refuses a matrix without rows."""
+    """As `tf.unstack`, which in LiteRT fails on a matrix without rows."""
     return [matrix[:, column] for column in range(matrix.shape[1])]

@@ -33,7 +33,7 @@ def spline_basis(
         degree: 1, 2 or 3.
 
     Returns:
-        `basis` and the int32 `weight_index`, both `[E, S]`. Dimension 0 runs fastest in taps and indices.
+        `basis` and the int32 `weight_index`, both `[E, S]`. Dimension 0 varies fastest in taps and indices.
     """
     pseudo = arguments.as_floats(pseudo)
     grid = Grid.of(kernel_size, is_open_spline, degree, pseudo.shape)
@@ -85,11 +85,12 @@ def spline_conv(
 
     Args:
         x: `[N, Cin]`, or `[B, N, Cin]` for many signals on one graph, of any float type, which the result
-            shares. The other values are taken, and sums are made, in float32, or in float64 if `x` is.
+            shares. The other inputs and all sums use float32, or float64 if `x` does.
         edges: `[E, 2]`, int32 or int64, with rows `(source, target)` in any order.
         pseudo: `[E, D]`; see `spline_basis` for it, `kernel_size`, `is_open_spline` and `degree`.
         weight: `[prod(kernel_size), Cin, Cout]`.
-        aggregation: "sum", "mean" or "max". A target that no edge reaches gets 0.
+        aggregation: "sum", "mean" or "max". A target without incoming edges gets 0. With "max", the first
+            of several tied edges gets the whole gradient.
         num_targets: The number of targets in a bipartite graph; by default `N`.
 
     Returns:
@@ -113,7 +114,7 @@ def spline_conv(
 
 
 def _plan(edges: tf.Tensor, pseudo: tf.Tensor, grid: Grid) -> tf.Tensor:
-    """The plan depends on the graph alone, so TensorFlow merges those of all layers on one graph."""
+    """The plan depends only on the graph, so common subexpression elimination shares it between layers."""
     plan = native.tf_spline_plan(edges, pseudo, **grid._asdict())
     if not tf.executing_eagerly():
         plan.op.pfor_converter = _no_plan
@@ -121,5 +122,5 @@ def _plan(edges: tf.Tensor, pseudo: tf.Tensor, grid: Grid) -> tf.Tensor:
 
 
 def _no_plan(call: Any) -> Any:
-    """`tf.vectorized_map` cannot stack the plans of several graphs. A convolution can make its own."""
+    """`tf.vectorized_map` cannot stack the plans of several graphs. Each convolution then builds its own."""
     return call.input(0)._replace(t=tf.raw_ops.OptionalNone(), is_stacked=False)

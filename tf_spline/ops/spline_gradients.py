@@ -1,4 +1,4 @@
-"""Registers the spline ops' gradients, and the gradients of those."""
+"""Registers the spline ops' gradients, of first and second order."""
 
 import tensorflow as tf
 
@@ -61,7 +61,7 @@ def _conv_second_order(op: tf.Operation, *directions: tf.Tensor) -> Gradients:
 
     def tangent(x: tf.Tensor, weight: tf.Tensor, pseudo: tf.Tensor) -> tf.Tensor:
         def conv(x: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-            if aggregation == b"max":  # The fused op would choose new winners.
+            if aggregation == b"max":  # The fused op would compute a new argmax.
                 return _conv_with_basis(op, x, weight, *native.tf_spline_basis(pseudo, **_grid(op)))
             graph = op.inputs[_EDGES], pseudo, op.inputs[_NUM_TARGETS], op.inputs[_PLAN]
             return native.tf_spline_conv(x, weight, *graph, aggregation=aggregation, **_grid(op)).out
@@ -92,7 +92,7 @@ def _basis_tangent(op: tf.Operation, pseudo: tf.Tensor, direction: tf.Tensor) ->
 def _conv_with_basis(
     op: tf.Operation, x: tf.Tensor, weight: tf.Tensor, basis: tf.Tensor, index: tf.Tensor
 ) -> tf.Tensor:
-    """The convolution that `op` differentiates, with its winners, as a linear function of any basis."""
+    """The convolution that `op` differentiates, with its argmax fixed, as a linear function of any basis."""
     sources, targets = tf.unstack(op.inputs[_EDGES], 2, axis=1)
     at_sources = gather(segments.rows_first(tf.cast(x, weight.dtype)), sources)
     edges, signals, channels = sizes(at_sources)

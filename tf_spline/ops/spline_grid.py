@@ -22,7 +22,7 @@ class Grid(NamedTuple):
 
     @staticmethod
     def of(kernel_size: Any, is_open_spline: Any, degree: int, pseudo_shape: Sequence[int | None]) -> "Grid":
-        """The grid for these pseudo-coordinates. Single values hold for each of their dimensions."""
+        """The grid for these pseudo-coordinates. Single values apply to every dimension."""
         if tf.TensorShape(pseudo_shape).rank not in (None, 2):
             raise ValueError(f"pseudo must have shape [edges, dimensions], got {list(pseudo_shape)}")
         width = tf.TensorShape(pseudo_shape).with_rank(2)[1]

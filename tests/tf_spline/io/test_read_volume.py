@@ -118,7 +118,7 @@ def test_a_missing_orientation_must_be_stated(tmp_path, make):
     assert_reads(path, ARRAY.transpose(2, 0, 1), psr, orientation="PSR")
 
 
-def test_a_stated_orientation_settles_opposite_handedness(tmp_path):
+def test_a_stated_orientation_resolves_opposite_handedness(tmp_path):
     image = nibabel.Nifti1Image(ARRAY, from_matvec(np.eye(3), [5, 6, 7]) @ RAS)
     image.set_qform(LAS, code=1)
     image.to_filename(tmp_path / "a.nii")
@@ -129,7 +129,7 @@ def test_a_stated_orientation_settles_opposite_handedness(tmp_path):
     )
 
 
-def test_a_stored_orientation_outranks_a_stated_one(tmp_path):
+def test_a_stored_orientation_overrides_a_stated_one(tmp_path):
     assert_reads(write(tmp_path / "a.nii"), orientation="LAS")
 
 
@@ -192,7 +192,7 @@ def test_only_the_sign_of_qfac_counts(tmp_path, name, kind, qfac):
 
 @pytest.mark.parametrize(("name", "kind"), NIFTI_FILES)
 @pytest.mark.parametrize("sizes", [(-1, 2, 3), (-1, -2, 3)])
-def test_a_negative_voxel_size_voids_the_qform(tmp_path, name, kind, sizes):
+def test_a_negative_voxel_size_invalidates_the_qform(tmp_path, name, kind, sizes):
     fields = {"kind": kind, "qform_code": 1, "pixdim": pixdim(1, *sizes)}
     assert_reads(write(tmp_path / name, ARRAY[::-1], LAS, **fields))  # By its sform.
     path = write(tmp_path / name, ARRAY[::-1], sform_code=0, **fields)

@@ -109,7 +109,7 @@ def test_a_scale_that_another_spacing_cannot_sample_is_refused(tmp_path):
         coarse(np.ones((1, 8, 1)))
 
 
-def test_training_stops_at_the_least_scale_and_can_leave_it():
+def test_training_stops_at_the_minimum_scale_and_can_leave_it():
     _, layer = scale_layer(spacing=2)
     layer.kernel.assign([[[1.0]], [[0.0]]])
     for push, expected in (-1, 1.5), (1, 4):  # A wider blur lowers the peak.

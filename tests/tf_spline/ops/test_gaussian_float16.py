@@ -11,11 +11,11 @@ from tests.support import gaussian_reference as reference
 from tf_spline import ops
 
 OPTIONS = {"sigma": 3.0, "order": 1, "truncate": 2}
-ROUNDING, SPACING = 2.0**-11, 2.0**-24  # of float16, and between its subnormal numbers
+ROUNDING, SPACING = 2.0**-11, 2.0**-24  # float16's unit roundoff and subnormal spacing
 
 
 def assert_rounded_once(name, arrays, make_out_grad, **options):
-    """The value and gradients are a few roundings from float64, and no further where they are subnormal."""
+    """The value and gradients are within a few rounding errors of float64, subnormals included."""
 
     def run(module, tensors):
         with tf.GradientTape() as tape:
@@ -31,7 +31,7 @@ def assert_rounded_once(name, arrays, make_out_grad, **options):
         np.testing.assert_allclose(ours.astype(float), theirs, rtol=0, atol=tolerance)
 
 
-# These take every way through the kernels: filtering first or multiplying first, and planar or interleaved.
+# These cover every code path: filtering first or multiplying first, and planar or interleaved.
 @pytest.mark.parametrize(("channels", "filters", "strides"), [(1, 40, 1), (40, 1, 1), (8, 8, 1), (8, 8, 2)])
 @pytest.mark.parametrize(
     ("x_size", "kernel_size", "grad_size"),

@@ -143,7 +143,7 @@ def test_empty_inputs_give_zeros(form, shape, padding, sizes):
     assert not any(array.any() for array in fused + basis)
 
 
-def test_bits_repeat_also_from_many_threads(rng):
+def test_results_are_bitwise_deterministic_across_threads(rng):
     arrays = [rng.normal(size=(5, 30, 31, 12)), rng.normal(size=(6, 12, 20))]
 
     def run(_):

@@ -98,7 +98,7 @@ def test_the_third_order(rng):
 
 
 @pytest.mark.parametrize("half", ["float16", "bfloat16"])
-def test_a_gradient_penalty_with_half_width_features(form, rng, half):
+def test_a_gradient_penalty_with_half_precision_features(form, rng, half):
     case, kernel = Case(rng, degree=2), tf.constant(rng.normal(size=(2, 7, 2)), "float32")
 
     def penalty_gradients(dtype):

@@ -57,7 +57,7 @@ def check_conv(rng, edges, channels, kernel_size, aggregation):
     )
 
 
-# Between them, these take every algorithm of each form.
+# Together, these cover every algorithm of each form.
 SHAPES = pytest.mark.parametrize(("channels", "kernel_size"), [((1, 1), 2), ((3, 1), 2), ((5, 5), 70)])
 
 

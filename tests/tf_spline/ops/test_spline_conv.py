@@ -131,7 +131,7 @@ def test_a_nan_reaches_only_its_neighbours(form, rng, aggregation):
     assert (np.isnan(case.ours(*case.arrays)) == reached[:, None]).all()
 
 
-def test_bits_repeat_also_from_many_threads(rng):
+def test_results_are_bitwise_deterministic_across_threads(rng):
     case = Case(rng, nodes=4000, edges=30_000, channels=(16, 24), aggregation="mean")
     with ThreadPoolExecutor(4) as pool:
         runs = list(pool.map(lambda _: value_and_gradients(case.ours, case.arrays, "float32"), range(6)))

@@ -1,6 +1,6 @@
 """Gaussian-derivative filtering, one axis at a time, with the partial results shared between terms.
 
-A line filter is a product with a band matrix, which every runtime does well; XLA's depthwise convolution is
+A line filter is a product with a band matrix, which is fast in every runtime; XLA's depthwise convolution is
 far slower on a CPU. A long axis is cut into overlapping windows, so that the cost stays linear in its length.
 """
 
@@ -18,8 +18,8 @@ from tf_spline.ops.gaussian_bank import MAX_RADIUS, derivative_orders
 from tf_spline.ops.portable.gaussian_taps import discrete_taps, sampled_taps
 from tf_spline.ops.shapes import Size, sizes
 
-_LONGEST_WHOLE_AXIS = 128
-_LEAST_TILE = 16  # voxels
+_MAX_UNTILED_LENGTH = 128  # voxels
+_MIN_TILE = 16  # voxels
 
 
 class _Axis(NamedTuple):
@@ -78,9 +78,9 @@ def apply_bank(
 
     is_learned = tf.executing_eagerly() or tf.get_static_value(sigma) is None
     by_scale = []
-    for scale, its_terms in itertools.groupby(terms, key=lambda term: term[0]):
+    for scale, scale_terms in itertools.groupby(terms, key=lambda term: term[0]):
         responses = _responses(x, [taps(scale, axis) for axis in range(rank)], axes, order, is_learned)
-        by_scale.append([tf.reshape(responses[n], (math.prod(pixels), channels)) for _, n in its_terms])
+        by_scale.append([tf.reshape(responses[n], (math.prod(pixels), channels)) for _, n in scale_terms])
     if kernel is None:
         out = tf.reshape(tf.concat(tf.nest.flatten(by_scale), 1), (*pixels, len(terms) * channels))
         return tf.cast(out, dtype)
@@ -96,7 +96,7 @@ def apply_bank(
 
 def _require_support(x: tf.Tensor, support: list[int]) -> tf.Tensor:
     message = f'padding "valid" leaves an empty output: the support is {support}, but x has sizes {{sizes}}'
-    if any(size is not None and size < least for size, least in zip(x.shape[1:-1], support, strict=True)):
+    if any(size is not None and size < width for size, width in zip(x.shape[1:-1], support, strict=True)):
         raise ValueError(message.format(sizes=x.shape[1:-1]))
     lengths = tf.shape(x)[1:-1]
     return guards.require(tf.reduce_all(lengths >= support), x, message, lambda: {"sizes": lengths})
@@ -126,19 +126,19 @@ def _line_filters(
     """Returns a function that filters the middle axis of `[before, fine, after]` with the lowest orders."""
     radius = taps.shape[1] // 2
     multiply = dense.left_matmul if is_learned else tf.matmul  # A custom gradient slows every export.
-    if isinstance(axis.fine, int) and axis.fine <= _LONGEST_WHOLE_AXIS:
+    if isinstance(axis.fine, int) and axis.fine <= _MAX_UNTILED_LENGTH:
         whole = _bands(taps, tf.range(axis.coarse) * axis.stride + axis.offset, axis.fine)
         return lambda x, orders: [multiply(band, x) for band in whole[:orders]]
 
-    tile = math.ceil(max(_LEAST_TILE, 2 * radius) / axis.stride)
+    tile = math.ceil(max(_MIN_TILE, 2 * radius) / axis.stride)
     tiles, width = (axis.coarse + tile - 1) // tile, (tile - 1) * axis.stride + 2 * radius + 1
     bands = _bands(taps, tf.range(tile) * axis.stride + radius, width)
-    places = tf.expand_dims(tf.range(tiles) * tile * axis.stride + axis.offset - radius, 1) + tf.range(width)
-    places = tf.where((places >= 0) & (places < axis.fine), places, axis.fine)  # where a zero will be added
+    indices = tf.expand_dims(tf.range(tiles) * tile * axis.stride + axis.offset - radius, 1) + tf.range(width)
+    indices = tf.where((indices >= 0) & (indices < axis.fine), indices, axis.fine)  # the zero padding
 
     def apply(x: tf.Tensor, orders: int) -> list[tf.Tensor]:
         before, _, after = sizes(x)
-        windows = tf.gather(tf.pad(x, [(0, 0), (0, 1), (0, 0)]), places, axis=1)
+        windows = tf.gather(tf.pad(x, [(0, 0), (0, 1), (0, 0)]), indices, axis=1)
         shape = (before, tiles * tile, after)
         return [tf.reshape(multiply(band, windows), shape)[:, : axis.coarse] for band in bands[:orders]]
 

@@ -15,12 +15,12 @@ def sampled_taps(sigma: tf.Tensor, radius: int, order: int) -> tf.Tensor:
 
 def discrete_taps(sigma: tf.Tensor, radius: int, order: int, bound: float) -> tf.Tensor:
     """Central differences of Lindeberg's discrete Gaussian, from their spectra, for `sigma <= bound`."""
-    period = radius + int(10 * bound) + 32  # so long that the next copy does not reach the taps
+    period = radius + int(10 * bound) + 32  # long enough to avoid wrap-around aliasing
     angles, orders = np.arange(period) * 2 * np.pi / period, np.arange(order + 1.0)[:, None]
     second_difference = 2 * np.cos(angles) - 2
     differences = second_difference ** (orders // 2) * np.sin(angles) ** (orders % 2)
     spectra = tf.exp(sigma * sigma * second_difference / 2) * sigma**orders * differences
-    # The spectra of even orders are even, and so meet only the cosines; the odd ones meet only the sines.
+    # An inverse Hartley transform: the even orders' spectra contribute cosines, and the odd ones' sines.
     phases = np.outer(angles, np.arange(-radius, radius + 1))
     lines = spectra @ (np.cos(phases) + np.sin(phases))
     return lines / tf.reduce_sum(lines[0])

@@ -16,7 +16,7 @@ from tf_spline.ops.segments import Blocks, gather, segment_sum
 from tf_spline.ops.shapes import Size, columns, sizes
 from tf_spline.ops.spline_grid import Grid
 
-_USUAL_DEGREE = 8  # edges per node. The form is chosen before any graph is seen.
+_TYPICAL_DEGREE = 8  # edges per node. The form is chosen before any graph is seen.
 
 
 @guards.nan_if_invalid
@@ -46,7 +46,7 @@ def spline_conv(
     aggregation: str,
     num_targets: tf.Tensor,
 ) -> tf.Tensor:
-    features, count = segments.rows_first(tf.cast(x, weight.dtype)), _narrowed(num_targets)
+    features, count = segments.rows_first(tf.cast(x, weight.dtype)), _as_int32(num_targets)
     nodes, _, channels = sizes(features)
     meaning = "product of kernel_size, channels of x, output channels"
     weight = guards.require_shape("weight", weight, [grid.weights, channels, None], meaning)
@@ -60,11 +60,11 @@ def spline_conv(
     sums_first = aggregation != "max" and inputs <= outputs
     table_per_node = grid.weights * (inputs if sums_first else outputs)
     reduce = segments.maximum if aggregation == "max" else segment_sum
-    if table_per_node > _USUAL_DEGREE * grid.taps * inputs:
+    if table_per_node > _TYPICAL_DEGREE * grid.taps * inputs:
         messages = _messages_in_blocks(features, weight, sources, basis, index, math.prod(grid.cells))
         out = reduce(messages, targets, count)
     elif sums_first:
-        out = _sum_then_multiply(_spread(features, sources, basis), weight, targets, index, count)
+        out = _sum_then_multiply(_weighted_sources(features, sources, basis), weight, targets, index, count)
     else:
         out = reduce(_messages_from_table(features, weight, sources, basis, index), targets, count)
     if aggregation == "mean":
@@ -72,7 +72,7 @@ def spline_conv(
     return tf.cast(segments.laid_out_like(x, out), x.dtype)
 
 
-def _narrowed(num_targets: tf.Tensor) -> tf.Tensor:
+def _as_int32(num_targets: tf.Tensor) -> tf.Tensor:
     if num_targets.dtype == tf.int32 and tf.get_static_value(num_targets) != tf.int32.max:
         return num_targets
     fits = (num_targets >= 0) & (num_targets < tf.int32.max)
@@ -86,7 +86,7 @@ def _table_rows(nodes: tf.Tensor, signals: Size, index: tf.Tensor, weights: Size
     return tf.expand_dims(firsts, 2) + tf.expand_dims(index, 1)
 
 
-def _spread(x: tf.Tensor, sources: tf.Tensor, basis: tf.Tensor) -> tf.Tensor:
+def _weighted_sources(x: tf.Tensor, sources: tf.Tensor, basis: tf.Tensor) -> tf.Tensor:
     """`[edges, signals, taps, channels]`: the source's features times the value of each tap."""
     return tf.expand_dims(gather(x, sources), 2) * _for_each_signal(basis, sizes(x)[1])
 
@@ -103,7 +103,7 @@ def _sum_then_multiply(
     terms: tf.Tensor, weight: tf.Tensor, targets: tf.Tensor, index: tf.Tensor, count: Size
 ) -> tf.Tensor:
     (edges, signals, taps, channels), (weights, _, filters) = sizes(terms), sizes(weight)
-    rows = Blocks(targets, count)  # A hub gets several.
+    rows = Blocks(targets, count)  # A high-degree node is split over several rows, for an accurate sum.
     slots = tf.math.unsorted_segment_sum(
         tf.reshape(terms, (edges * signals * taps, channels)),
         tf.reshape(_table_rows(rows.ids, signals, index, weights), [-1]),
@@ -119,7 +119,7 @@ def _messages_from_table(
 ) -> tf.Tensor:
     (nodes, signals, channels), (weights, _, filters) = sizes(x), sizes(weight)
     matrix = tf.reshape(tf.transpose(weight, (1, 0, 2)), (channels, weights * filters))
-    rows = Blocks(sources, nodes)  # A hub gets several, which share the sum of its gradient.
+    rows = Blocks(sources, nodes)  # Likewise, for an accurate sum of its gradient.
     table = dense.matmul(tf.reshape(rows.replicate(x), (rows.count * signals, channels)), matrix)
     table = tf.reshape(table, (rows.count * signals * weights, filters))
     products = tf.gather(table, _table_rows(rows.ids, signals, index, weights))
@@ -129,10 +129,10 @@ def _messages_from_table(
 def _messages_in_blocks(
     x: tf.Tensor, weight: tf.Tensor, sources: tf.Tensor, basis: tf.Tensor, index: tf.Tensor, cells: Size
 ) -> tf.Tensor:
-    """Edges that share their first weight index must share all, and form at most `cells` such groups."""
+    """Groups edges by their first weight index, which determines the rest, into at most `cells` groups."""
     (_, signals, channels), (weights, _, filters), (edges, taps) = sizes(x), sizes(weight), sizes(basis)
     groups = tf.minimum(cells, edges)
-    # This length balances the rows that pad each group against the copies of the weights in each block.
+    # This length trades padding rows in each group against weight copies in each block.
     per_group = tf.cast(edges // tf.maximum(groups, 1), tf.float32)
     length = tf.cast(tf.sqrt(per_group * tf.cast(filters, tf.float32)), tf.int32)
     length = tf.minimum(length, dense.PRODUCT_ROWS // tf.maximum(signals, 1)) + 1  # for an accurate gradient
@@ -144,7 +144,7 @@ def _messages_in_blocks(
     places = tf.range(edges) + tf.gather(padding_before, group)
     edge_at = tf.math.unsorted_segment_sum(order, places, blocks * length)  # Padding repeats edge 0.
 
-    terms = _spread(x, tf.gather(sources, edge_at), tf.gather(basis, edge_at))
+    terms = _weighted_sources(x, tf.gather(sources, edge_at), tf.gather(basis, edge_at))
     block_index = tf.gather(index, tf.gather(edge_at, tf.range(blocks) * length))
     matrices = gather(tf.reshape(weight, (weights, channels * filters)), tf.reshape(block_index, [-1]))
     products = tf.matmul(
