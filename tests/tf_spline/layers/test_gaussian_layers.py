@@ -189,7 +189,7 @@ for model in keras.models.load_model(sys.argv[1] + "/model.keras"), saved.serve:
         ({"padding": "causal"}, "padding must be one of"),
         ({"padding": "valid"}, "empty output"),
         ({"sigma_range": (1, 2)}, "without learn_sigma"),
-        ({"learn_sigma": True, "sigma_range": (2, 3)}, "hold the initial"),
+        ({"learn_sigma": True, "sigma_range": (2, 3)}, "contain the initial"),
         ({"learn_sigma": True, "sigma_range": (0.5, 3)}, 'discretization="discrete"'),
     ],
 )
