@@ -3,7 +3,6 @@
 Runs on brain scans are applied by `scan_prediction`.
 """
 
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 import tf_spline
-from keras_models.datasets.archives import checked_zip_size
 from keras_models.datasets.digits import ink_graph
 from keras_models.datasets.image_files import IMAGE_SUFFIXES
 from keras_models.datasets.image_ranges import EIGHT_BIT
@@ -21,6 +19,7 @@ from keras_models.datasets.meshes import read_mesh_graph
 from keras_models.recipes.image_graphs import grid_batch
 from keras_models.recipes.wide_softmax import best_classes
 from keras_models.runs import load_run
+from tf_spline.storage import read_npz
 
 Metrics = dict[str, Any]
 _DIGIT_SIZE = 28
@@ -46,12 +45,10 @@ def _grid(file: Path, metrics: Metrics) -> dict[str, tf.Tensor]:
 
 def _stored_graph(file: Path, _: Metrics) -> tf_spline.Graph:
     try:
-        with zipfile.ZipFile(file) as zipped:
-            checked_zip_size(zipped, file.stat().st_size)
-        with file.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
-            features = {name: arrays[name] for name in ("x", "positions") if name in arrays}
-            return tf_spline.Graph(arrays["edges"], **features)
-    except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        arrays = read_npz(file)
+        features = {name: arrays[name] for name in ("x", "positions") if name in arrays}
+        return tf_spline.Graph(arrays["edges"], **features)
+    except (ValueError, KeyError) as error:
         raise ValueError(
             f"Cannot read {file} as a graph, an .npz file of `edges` and features: {error}"
         ) from None

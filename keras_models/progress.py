@@ -2,9 +2,11 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import joblib
 from tqdm import tqdm
 
 _LOG_INTERVAL = 30  # Seconds.
@@ -21,6 +23,15 @@ def progress_bar(items: Iterable[Any] | None, description: str, **options: Any) 
         options |= {"bar_format": "{desc}: " + _COUNTS, "file": _LogLines(), "position": 0}
         options |= {"delay": _LOG_INTERVAL, "mininterval": _LOG_INTERVAL, "maxinterval": _LOG_INTERVAL}
     return tqdm(items, description, leave=False, **options)
+
+
+def map_in_threads(function: Callable, items: Sequence, description: str, workers: int | None = None) -> list:
+    """Returns the results in order. After an error or Ctrl-C, only the calls under way are finished."""
+    pool = ThreadPoolExecutor(workers or joblib.cpu_count())
+    try:
+        return list(progress_bar(pool.map(function, items), description, total=len(items)))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class _LogLines:

@@ -1,4 +1,4 @@
-"""Calls that between them run every native op and every gradient."""
+"""Test cases that together run every native op and every gradient."""
 
 import functools
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from tf_spline.ops.gaussian_bank import Bank
 
 @dataclass
 class Case:
-    """`forward(**leaves, **indices)`. The leaf `x` takes the precision under test; the others stay full."""
+    """`forward(**leaves, **indices)`. The leaf `x` takes the precision under test; the rest stay float32."""
 
     forward: Callable[..., Any]
     leaves: dict[str, np.ndarray]
@@ -23,7 +23,7 @@ class Case:
 
 
 def features(rng: np.random.Generator, *shape: int) -> np.ndarray:
-    """Values that every precision holds exactly, so that one reference serves all."""
+    """Values that are exact in every precision, so that one reference serves all."""
     return rng.integers(-128, 129, shape) / 64
 
 
@@ -33,11 +33,6 @@ def _uniform(rng: np.random.Generator, *shape: int) -> np.ndarray:
 
 def _weights(rng: np.random.Generator, *shape: int) -> np.ndarray:
     return rng.standard_normal(shape, np.float32) / 8
-
-
-def _basis(rng: np.random.Generator) -> Case:
-    forward = functools.partial(ops.spline_basis, kernel_size=(4, 5), is_open_spline=(True, False), degree=3)
-    return Case(forward, {"pseudo": _uniform(rng, 500, 2)})
 
 
 def _weighting(rng: np.random.Generator) -> Case:
@@ -56,7 +51,7 @@ def _conv(rng: np.random.Generator, nodes: int, channels: int, filters: int, **o
 
 
 def _conv_max(rng: np.random.Generator) -> Case:
-    """Its messages are exact in every precision, since rounding could change which edge wins."""
+    """Its messages are exact in every precision, since rounding could change the argmax."""
     case = _conv(rng, 200, 16, 24, kernel_size=(3,), aggregation="max")
     x, weight, pseudo = (leaf.shape for leaf in case.leaves.values())
     case.leaves = {
@@ -65,11 +60,6 @@ def _conv_max(rng: np.random.Generator) -> Case:
         "pseudo": rng.choice([0.25, 0.75], pseudo),
     }
     return case
-
-
-def _gaussian_basis(rng: np.random.Generator) -> Case:
-    forward = functools.partial(ops.gaussian_basis, sigma=(1, 2), order=2, strides=2)
-    return Case(forward, {"x": features(rng, 2, 21, 30, 3)})
 
 
 def _structured_conv(rng: np.random.Generator, shape: tuple[int, ...], filters: int) -> Case:
@@ -99,16 +89,18 @@ def _graph_layer(rng: np.random.Generator, kind: Any, graphs: int, nodes: int, *
 
 
 def cases() -> dict[str, Case]:
-    """The same in every process."""
+    """Returns the cases by name. They are seeded, so every process gets the same."""
     rng = np.random.default_rng(0)
+    basis = functools.partial(ops.spline_basis, kernel_size=(4, 5), is_open_spline=(True, False), degree=3)
+    gaussian_basis = functools.partial(ops.gaussian_basis, sigma=(1, 2), order=2, strides=2)
     return {
-        "spline_basis": _basis(rng),
+        "spline_basis": Case(basis, {"pseudo": _uniform(rng, 500, 2)}),
         "spline_weighting": _weighting(rng),
         "spline_conv, sum": _conv(rng, 300, 3, 17, kernel_size=(4, 4), degree=2, aggregation="sum"),
         "spline_conv, mean": _conv(rng, 1000, 32, 32, kernel_size=(3, 3, 3), aggregation="mean"),
         "spline_conv, max": _conv_max(rng),
         "spline_conv, wide": _conv(rng, 100, 300, 8, kernel_size=(2,)),
-        "gaussian_basis": _gaussian_basis(rng),
+        "gaussian_basis": Case(gaussian_basis, {"x": features(rng, 2, 21, 30, 3)}),
         "structured_conv, 1D": _structured_conv(rng, (3, 200, 20), 6),
         "structured_conv, 2D": _structured_conv(rng, (2, 28, 28, 16), 32),
         "structured_conv, 3D": _structured_conv(rng, (1, 12, 14, 13, 1), 8),

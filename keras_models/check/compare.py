@@ -19,7 +19,7 @@ Results = dict[str, np.ndarray]
 
 class Precision(NamedTuple):
     dtype: tf.DType
-    tolerance: float  # of the largest magnitude in a result
+    tolerance: float  # Relative to the largest magnitude in a result.
     tf32: bool = False
 
 
@@ -33,7 +33,7 @@ PRECISIONS = {
 
 
 def references() -> dict[str, Results]:
-    """Computed in a process that sees no GPU, so that no CUDA kernel can have a part in them."""
+    """Computed in a process that sees no GPU, so that they are independent of the CUDA kernels."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, os.putenv, ("CUDA_VISIBLE_DEVICES", "")) as pool:
         return pool.submit(_all_in_float64).result()
@@ -50,15 +50,11 @@ def run(case: Case, precision: Precision) -> Results:
     return {name: tensor.numpy().astype(np.float64) for name, tensor in results.items()}
 
 
-def errors(results: Results, reference: Results) -> dict[str, float]:
-    """Each result's largest error, over its largest magnitude. It is infinite for a NaN or a wrong shape."""
-
-    def error(actual: np.ndarray, expected: np.ndarray) -> float:
-        if actual.shape != expected.shape or not np.isfinite(actual).all():
-            return math.inf
-        return np.abs(actual - expected).max() / np.abs(expected).max()
-
-    return {name: error(results[name], expected) for name, expected in reference.items()}
+def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
+    """The largest error over the largest magnitude. It is infinite for a NaN or a wrong shape."""
+    if actual.shape != expected.shape or not np.isfinite(actual).all():
+        return math.inf
+    return np.abs(actual - expected).max() / np.abs(expected).max()
 
 
 def milliseconds(case: Case) -> float:

@@ -34,15 +34,16 @@ def _check(case: Case, reference: Results) -> tuple[list[str], list[str]]:
     """A row of the table, and what went wrong."""
     cells, problems = [], []
     for name, precision in PRECISIONS.items():
-        if "x" not in case.leaves and precision.dtype.size == 2:  # Only features come in half width.
+        if "x" not in case.leaves and precision.dtype.size == 2:  # Only features may be 16-bit.
             cells.append("")
             continue
         try:
-            errors = compare.errors(compare.run(case, precision), reference)
+            results = compare.run(case, precision)
         except tf.errors.OpError as error:
             cells.append("FAILED")
             problems.append(f"{name}: {error.message}")
             continue
+        errors = {result: compare.relative_error(results[result], reference[result]) for result in reference}
         wrong = {result: error for result, error in errors.items() if error > precision.tolerance}
         cells.append(f"{max(errors.values()):.0e}{' BAD' if wrong else ''}")
         problems += [f"{name}: {result} is off by {error:.1e}" for result, error in wrong.items()]

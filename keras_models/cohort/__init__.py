@@ -1,1 +1,1 @@
-"""A study's people and scans: reading their table, dividing them for a test, and scoring predictions."""
+"""The subjects and scans of an MRI study: reading the participants table, and scoring predictions."""

@@ -1,4 +1,4 @@
-"""The scans that a run learns from and is tested on."""
+"""The labelled scans of a study, grouped by person."""
 
 import collections
 import dataclasses
@@ -20,7 +20,7 @@ class Record(NamedTuple):
     person: str  # Spelled alike in all of a person's records.
     scan: Path
     label: str | float
-    is_test: bool | None = None  # Its side of a fixed split.
+    is_test: bool | None = None  # Set if the table gives the split.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Cohort:
 
     @property
     def people(self) -> np.ndarray:
-        """A number for each record's person, from 0 in the order of their ids."""
+        """For each record the index of its person, in the order of their ids."""
         return np.unique([record.person for record in self.records], return_inverse=True)[1]
 
     @property
@@ -45,7 +45,7 @@ class Cohort:
 
     @property
     def weights(self) -> np.ndarray:
-        """Each record's share of its person."""
+        """Sample weights that sum to 1 over each person's records."""
         people = self.people
         return 1 / np.bincount(people)[people]
 
@@ -59,7 +59,7 @@ class Cohort:
 
     @property
     def strata(self) -> np.ndarray:
-        """For each person their mean number, or their class: the last in order, if they have several."""
+        """What to stratify each person by: their mean target, or their class (the last, if several)."""
         people, targets = self.people, self.targets
         if not self.classes:
             return np.bincount(people, targets * self.weights)
@@ -85,7 +85,7 @@ class Cohort:
         return "\n".join(lines + describe_left_out(self.left_out))
 
     def examples(self) -> str:
-        """A few records from across the cohort, by which to check that each scan has its own label."""
+        """A few records from across the cohort, for the user to check that scans and labels match."""
         rows = np.unique(np.linspace(0, len(self.records) - 1, _EXAMPLES).astype(int))
         return "\n".join(
             f"Line {line}: {person}, {self.label} {label}, {scan}"

@@ -1,6 +1,6 @@
 """Parsers for the ids of BIDS, ADNI, Clinica, OASIS, ABIDE and IXI, in table cells and in file names.
 
-Each returns a key that all spellings of one person, session or image share.
+Each returns a canonical key, which all spellings of one person, session or image share.
 """
 
 import re
@@ -19,7 +19,7 @@ _STUDIES = {
 }
 _ABIDE_SITE = rf"(?:abide|{_ABIDE_SITES})(?:_?[a-d12])?_?"
 _ABIDE = re.compile(rf"(?:sub-)?(?:{_ABIDE_SITE}(?:00)?|00)([235]\d{{4}}){_END}")
-_SUBJECT_WORD = r"(?:subject|subj|sub|participant)"  # Not `patient`, since patient01 stands beside control01.
+_SUBJECT_WORD = r"(?:subject|subj|sub|participant)"  # Not `patient`, since patient01 is not control01.
 _LABEL_END = r"(?=$|[_.][^\W\d_])"  # In sub-1_2 the label is not 1.
 _BIDS_SUBJECT = re.compile(rf"{_START}sub-([^\W_]+){_LABEL_END}")
 _NUMBERED_SUBJECT = re.compile(rf"{_START}(?:{_SUBJECT_WORD}|patient)[_ -]?(\d+){_LABEL_END}")
@@ -29,8 +29,9 @@ _BIDS_SESSION = re.compile(rf"{_START}sess?-([^\W_]+)")  # OASIS-3 writes both.
 # ABIDE's session_1, the MR1 of OASIS-1 and OASIS-2, and OASIS-3's days from entry.
 _NUMBERED_SESSION = re.compile(rf"{_START}({_SESSION_WORD}[_ -]?\d+|mr\d+|d\d{{4}}){_END}")
 _SESSION_SUFFIX = re.compile(r"(?<=.)[_-](MR\d+|MR_d\d+|sess?-\w+)$", re.IGNORECASE)
-_VISIT_CODE = re.compile(r"bl|sc|baseline|[mv]\d+")  # ADNI's.
-_IMAGE_ID = re.compile(rf"{_START}i(\d+){_END}")  # ADNI's.
+SESSION = re.compile(rf"{_SESSION_WORD}_[^_]+|{_NUMBERED_SESSION.pattern}")  # Words joined by underscores.
+VISIT_CODE = re.compile(r"bl|sc|baseline|[mv]\d+")  # ADNI's.
+IMAGE_ID = re.compile(rf"{_START}i(\d+){_END}")  # ADNI's.
 
 
 class Person(NamedTuple):
@@ -95,14 +96,12 @@ def study_ids(name: str) -> Iterator[Mention]:
 
 def bids_ids(name: str) -> Iterator[Mention]:
     """The `sub-LABEL` entities in a case-folded name."""
-    for match in _BIDS_SUBJECT.finditer(name):
-        yield Mention(parse_subject(match[1]).person, name[match.end() :])
+    return (Mention(parse_subject(m[1]).person, name[m.end() :]) for m in _BIDS_SUBJECT.finditer(name))
 
 
 def numbered_ids(name: str) -> Iterator[Mention]:
     """The ids such as `subject12` and `patient_12` in a case-folded name."""
-    for match in _NUMBERED_SUBJECT.finditer(name):
-        yield Mention(labelled_person(match[1]), name[match.end() :])
+    return (Mention(labelled_person(m[1]), name[m.end() :]) for m in _NUMBERED_SUBJECT.finditer(name))
 
 
 def session_key(text: str) -> str:
@@ -120,22 +119,13 @@ def bids_sessions(name: str) -> set[str]:
 
 
 def stated_sessions(name: str) -> set[str]:
-    """The sessions that a case-folded name marks as such."""
+    """The explicit sessions in a case-folded name, such as `ses-2` or `visit_2`."""
     return bids_sessions(name) or set(map(session_key, _NUMBERED_SESSION.findall(name)))
 
 
-def states_session(cell: str) -> bool:
+def has_session(cell: str) -> bool:
     """Whether a cell is a session such as ses-2, or an id with one, such as OAS30001_MR_d0129."""
     return bool(_BIDS_SESSION.fullmatch(folded(cell)) or parse_subject(cell).session)
-
-
-def is_session(text: str) -> bool:
-    """Whether words, joined by underscores, are a session by some convention."""
-    return bool(re.fullmatch(rf"{_SESSION_WORD}_[^_]+", text) or _NUMBERED_SESSION.fullmatch(text))
-
-
-def is_visit_code(word: str) -> bool:
-    return bool(_VISIT_CODE.fullmatch(word))
 
 
 def image_key(text: str) -> str:
@@ -144,11 +134,6 @@ def image_key(text: str) -> str:
     True
     """
     return re.sub(r"^i?0*(?=\d+$)", "", "_".join(words(_without_number_format(text))))
-
-
-def stated_images(name: str) -> set[str]:
-    """ADNI's image ids in a case-folded name."""
-    return set(map(image_key, _IMAGE_ID.findall(name)))
 
 
 def words(text: str) -> list[str]:

@@ -1,15 +1,21 @@
 """Joins the rows of a table with the scans in a folder, on person, session and image id."""
 
 import collections
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from keras_models.cohort import conventions
-from keras_models.cohort.conventions import Person, Subject
+from keras_models.cohort.conventions import (
+    Person,
+    Subject,
+    has_session,
+    image_key,
+    parse_subject,
+    session_key,
+)
 from keras_models.cohort.people import People
 from keras_models.cohort.scan_paths import Scan, ScanPath, parse_scan
-from keras_models.cohort.sheet import Sheet, is_missing, listing
+from keras_models.cohort.sheet import Column, Sheet, listing
 
 _IMAGE_COLUMNS = ("Image Data ID", "Image ID", "IMAGEUID", "MRI ID", "MR ID", "Scan ID")
 # ADNI's VISCODE2 counts months in every phase, as Clinica's sessions do.
@@ -18,30 +24,28 @@ _SESSION_COLUMNS += ["Visit Code", "Visit Number", "session_label", "EVENT_ID"]
 
 
 class Match(NamedTuple):
-    """The scans that a row may mean."""
+    """The scans that match a row."""
 
     scans: list[Path]
     session: str = ""
-    spans_sessions: bool = False  # The row is of a person, and these are one scan for each of their sessions.
+    spans_sessions: bool = False  # The row describes a person, who has one scan per session.
 
 
 class _Key(NamedTuple):
-    """A column of sessions or of image ids, and what the scans' paths show of them."""
+    """A join key: each row's session or image id, and those found in each scan's path."""
 
     rows: list[str]  # Empty where the cell is.
     scans: dict[PurePath, set[str]]
-    is_shown: bool
+    is_in_paths: bool
 
 
-def match_scans(sheet: Sheet, people: People, folder: Path, files: list[PurePath]) -> list[Match]:
+def match_scans(sheet: Sheet, people: People, folder: Path, files: Sequence[PurePath]) -> list[Match]:
     """For each row, those of `files`, which are paths under `folder`, that it describes."""
-    image_columns, session_columns = _key_columns(sheet, people.subjects)
+    image_columns, session_columns = _parsed_keys(sheet, people.subjects)
     listed_images, listed_sessions = (set().union(*each) - {""} for each in (image_columns, session_columns))
 
     def is_listed(text: str) -> bool:
-        return (
-            conventions.session_key(text) in listed_sessions or conventions.image_key(text) in listed_images
-        )
+        return session_key(text) in listed_sessions or image_key(text) in listed_images
 
     scans_of = _scans_by_person(list(map(ScanPath, files)), people, is_listed)
     if not scans_of:
@@ -51,16 +55,14 @@ def match_scans(sheet: Sheet, people: People, folder: Path, files: list[PurePath
             f"{listing(files, 3)}. Name each scan or its folder for its subject, or add a column `path`."
         )
     own = [scans_of.get(subject.person.key, []) for subject in people.subjects]
-    image = _best_key(image_columns, own, lambda scan: scan.images, conventions.image_key)
-    session = _best_key(session_columns, own, lambda scan: scan.sessions, conventions.session_key)
-    has_visits = {
-        each.person.key for row, each in enumerate(people.subjects) if session and session.rows[row]
-    }
+    image = _best_key(image_columns, own, lambda scan: scan.images, image_key)
+    session = _best_key(session_columns, own, lambda scan: scan.sessions, session_key)
+    has_visits = {each.person.key for n, each in enumerate(people.subjects) if session and session.rows[n]}
 
     def fits(row: int, scan: Scan) -> bool:
-        # If any path shows a key, all must: a person's only scan may well be from another visit.
+        # If any path has a key, all must: a person's only scan may well be from another visit.
         for key in (image, session):
-            if key and key.rows[row] and key.is_shown:
+            if key and key.rows[row] and key.is_in_paths:
                 return key.rows[row] in key.scans[scan.path]
         if image and image.scans[scan.path]:  # An empty image id means that the visit has no scan.
             return False
@@ -69,46 +71,33 @@ def match_scans(sheet: Sheet, people: People, folder: Path, files: list[PurePath
     matches = []
     for row, scans in enumerate(own):
         fitting = [scan for scan in scans if fits(row, scan)]
-        spans = not (session or (image and image.is_shown)) and _one_per_session(fitting)
-        matches.append(
-            Match([folder / scan.path for scan in fitting], session.rows[row] if session else "", spans)
-        )
+        spans = not (session or (image and image.is_in_paths)) and _one_per_session(fitting)
+        paths = [folder / scan.path for scan in fitting]
+        matches.append(Match(paths, session.rows[row] if session else "", spans))
     return matches
 
 
-def key_columns(sheet: Sheet) -> set[int]:
-    """The columns of sessions and image ids."""
-    return {*_columns(sheet, _IMAGE_COLUMNS), *_session_columns(sheet)}
+def key_columns(sheet: Sheet) -> tuple[list[Column], list[Column]]:
+    """The columns of image ids, and those of sessions: first by title, then by cells such as ses-2.
+
+    The title SES is not enough, since it also means socio-economic status.
+    """
+    filled = [column for column in sheet.columns if any(column.values)]
+    by_cells = [column for column in filled if all(map(has_session, filter(None, column.values)))]
+    return [*sheet.find_all(*_IMAGE_COLUMNS)], [*sheet.find_all(*_SESSION_COLUMNS), *by_cells]
 
 
-def _columns(sheet: Sheet, titles: Iterable[str]) -> list[int]:
-    return [column for column in map(sheet.find, titles) if column is not None]
-
-
-def _session_columns(sheet: Sheet) -> list[int]:
-    """Those named so, then those of cells such as ses-2. SES alone is also socio-economic status."""
-
-    def states_sessions(column: int) -> bool:
-        cells = [cell for cell in sheet.cells(column) if not is_missing(cell)]
-        return bool(cells) and all(map(conventions.states_session, cells))
-
-    return _columns(sheet, _SESSION_COLUMNS) + list(filter(states_sessions, range(len(sheet.header))))
-
-
-def _key_columns(sheet: Sheet, subjects: list[Subject]) -> tuple[list[list[str]], list[list[str]]]:
-    """The keys of each column of image ids, and of each of sessions, from the most telling to the least."""
+def _parsed_keys(sheet: Sheet, subjects: list[Subject]) -> tuple[list[list[str]], list[list[str]]]:
+    """The canonical keys in each column of image ids, and in each of sessions, in order of preference."""
     images: list[list[str]] = []
     sessions = [[subject.session for subject in subjects]] * any(subject.session for subject in subjects)
-    image_columns = _columns(sheet, _IMAGE_COLUMNS)
-    for column in image_columns + _session_columns(sheet):
-        cells = ["" if is_missing(cell) else cell for cell in sheet.cells(column)]
-        stated = [conventions.parse_subject(cell).session for cell in cells]  # As in OAS2_0001_MR2.
-        if column in image_columns and not any(stated):
-            images.append(list(map(conventions.image_key, cells)))
+    image_columns, session_columns = key_columns(sheet)
+    for column in image_columns + session_columns:
+        has_sessions = any(parse_subject(cell).session for cell in column.values)
+        if column in image_columns and not has_sessions:  # OASIS has image ids such as OAS2_0001_MR2.
+            images.append(list(map(image_key, column.values)))
         else:
-            sessions.append(
-                [key or conventions.session_key(cell) for key, cell in zip(stated, cells, strict=True)]
-            )
+            sessions.append([parse_subject(c).session or session_key(c) for c in column.values])
     return images, sessions
 
 
@@ -118,7 +107,7 @@ def _best_key(
     stated: Callable[[Scan], set[str]],
     parse: Callable[[str], str],
 ) -> _Key | None:
-    """The first column with a value that shows in a path of the same row's person, or else the first."""
+    """The first column with a value that occurs in a path of the same row's person, or else the first."""
     scans = {scan.path: scan for each in own for scan in each}
     keys = []
     for rows in columns:
@@ -147,7 +136,7 @@ def _scans_by_person(
         for path in paths
     ]
     if not any(mentions and path.prefixed_id for path, mentions in zip(paths, found, strict=True)):
-        # In P1/scan_2.nii the number counts scans. Without such a path, scan_2.nii is of the person 2.
+        # In P1/scan_2.nii the number counts scans. Without such a path, scan_2.nii belongs to person 2.
         for path, mentions in zip(paths, found, strict=True):
             if path.prefixed_id and path.prefixed_id.person.key in spellings:
                 mentions.append((len(path.parts) - 1, path.prefixed_id))
@@ -166,7 +155,7 @@ def _scans_by_person(
 def _numbered_people(stated: set[Person], people: People) -> dict[str, str]:
     """Maps the keys of the paths' ids to the table's bare numbers, as 002_S_0295 to 295 and sub-01 to 1.
 
-    That needs one numbering throughout: the study that the column's name tells, or the folder's only one.
+    That needs one numbering: that of the study which the column's title implies, or the folder's only one.
     """
     numbered = {person for person in stated if person.number is not None}
     numbered = {person for person in numbered if person.study == people.study} or numbered
@@ -175,11 +164,11 @@ def _numbered_people(stated: set[Person], people: People) -> dict[str, str]:
         width = min(len(person.key) for person in numbered)
         if any(person.key != str(person.number).zfill(width) for person in numbered):
             return {}
-    elif len(studies) != 1 or (studies != {people.study} and (people.study or people.counts_rows)):
+    elif len(studies) != 1 or (studies != {people.study} and (people.study or people.is_row_number)):
         return {}
 
     listed = {subject.person for subject in people.subjects}
-    # A label such as sub-05 is no study's number.
+    # A label such as sub-05 is not a number within a study.
     usable = {each.person for each in people.subjects if each.is_bare_number or studies == {None}}
     groups: dict[int | None, tuple[list[str], list[str]]] = collections.defaultdict(lambda: ([], []))
     for person in usable - stated:

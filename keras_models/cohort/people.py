@@ -1,27 +1,16 @@
-"""The column that tells people apart, and the signs that it numbers rows or scans instead."""
+"""The subject id column, with checks that it identifies people and not rows or scans."""
 
 import re
 from collections.abc import Container
-from typing import NamedTuple
 
 from keras_models.cohort import conventions
 from keras_models.cohort.cohort import Record
-from keras_models.cohort.conventions import Person, Subject
-from keras_models.cohort.sheet import Sheet, folded, is_missing, plain
+from keras_models.cohort.conventions import Person
+from keras_models.cohort.sheet import Column, Sheet, folded, plain
 
-# ADNI's tables have an ID too, which numbers the rows. So it comes last.
-SUBJECT_COLUMNS = (
-    "participant_id",
-    "PTID",
-    "Subject ID",
-    "OASISID",
-    "SUB_ID",
-    "IXI_ID",
-    "Subject",
-    "RID",
-    "ID",
-)
-SUBJECT_ADVICE = "Name the column that tells people apart with --subject."
+SUBJECT_COLUMNS = ["participant_id", "PTID", "Subject ID", "OASISID", "SUB_ID", "IXI_ID", "Subject", "RID"]
+SUBJECT_COLUMNS += ["ID"]  # The last resort: in ADNI's tables it numbers the rows.
+SUBJECT_ADVICE = "Name the column of subject ids with --subject."
 
 _STUDY_OF_COLUMN = {"rid": "ADNI", "ixiid": "IXI"}
 _ID_WORD = "(id|no|nr|num|number|code|name|key|#)"
@@ -32,59 +21,53 @@ _PERSON_TITLE = re.compile(
 _ID_TITLE = re.compile(rf".*{_ID_WORD}|case|who")
 _GROUP_TITLE = re.compile("site|center|centre|scanner|group")
 _NUMBER_OR_DATE = re.compile(r"[\d\W]+")
-# A column that is not named for people looks like them if it has this many values, and one per so many rows.
+# Any other column may hold subject ids if it has this many values, and at least one per so many rows.
 _MIN_PEOPLE, _MAX_ROWS_PER_PERSON = 6, 10
 
 
-class People(NamedTuple):
-    title: str
-    column: int
-    subjects: list[Subject]  # For each row. A missing one has an empty key.
+class People:
+    """A parsed subject id column.
 
-    @property
-    def study(self) -> str | None:
-        """The study whose numbers the column holds, if its name tells."""
-        return _STUDY_OF_COLUMN.get(plain(self.title))
+    Attributes:
+        subjects: one per row. A missing one has an empty key.
+        study: the study whose numbers the column holds, if its title implies one.
+        is_row_number: whether it holds each number from 0 or 1 once, in any order.
+    """
 
-    @property
-    def counts_rows(self) -> bool:
-        """Whether it holds each number from 0 or 1 once, in any order."""
-        numbers = [subject.person.number for subject in self.subjects if subject.is_bare_number]
-        return any(set(numbers) == set(range(start, start + len(self.subjects))) for start in (0, 1))
-
-
-def read_people(sheet: Sheet, column: int) -> People:
-    cells = ("" if is_missing(cell) else cell for cell in sheet.cells(column))
-    return People(sheet.header[column], column, list(map(conventions.parse_subject, cells)))
+    def __init__(self, column: Column) -> None:
+        self.title, self.subjects = column.title, list(map(conventions.parse_subject, column.values))
+        self.study = _STUDY_OF_COLUMN.get(plain(self.title))
+        numbers = {subject.person.number for subject in self.subjects if subject.is_bare_number}
+        self.is_row_number = any(numbers == set(range(n, n + len(self.subjects))) for n in (0, 1))
 
 
-def check_other_columns(sheet: Sheet, people: People, ignored: Container[int | None]) -> None:
-    """Refuses the subject column if another, which looks like people, repeats among its different ids.
+def check_other_columns(sheet: Sheet, people: People, ignored: Container[Column | None]) -> None:
+    """Refuses the subject column if another id-like column repeats in rows that it tells apart.
 
-    The ids may then number the rows, and would let a person onto both sides of a split.
+    Its ids may then be row numbers, which would leak a person from the training set into the test set.
     """
     if all(subject.person.study for subject in people.subjects if subject.person.key):
         return
-    is_doubtful = people.counts_rows or plain(people.title) == "id"
-    for column, title in enumerate(sheet.header):
-        if column == people.column or column in ignored or _GROUP_TITLE.match(plain(title)):
+    is_doubtful = people.is_row_number or plain(people.title) == "id"
+    for column in sheet.columns:
+        if column in ignored or _GROUP_TITLE.match(title := plain(column.title)):
             continue
-        pairs = zip(people.subjects, sheet.cells(column), strict=True)
-        cell_of = {each.person.key: cell for each, cell in pairs if each.person.key and not is_missing(cell)}
+        pairs = zip(people.subjects, column.values, strict=True)
+        cell_of = {each.person.key: cell for each, cell in pairs if each.person.key and cell}
         values = set(map(folded, cell_of.values()))
-        # Two values are an answer, such as yes or no for `amyloid`.
+        # Two values are a binary variable, such as yes or no for `amyloid`.
         is_varied = len(values) > 2 and len(values) * _MAX_ROWS_PER_PERSON >= len(cell_of)
         are_names = len(values) >= _MIN_PEOPLE and not any(map(_NUMBER_OR_DATE.fullmatch, values))
-        may_be_people = is_doubtful and is_varied and (are_names or _ID_TITLE.fullmatch(plain(title)))
-        if 1 < len(values) < len(cell_of) and (may_be_people or _PERSON_TITLE.fullmatch(plain(title))):
+        may_be_people = is_doubtful and is_varied and (are_names or _ID_TITLE.fullmatch(title))
+        if 1 < len(values) < len(cell_of) and (may_be_people or _PERSON_TITLE.fullmatch(title)):
             raise ValueError(
-                f"{title} repeats in rows that differ in {people.title}, so {people.title} may number the "
-                f"rows and not the people. {SUBJECT_ADVICE}"
+                f"{column.title} repeats in rows that differ in {people.title}, so {people.title} may number "
+                f"the rows and not the people. {SUBJECT_ADVICE}"
             )
 
 
 def check_file_names(records: list[Record], people: People) -> None:
-    """Refuses file names that give one person two ids, or that are of another person than their row."""
+    """Refuses file names that give one person two ids, or that name another person than their row does."""
     firsts: dict[str, Record] = {}
     for record in records:
         name = folded(record.scan.name)
@@ -97,14 +80,14 @@ def check_file_names(records: list[Record], people: People) -> None:
                 f"Lines {first.line} and {record.line} differ in {people.title}, but {first.scan.name} and "
                 f"{record.scan.name} are named for one person. {SUBJECT_ADVICE}"
             )
-        if _is_another(mention.person, record.person):
+        if _is_other_person(mention.person, record.person):
             raise ValueError(
-                f"Line {record.line} is of {record.person}, but its scan {record.scan} is named for another "
+                f"Line {record.line} is for {record.person}, but its scan {record.scan} is named for another "
                 "person. Correct it, or confirm the column with --subject."
             )
 
 
-def _is_another(named: Person, spelling: str) -> bool:
+def _is_other_person(named: Person, spelling: str) -> bool:
     """Only ids of one convention can be compared."""
     listed = conventions.parse_subject(spelling).person
     if named.study != listed.study or named == listed:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Container, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
+from nibabel.filename_parser import splitext_addext
+
 from keras_models.cohort import conventions
-from keras_models.cohort.conventions import Mention, Person
+from keras_models.cohort.conventions import Mention
 from keras_models.cohort.sheet import folded
-from tf_spline.io import VOLUME_SUFFIXES
 
 # What may follow an id in a name of no known convention, beside a session or an image id.
 _SCAN_WORDS = {"t1", "t1w", "mprage", "mpr", "spgr", "mr", "mri", "anat", "struct", "structural"}
@@ -20,16 +21,14 @@ class ScanPath:
     """A path under the folder of scans.
 
     Attributes:
-        stated: the people that it names by a convention, with the index of the part that does.
-        prefixed_id: the id after a word such as `scan` or `T1` in its name, if it states no other.
+        stated: the people that it names by a convention, each with the index of its path component.
+        prefixed_id: the id after a word such as `scan` or `T1` in its name, if it has no other id.
         is_contradictory: whether one convention names two people or two sessions in it.
     """
 
     def __init__(self, path: PurePath) -> None:
         self.path = path
-        name = folded(path.name)
-        suffix = next((suffix for suffix in VOLUME_SUFFIXES if name.endswith(suffix)), "")
-        self.parts = [*map(folded, path.parts[:-1]), name.removesuffix(suffix)]
+        self.parts = [*map(folded, path.parts[:-1]), folded(splitext_addext(path.name)[0])]
         kinds = [self._find(conventions.study_ids), self._find(conventions.bids_ids)]
         if not any(kinds):  # OASIS-1 has a folder SUBJ_111, which is named for its voxel size.
             kinds = [self._find(conventions.numbered_ids)]
@@ -44,9 +43,9 @@ class ScanPath:
     def plain_ids(
         self, people: Container[str], is_listed: Callable[[str], bool]
     ) -> list[tuple[int, Mention]]:
-        """The parts that are one of these ids, alone or followed by a session or a word such as T1.
+        """The components that are one of these ids, alone or followed by a session or a word such as T1.
 
-        `is_listed` tells the table's own sessions and image ids, which may follow too, or be the whole part.
+        `is_listed` recognises the table's own sessions and image ids, which may also follow an id.
         """
         found = []
         for index, part in enumerate(self.parts):
@@ -59,7 +58,7 @@ class ScanPath:
                 if person.key not in people or is_site_or_visit or is_contrast or is_year:
                     continue
                 if not rest or _describes_scan(rest) or any(map(is_listed, [part, *_prefixes(rest)])):
-                    found.append((index, Mention(person, part[_end_of_words(part, count) :])))
+                    found.append((index, Mention(person, _after_words(part, count))))
                     break
         return found
 
@@ -68,7 +67,7 @@ class ScanPath:
 
 
 class Scan(NamedTuple):
-    """What a path tells of a scan, beside its person."""
+    """The sessions and image ids in a scan's path."""
 
     path: PurePath
     sessions: set[str]
@@ -77,7 +76,7 @@ class Scan(NamedTuple):
 
 
 def parse_scan(path: ScanPath, mentions: list[tuple[int, Mention]]) -> Scan:
-    """`mentions` are the places of the person's id, whose own letters and digits must not count."""
+    """`mentions` locate the person's id, so that no part of it is taken for a session."""
     rests = {index: mention.rest for index, mention in mentions}
     sessions: set[str] = set()
     tags: set[str] = set()
@@ -90,35 +89,23 @@ def parse_scan(path: ScanPath, mentions: list[tuple[int, Mention]]) -> Scan:
             continue
         leading = [*_prefixes(words), part] if index in rests and words else [text]
         tags.update(leading, (word for word in words if not word.isdecimal()))
-        if conventions.is_visit_code(leading[0]):
+        if conventions.VISIT_CODE.fullmatch(leading[0]):
             sessions.add(conventions.session_key(leading[0]))
     person = mentions[0][1].person
-    if _is_clinica_oasis1(person, sessions):
+    if person.key.startswith("OASIS1:") and "m0" in sessions:  # Clinica renames OASIS-1's MR1 to ses-M000.
         sessions.add("1")
-    images = set().union(*map(conventions.stated_images, path.parts)) if person.study == "ADNI" else set()
-    return Scan(path.path, sessions, images, tags)
+    images = conventions.IMAGE_ID.findall("/".join(path.parts)) if person.study == "ADNI" else []
+    return Scan(path.path, sessions, set(map(conventions.image_key, images)), tags)
 
 
 def _describes_scan(words: list[str]) -> bool:
-    first = words[0]
-    return (
-        first in _SCAN_WORDS
-        or conventions.is_visit_code(first)
-        or any(map(conventions.is_session, _prefixes(words)))
-    )
-
-
-def _is_clinica_oasis1(person: Person, sessions: set[str]) -> bool:
-    """Clinica renames OASIS-1's MR1 to ses-M000."""
-    return person.key.startswith("OASIS1:") and "m0" in sessions
+    is_session = any(map(conventions.SESSION.fullmatch, _prefixes(words)))
+    return is_session or words[0] in _SCAN_WORDS or bool(conventions.VISIT_CODE.fullmatch(words[0]))
 
 
 def _prefixes(words: list[str]) -> Iterator[str]:
     return ("_".join(words[:count]) for count in range(1, len(words) + 1))
 
 
-def _end_of_words(text: str, count: int) -> int:
-    end = 0
-    for word in conventions.words(text)[:count]:
-        end = text.index(word, end) + len(word)
-    return end
+def _after_words(text: str, count: int) -> str:
+    return re.sub(r"[\W_]*[^\W_]+", "", text, count=count)

@@ -1,7 +1,6 @@
-"""Scores in which each person weighs the same, with 95% confidence intervals from resampling people."""
+"""Test scores that weight each person equally, with 95% confidence intervals from a bootstrap over people."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,20 +12,19 @@ from keras_models.scores import accuracies, confusion
 _RESAMPLES = 2000
 _TAIL = 0.025
 
-Scorer = Callable[[np.ndarray], dict[str, float]]  # From the records' weights.
-
 
 def score(cohort: Cohort, outputs: np.ndarray, seed: int = 0) -> dict[str, Any]:
     """Returns scores under names such as `test_auc`, and their `intervals` under the same names.
 
     Args:
-        outputs: for each record `[classes]` values that grow with a class's likelihood, or `[1]`, the number.
+        outputs: `[records, classes]` scores such as probabilities, or `[records, 1]` predicted numbers.
     """
-    scorer = (_class_scorer if cohort.classes else _number_scorer)(cohort.targets, outputs)
+    ranks = [np.unique(values, return_inverse=True)[1] for values in outputs.T]  # Sorted once, for every AUC.
+    scorer = functools.partial(_weighted_scores, cohort.targets, outputs, ranks)
     people, weights = cohort.people, cohort.weights
     scores = scorer(weights)
 
-    # Resampling within classes keeps every class present.
+    # A stratified bootstrap keeps every class present.
     strata = cohort.strata if cohort.classes else np.zeros(people.max() + 1)
     groups = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]
     rng, samples = np.random.default_rng(seed), []
@@ -35,47 +33,39 @@ def score(cohort: Cohort, outputs: np.ndarray, seed: int = 0) -> dict[str, Any]:
         samples.append(list(scorer(weights * np.bincount(drawn, minlength=len(strata))[people]).values()))
     intervals = dict(zip(scores, np.quantile(samples, [_TAIL, 1 - _TAIL], axis=0).T.tolist(), strict=True))
     if cohort.classes:
-        intervals |= _intervals_at_the_ends(scores, head_counts(cohort))
+        intervals |= _clopper_pearson(scores, head_counts(cohort))
     return scores | {"intervals": intervals}
 
 
 def positive_classes(count: int) -> list[int]:
-    """Of two classes the second is the positive one. Of more each is in turn, and the scores are means."""
+    """The second of two classes is positive. More classes are scored one-vs-rest, and macro-averaged."""
     return [1] if count == 2 else list(range(count))
 
 
-def _number_scorer(targets: np.ndarray, outputs: np.ndarray) -> Scorer:
-    errors = np.abs(outputs[:, 0] - targets)
-    return lambda weights: {"test_mae": float(np.average(errors, weights=weights))}
-
-
-def _class_scorer(targets: np.ndarray, outputs: np.ndarray) -> Scorer:
-    positives = positive_classes(outputs.shape[1])
-    ranks = [np.unique(values, return_inverse=True)[1] for values in outputs.T]
-
-    def scorer(weights: np.ndarray) -> dict[str, float]:
-        table = confusion(targets, outputs, weights)
-        right, actual, predicted = table.diagonal(), table.sum(axis=1), table.sum(axis=0)
-        recall, specificity = right / actual, 1 - (predicted - right) / (actual.sum() - actual)
-        scores = accuracies(table) | {
-            "test_sensitivity": recall[positives].mean(),
-            "test_specificity": specificity[positives].mean(),
-            "test_auc": np.mean([_auc(ranks[each], targets == each, weights) for each in positives]),
-        }
-        return {name: round(float(value), 12) for name, value in scores.items()}
-
-    return scorer
+def _weighted_scores(
+    targets: np.ndarray, outputs: np.ndarray, ranks: list[np.ndarray], weights: np.ndarray
+) -> dict[str, float]:
+    if outputs.shape[1] == 1:
+        return {"test_mae": float(np.average(np.abs(outputs[:, 0] - targets), weights=weights))}
+    positives, table = positive_classes(outputs.shape[1]), confusion(targets, outputs, weights)
+    right, actual, predicted = table.diagonal(), table.sum(axis=1), table.sum(axis=0)
+    recall, specificity = right / actual, 1 - (predicted - right) / (actual.sum() - actual)
+    scores = accuracies(table) | {
+        "test_sensitivity": recall[positives].mean(),
+        "test_specificity": specificity[positives].mean(),
+        "test_auc": np.mean([_auc(ranks[each], targets == each, weights) for each in positives]),
+    }
+    return {name: round(float(value), 12) for name, value in scores.items()}
 
 
 def _auc(ranks: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> float:
-    """The chance that a positive outranks a negative, with half for a tie. The ranks are sorted only once."""
-    weight_by_rank = functools.partial(np.bincount, ranks)
-    positive, negative = weight_by_rank(weights * is_positive), weight_by_rank(weights * ~is_positive)
+    """The weighted area under the ROC curve, as the Mann-Whitney statistic. A tie counts half."""
+    positive, negative = (np.bincount(ranks, weights * side) for side in (is_positive, ~is_positive))
     return positive @ (negative.cumsum() - negative / 2) / (positive.sum() * negative.sum())
 
 
-def _intervals_at_the_ends(scores: dict[str, float], counts: np.ndarray) -> dict[str, list[float]]:
-    """Every resample of a perfect score is perfect. The exact binomial bound says how little that proves."""
+def _clopper_pearson(scores: dict[str, float], counts: np.ndarray) -> dict[str, list[float]]:
+    """Exact binomial intervals for scores of 0 or 1, whose bootstrap interval would have no width."""
     sizes = {"test_accuracy": counts.sum()}
     if len(counts) == 2:
         sizes |= {"test_specificity": counts[0], "test_sensitivity": counts[1]}

@@ -1,109 +1,113 @@
-"""The cells of a CSV, TSV or xlsx file as text, under the row that names their columns."""
+"""Reads a CSV, TSV or xlsx file into columns of text."""
 
 import csv
 import dataclasses
+import functools
 import io
+import itertools
 import math
 import re
 import unicodedata
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import charset_normalizer
 import openpyxl
 
-from keras_models.datasets.archives import checked_zip_size
 from tf_spline.io import bounded
+from tf_spline.storage import check_zip
 
 _SEPARATORS = "\t;,|"
 _MISSING = {"", "n/a", "na", "nan", "null", "#n/a"}
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_MAX_LISTED = 10
-_MAX_BYTES, _MAX_UNPACKED_BYTES = 2**26, 2**29
-_MAX_CELLS = 2**24
+_MAX_BYTES, _MAX_UNPACKED_BYTES, _MAX_CELLS = 2**26, 2**29, 2**24
 _MAX_WORKSHEET_ROWS = 2**20  # As in Excel.
+_MAX_HEADER_ROW = 1000
+
+_Rows = Iterator[tuple[int, list[str]]]  # The line number and the stripped cells of each non-empty row.
 
 
-class Row(NamedTuple):
-    line: int  # As an editor or a spreadsheet counts them.
-    cells: list[str]
+@dataclasses.dataclass(frozen=True, eq=False)
+class Column:
+    title: str
+    cells: Sequence[str]
+    lines: list[int]  # Each cell's line number, as an editor or a spreadsheet shows it.
+    separator: str | None  # Of the file. A workbook has none.
+
+    @functools.cached_property
+    def values(self) -> list[str]:
+        """The cells, with an empty string for a missing value such as `n/a`."""
+        return ["" if cell.casefold() in _MISSING else cell for cell in self.cells]
 
 
-@dataclasses.dataclass(frozen=True)
-class Sheet:
-    """A header, and the rows below it that are not empty. Each has a cell per column."""
+class Sheet(NamedTuple):
+    columns: list[Column]
 
-    header: list[str]
-    rows: list[Row]
-    separator: str | None  # A workbook has none.
-
-    def find(self, *names: str) -> int | None:
-        """The column with the first of these names that the header has, however it is spaced or cased."""
+    def find_all(self, *names: str) -> Iterator[Column]:
+        """Yields the column of each of these names that the header has, ignoring case and spacing."""
         for name in names:
-            columns = [column for column, title in enumerate(self.header) if plain(title) == plain(name)]
-            if len(columns) > 1:
-                columns = [column for column in columns if self.header[column] == name] or columns
-            if len({tuple(self.cells(column)) for column in columns}) > 1:
+            found = [column for column in self.columns if plain(column.title) == plain(name)]
+            found = [column for column in found if column.title == name] or found
+            if any(column.cells != found[0].cells for column in found[1:]):
                 raise ValueError(f"Several columns are named {name!r}, and they differ.")
-            if columns:
-                return columns[0]
-        return None
+            yield from found[:1]
 
-    def require(self, *names: str, advice: str = "") -> int:
-        """Like `find`, but it is an error if there is no such column."""
-        if (column := self.find(*names)) is None:
-            wanted, present = " or ".join(map(repr, names)), listing(filter(None, self.header), most=50)
-            raise ValueError(f"No column is named {wanted}. The columns are: {present}. {advice}".strip())
-        return column
-
-    def cells(self, column: int) -> list[str]:
-        return [row.cells[column] for row in self.rows]
+    def require(self, *names: str, advice: str = "") -> Column:
+        """Returns the first of `find_all`, or raises a `ValueError` that lists the columns."""
+        if column := next(self.find_all(*names), None):
+            return column
+        titles = listing((column.title for column in self.columns if column.title), limit=50)
+        wanted = " or ".join(map(repr, names))
+        raise ValueError(f"No column is named {wanted}. The columns are: {titles}. {advice}".strip())
 
 
 def read_sheet(path: Path, wanted: Sequence[Sequence[str]], encoding: str | None = None) -> Sheet:
-    """Reads the table whose header has most of the `wanted` columns, each given by its possible names.
+    """Reads the table whose header has the `wanted` columns, each given by its possible names.
 
-    That rule picks the separator or the worksheet, and passes over titles and notes above the header.
-    Text is Unicode or Windows-1252, unless `encoding` names another.
+    That rule picks the separator or the worksheet, and skips titles and notes above the header. If no row has
+    them all, the likeliest header is returned without cells. Text is Unicode or Windows-1252 by default.
     """
-    names = [set(map(plain, each)) for each in wanted]
-
-    def likeness(row: Row) -> int:
-        titles = set(map(plain, row.cells))
-        return sum(not titles.isdisjoint(each) for each in names)
-
-    def fitness(row: Row) -> tuple[int, int]:
-        """The first row with every column wins. Failing that, a wide one is likelier than a title."""
-        found = likeness(row)
-        return found, 0 if found == len(names) else sum(map(bool, row.cells))
-
     content = bounded.read_bytes(path, _MAX_BYTES)
-    text = None if path.suffix.lower() in (".xlsx", ".xlsm") else _text(content, encoding)
-    readings = _worksheets(content) if text is None else {each: _split(text, each) for each in _SEPARATORS}
-    headers = {key: max(rows, key=fitness) for key, rows in readings.items() if rows}
-    if not headers:
+    is_text = path.suffix.lower() not in (".xlsx", ".xlsm")
+    if is_text:
+        text = io.StringIO(_decode(content, encoding), newline=None).readlines()
+        candidates = {separator: _parse(text, separator) for separator in _SEPARATORS}
+    else:
+        candidates = _worksheets(content)
+    headers = {key: _find_header(rows, wanted) for key, rows in candidates.items()}
+    key = max(headers, key=lambda key: headers[key][0], default="")
+    (found, _), titles = headers.get(key, ((0, 0), []))
+    if not titles:
         raise ValueError("It is empty.")
-    key = max(headers, key=lambda key: fitness(headers[key]))
-    header, width = headers[key], len(headers[key].cells)
-    complete = [key for key, header in headers.items() if likeness(header) == len(names)]
-    if not complete:  # The caller names the missing column, which would explain any other trouble.
-        return Sheet(header.cells, [], None)
-    rows = [row for row in readings[key] if row.line > header.line and row.cells != header.cells]
-    _check_size(len(rows) * width)
-    if text is not None:
-        _check_cells(text, key, rows, width)
-    elif len(complete) > 1:
-        raise ValueError(f"The worksheets {listing(complete)} all have the columns. Save one by itself.")
-    rows = [Row(line, (cells + [""] * width)[:width]) for line, cells in rows]
-    return Sheet(header.cells, rows, None if text is None else key)
+    if found < len(wanted):
+        return Sheet([Column(title, [], [], None) for title in titles])
+    if not is_text and len(rivals := [key for key in headers if headers[key][0][0] == found]) > 1:
+        raise ValueError(f"The worksheets {listing(rivals)} all have the columns. Save one by itself.")
+
+    lines: list[int] = []
+    cells: list[str] = []  # In row-major order.
+    width = len(titles)
+    for line, row in candidates[key]:
+        if is_text and any(row[width:]):
+            raise ValueError(
+                f"Line {line} has {len(row)} cells, but the header has {width}. "
+                f"A cell that holds {key!r} needs quotes."
+            )
+        if row != titles:  # Concatenated tables repeat their header.
+            lines.append(line)
+            cells += row[:width] + [""] * (width - len(row))
+            _check_size(len(cells))
+    if is_text and "\n" in "".join(cells):  # A stray quote may have swallowed rows.
+        sum(1 for _ in _parse(text, key, strict=True))
+    return Sheet([Column(t, cells[n::width], lines, key if is_text else None) for n, t in enumerate(titles)])
 
 
 def folded(text: str) -> str:
-    """Without differences of case, or of how a system composes accents."""
+    """Case-folded and Unicode-normalised, for comparisons."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
@@ -112,14 +116,26 @@ def plain(title: str) -> str:
     return re.sub(r"[\s_.-]+", "", folded(title))
 
 
-def is_missing(cell: str) -> bool:
-    return cell.casefold() in _MISSING
-
-
-def listing(items: Iterable[object], most: int = _MAX_LISTED) -> str:
-    """The first items, for a message."""
+def listing(items: Iterable[object], limit: int = 10) -> str:
+    """The first items and a count of the rest, for a message."""
     texts = list(map(str, items))
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")
+
+
+def _find_header(rows: _Rows, wanted: Sequence[Sequence[str]]) -> tuple[tuple[int, int], list[str]]:
+    """Consumes `rows` up to the first with every wanted column. Failing that, a wide row beats a title.
+
+    Returns a score, which starts with the number of columns found, and the row's cells.
+    """
+    names = [set(map(plain, each)) for each in wanted]
+    best: tuple[tuple[int, int], list[str]] = (0, 0), []
+    for _, cells in itertools.islice(rows, _MAX_HEADER_ROW):
+        titles = set(map(plain, cells))
+        if (found := sum(not titles.isdisjoint(each) for each in names)) == len(names):
+            return (found, 0), cells
+        if (score := (found, sum(map(bool, cells)))) > best[0]:
+            best = score, cells
+    return best
 
 
 def _check_size(cells: int) -> None:
@@ -127,7 +143,7 @@ def _check_size(cells: int) -> None:
         raise ValueError(f"It spans more than {_MAX_CELLS:,} cells, which is the limit.")
 
 
-def _text(content: bytes, encoding: str | None) -> str:
+def _decode(content: bytes, encoding: str | None) -> str:
     if encoding:
         try:
             return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
@@ -147,63 +163,43 @@ def _text(content: bytes, encoding: str | None) -> str:
     return str(decoded)
 
 
-def _split(text: str, separator: str, strict: bool = False) -> list[Row]:
-    stream = io.StringIO(text, newline=None)
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=strict)
-    lines, start = [], 1
+def _parse(text: list[str], separator: str, strict: bool = False) -> _Rows:
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
     try:
-        for cells in reader:
-            lines.append((start, cells))
-            start = reader.line_num + 1
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield line, cells
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(f"Line {start}: {error}. Is a quote left open?") from None
-    return _rows(lines)
+        raise ValueError(f"Line {line}: {error}. Is a quote left open?") from None
 
 
-def _check_cells(text: str, separator: str, rows: list[Row], width: int) -> None:
-    """A stray quote would swallow rows, and a stray separator would shift cells into other columns."""
-    if any("\n" in cell for row in rows for cell in row.cells):
-        _split(text, separator, strict=True)
-    for line, cells in rows:
-        if any(cells[width:]):
-            raise ValueError(
-                f"Line {line} has {len(cells)} cells, but the header has {width}. "
-                f"A cell that holds {separator!r} needs quotes."
-            )
-
-
-def _worksheets(content: bytes) -> dict[str, list[Row]]:
-    sheets: dict[str, list[tuple[int, Iterable[str]]]] = {}
-    cells = 0
-    # The warnings are of styles and extensions, which do not matter here.
+def _worksheets(content: bytes) -> dict[str, _Rows]:
+    sheets, size = {}, 0
+    # The warnings are about styles and extensions, which do not matter here.
     with warnings.catch_warnings(action="ignore"):
         try:
-            if checked_zip_size(zipfile.ZipFile(io.BytesIO(content)), len(content)) > _MAX_UNPACKED_BYTES:
-                raise ValueError(
-                    f"It expands to more than {_MAX_UNPACKED_BYTES:,} bytes, which is the limit."
-                )
+            check_zip(zipped := zipfile.ZipFile(io.BytesIO(content)), len(content))
+            if sum(member.file_size for member in zipped.infolist()) > _MAX_UNPACKED_BYTES:
+                raise ValueError(f"It expands to more than {_MAX_UNPACKED_BYTES:,} bytes, the limit.")
             for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True):
                 sheet.reset_dimensions()  # One far cell would otherwise pad every row out to it.
-                lines = sheets[sheet.title] = []
+                rows = []
                 for line, row in enumerate(sheet.rows, start=1):  # openpyxl fills in all gaps.
                     if line > _MAX_WORKSHEET_ROWS:
                         raise ValueError(f"{sheet.title} goes past row {_MAX_WORKSHEET_ROWS:,}, the limit.")
-                    _check_size(cells := cells + (len(row) or 1))
+                    _check_size(size := size + (len(row) or 1))
                     if row:
-                        lines.append((line, map(_shown, row)))
-            return {title: _rows(lines) for title, lines in sheets.items()}
+                        rows.append((line, row))
+                sheets[sheet.title] = ((n, cells) for n, row in rows if any(cells := list(map(_shown, row))))
         except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
             raise ValueError(f"It is not a complete .xlsx file: {error}") from None
+    return dict(sheets)
 
 
 def _shown(cell: Any) -> str:
-    if cell.value is None:
-        return ""
-    if isinstance(cell.value, int) and re.fullmatch("00+", cell.number_format):  # The id 7, shown as 007.
+    """A worksheet's cell as text. The id 7 keeps the zeros of a format that shows it as 007."""
+    if isinstance(cell.value, int) and re.fullmatch("00+", cell.number_format):
         return str(cell.value).zfill(len(cell.number_format))
-    return str(cell.value)
-
-
-def _rows(lines: Iterable[tuple[int, Iterable[str]]]) -> list[Row]:
-    rows = (Row(line, [cell.strip() for cell in cells]) for line, cells in lines)
-    return [row for row in rows if any(row.cells)]
+    return "" if cell.value is None else str(cell.value).strip()

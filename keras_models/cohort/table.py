@@ -1,4 +1,4 @@
-"""From a participants table to a cohort."""
+"""Reads a participants table and joins it with the scans."""
 
 import collections
 from collections.abc import Sequence
@@ -13,13 +13,12 @@ from keras_models.cohort.people import (
     People,
     check_file_names,
     check_other_columns,
-    read_people,
 )
-from keras_models.cohort.scans import named_scans, path_column, scans_in
-from keras_models.cohort.sheet import Sheet, is_missing, listing, read_sheet
+from keras_models.cohort.scans import path_column, scans_in
+from keras_models.cohort.sheet import Column, listing, read_sheet
 
-_IS_TEST = {"train": False, "training": False, "test": True, "testing": True}
-_UNUSED_SIDES = ("val", "valid", "validation")
+_IS_TEST: dict[str, bool | None] = {"train": False, "training": False, "test": True, "testing": True}
+_IS_TEST |= dict.fromkeys(("val", "valid", "validation", ""))
 
 
 def read_cohort(
@@ -38,7 +37,7 @@ def read_cohort(
 ) -> Cohort:
     """Reads a CSV, TSV or xlsx file. The arguments are the options of `tf-spline train mri`.
 
-    The records are sorted by person and scan, so the order of the table's rows decides nothing.
+    The records are sorted by person and scan, so the order of the table's rows does not matter.
     An empty `missing` stands for `--missing none`.
     """
     if not table.is_file():
@@ -46,26 +45,28 @@ def read_cohort(
     if scans and not scans.is_dir():
         raise NotADirectoryError(f"There is no folder of scans at {scans}.")
     try:
-        subject_titles = (subject,) if subject else SUBJECT_COLUMNS
+        subject_titles = [subject] if subject else SUBJECT_COLUMNS
         sheet = read_sheet(table, [subject_titles, (label,)], encoding)
         label_column = sheet.require(label)
-        people = read_people(sheet, sheet.require(*subject_titles, advice=SUBJECT_ADVICE))
-        if not sheet.rows:
+        ids = sheet.require(*subject_titles, advice=SUBJECT_ADVICE)
+        if not ids.lines:
             raise ValueError("It has no rows below its header.")
-        labels = read_labels(sheet, label_column, classes, regression, missing)
-        column = sheet.require(path) if path else None if pattern else path_column(sheet)
+        people, labels = People(ids), read_labels(label_column, classes, regression, missing)
+        paths = sheet.require(path) if path else None if pattern else path_column(sheet)
         if not subject:
-            check_other_columns(sheet, people, ignored={label_column, column, *key_columns(sheet)})
+            images, sessions = key_columns(sheet)
+            check_other_columns(sheet, people, ignored={ids, label_column, paths, *images, *sessions})
 
-        if column is not None:
-            matches = list(map(Match, named_scans(sheet, column, scans or table.parent)))
+        if paths:
+            files = [Path(cell.replace("\\", "/")).expanduser() if cell else None for cell in paths.values]
+            matches = [Match([(scans or table.parent) / file] if file else []) for file in files]
         elif scans:
             matches = match_scans(sheet, people, scans, scans_in(scans, pattern))
         else:
             raise ValueError("Its scans are unknown. Give it a column `path`, or their folder with --scans.")
-        sides = _sides(sheet, sheet.require(split)) if split else None
-        _check_visits(sheet, labels, matches)
-        records, left_out = _records(sheet, people, labels, matches, sides)
+        sides = _sides(sheet.require(split)) if split else None
+        _check_visits(ids.lines, labels, matches)
+        records, left_out = _records(ids.lines, people, labels, matches, sides)
         if not subject:
             check_file_names(records, people)
     except ValueError as error:
@@ -73,26 +74,26 @@ def read_cohort(
     # A class that was not asked for by name may have lost all its rows.
     present = {record.label for record in records}
     kept = labels.classes and [name for name in labels.classes if classes or name in present]
-    return Cohort(sheet.header[label_column], kept, records, left_out)
+    return Cohort(label_column.title, kept, records, left_out)
 
 
-def _sides(sheet: Sheet, column: int) -> list[bool | None]:
-    """Whether each row is for the test, or `None` if it is on neither side."""
-    for line, cells in sheet.rows:
-        if not is_missing(cells[column]) and cells[column].casefold() not in (*_IS_TEST, *_UNUSED_SIDES):
-            raise ValueError(f"Line {line}: {sheet.header[column]} is {cells[column]!r}, not train or test.")
-    return [_IS_TEST.get(cell.casefold()) for cell in sheet.cells(column)]
+def _sides(column: Column) -> list[bool | None]:
+    """Whether each row is in the test set, or `None` if it is in neither that nor the training set."""
+    for line, cell in zip(column.lines, column.values, strict=True):
+        if cell.casefold() not in _IS_TEST:
+            raise ValueError(f"Line {line}: {column.title} is {cell!r}, not train or test.")
+    return [_IS_TEST[cell.casefold()] for cell in column.values]
 
 
 def _records(
-    sheet: Sheet, people: People, labels: Labels, matches: list[Match], sides: list[bool | None] | None
+    lines: list[int], people: People, labels: Labels, matches: list[Match], sides: list[bool | None] | None
 ) -> tuple[list[Record], dict[str, list[int]]]:
     """Returns the scans of the usable rows, and the lines of the others by reason."""
     left_out = collections.defaultdict(list)
     spellings: dict[str, str] = {}
     claims: dict[Path, Record] = {}
     records: dict[Path, Record] = {}
-    for row, (line, _) in enumerate(sheet.rows):
+    for row, line in enumerate(lines):
         subject, label, match = people.subjects[row], labels.values[row], matches[row]
         if not subject.person.key:
             left_out["no subject"].append(line)
@@ -129,8 +130,8 @@ def _records(
     return sorted(records.values(), key=lambda record: (record.person, record.scan)), dict(left_out)
 
 
-def _check_visits(sheet: Sheet, labels: Labels, matches: list[Match]) -> None:
-    """A scan that does not tell its visit may be from one that has no label."""
+def _check_visits(lines: list[int], labels: Labels, matches: list[Match]) -> None:
+    """Refuses a scan whose path names no visit, if it may be from a visit without a label."""
     unlabelled = {
         scan: row for row, match in enumerate(matches) if labels.values[row] is None for scan in match.scans
     }
@@ -140,7 +141,7 @@ def _check_visits(sheet: Sheet, labels: Labels, matches: list[Match]) -> None:
         is_other_visit = other != row and (match.spans_sessions or matches[other].session != match.session)
         if labels.values[row] is not None and is_other_visit:
             raise ValueError(
-                f"Lines {sheet.rows[row].line} and {sheet.rows[other].line} are different visits, of which "
+                f"Lines {lines[row]} and {lines[other]} are different visits, of which "
                 f"only the first has a label, and the scan {match.scans[0]} may be from either. "
                 "Add a column for the session, image id or path."
             )

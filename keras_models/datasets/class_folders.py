@@ -1,4 +1,4 @@
-"""Reads labels, groups and a given split from the folders in which files lie, whatever the files hold."""
+"""Derives labels, groups and a given split from the folder structure of a data set, for any file type."""
 
 import collections
 import dataclasses
@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_models.datasets.split_folders import Folders, find_split, parse_split_name
 
-# A class's only sub-folder, if it has such a name, is packaging rather than a group.
+# A class's only sub-folder, if it has such a name, is a wrapper and not a group.
 _CONTAINERS = {"data", "files", "image", "images", "img", "imgs", "photos", "pictures", "samples"}
 _CONTAINERS |= {"jpeg", "jpg", "png", "tif", "tiff"}
 
@@ -68,7 +68,7 @@ def _from_class_level(paths: dict[Path, Folders]) -> dict[Path, Folders]:
 
 
 def _groups(paths: dict[Path, Folders]) -> dict[Path, str]:
-    """The first sub-folder below each class. Its name alone counts: a person may be in several classes."""
+    """The first sub-folder below each class. Equal names are one group, since a person may span classes."""
     below = collections.defaultdict(set)
     for path in paths.values():
         below[path[0]].add(path[1].casefold() if path[1:] else "")

@@ -79,7 +79,7 @@ def _read_linqs(content: Path, cites: Path) -> tuple[tf_spline.Graph, list[str]]
 
 
 def _rows(file: Path) -> Iterator[tuple[str, list[str]]]:
-    """Yields the place and the values of each line that has any."""
+    """Yields the location and the values of each line that has any."""
     lines = _read(file, lambda content: content.decode("utf-8-sig", "replace")).splitlines()
     rows = [(number, re.findall(r'[^\s,;"]+', line)) for number, line in enumerate(lines, start=1)]
     if not any(words for _, words in rows):

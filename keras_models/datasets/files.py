@@ -12,8 +12,8 @@ from keras_models.datasets.archives import unpack
 def data_files(path: Path | str) -> Iterator[list[Path]]:
     """Yields the files in a folder or in a tar or zip archive, at any depth, in name order.
 
-    Hidden files, such as the `._` twins that macOS adds, are left out. An archive is unpacked to a
-    temporary folder for the length of the block, and a `ValueError` from the block names the archive instead.
+    Hidden files, such as macOS's `._` files, are left out. An archive is unpacked to a
+    temporary folder until the block ends, and a `ValueError` from the block names the archive instead.
     """
     path = Path(path)
     if not path.exists():
@@ -29,15 +29,13 @@ def data_files(path: Path | str) -> Iterator[list[Path]]:
             raise ValueError(str(error).replace(folder, str(path))) from error
 
 
-def _visible_files(folder: Path) -> list[Path]:
-    def walk(folder: Path, above: set[Path]) -> Iterator[Path]:
-        """Unlike `rglob`, it enters linked folders, unless they lead in a circle."""
-        for entry in folder.iterdir():
-            if entry.name.startswith(".") or entry.name == "__MACOSX":
-                continue
+def _visible_files(folder: Path, ancestors: tuple[Path, ...] = ()) -> list[Path]:
+    """Unlike `rglob`, it follows symbolic links to folders, unless they form a cycle."""
+    files, ancestors = [], (*ancestors, folder.resolve())
+    for entry in folder.iterdir():
+        if not (entry.name.startswith(".") or entry.name == "__MACOSX"):
             if not entry.is_dir():
-                yield entry
-            elif entry.resolve() not in above:
-                yield from walk(entry, above | {entry.resolve()})
-
-    return sorted(walk(folder, {folder.resolve()}), key=lambda file: (str(file).lower(), file))
+                files.append(entry)
+            elif entry.resolve() not in ancestors:
+                files += _visible_files(entry, ancestors)
+    return sorted(files, key=lambda file: (str(file).lower(), file))

@@ -1,4 +1,4 @@
-"""Decodes an image file at its full depth. Pillow reads all but deep colour and deep TIFFs, which it cuts."""
+"""Decodes an image file at its full depth. Pillow alone would truncate 16-bit colour to 8 bits."""
 
 import io
 from pathlib import Path
@@ -7,8 +7,7 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin
 
-from keras_models.datasets.deep_image import BACKDROP, WHITE_16, DeepImage, upright
-from keras_models.datasets.tiff import read_deep_tiff
+from keras_models.datasets.deep_image import BACKDROP, WHITE_16, DeepImage, read_deep_tiff, upright
 
 # Pillow knows many more, but would hand an EPS file to Ghostscript, whatever its name.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -16,7 +15,7 @@ IMAGE_SUFFIXES = tuple(suffix for suffix, name in Image.registered_extensions().
 
 
 def decode(file: Path | str) -> Image.Image | DeepImage:
-    """Returns an upright image. One of up to 8 bits has the mode L or RGB, and is laid over grey."""
+    """Returns an upright image. One of up to 8 bits has the mode L or RGB, and is composited over grey."""
     try:
         with Path(file).open("rb") as stream:
             is_tiff = stream.read(4) in TiffImagePlugin.PREFIXES
@@ -25,7 +24,7 @@ def decode(file: Path | str) -> Image.Image | DeepImage:
         with Image.open(file, formats=FORMATS) as image:
             if _has_more_frames(image, Path(file)):
                 raise ValueError("it is an animation or a sequence. Save each frame as a file.")
-            return _deep_png_or_netpbm(image, Path(file)) or _shallow(image)
+            return _deep_png_or_netpbm(image, Path(file)) or _eight_bit(image)
     except Exception as error:  # A damaged image can raise nearly anything.
         raise ValueError(f"Cannot read the image {file}: {error}") from None
 
@@ -40,7 +39,7 @@ def _has_more_frames(image: ImageFile.ImageFile, file: Path) -> bool:
     return image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False)
 
 
-def _shallow(image: Image.Image) -> Image.Image:
+def _eight_bit(image: Image.Image) -> Image.Image:
     ImageOps.exif_transpose(image, in_place=True)
     if image.has_transparency_data:
         backdrop = Image.new("RGBA", image.size, (BACKDROP,) * 3)

@@ -1,4 +1,4 @@
-"""The ranges of stored values that a run maps to 0 and 1, and the check that a new image fits them.
+"""Intensity normalisation: the stored values that a run maps to 0 and 1, and a check of new images.
 
 A 16-bit file often holds 10, 12 or 14 bits and does not say so. Only its values can tell.
 """
@@ -12,7 +12,7 @@ _FULL = 0.9  # Training images that span this share of their format's range are 
 
 
 class Levels(NamedTuple):
-    """An image's nominal white, which stands for its depth, and its extreme values."""
+    """An image's white level, which identifies its bit depth, and its minimum and maximum."""
 
     white: int
     low: float

@@ -1,8 +1,8 @@
 """A folder of class folders, whose images may differ in size, format, depth and orientation."""
 
-import concurrent.futures
 import contextlib
 import dataclasses
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,12 +18,15 @@ from keras_models.datasets.holdout import Holdout, hold_out
 from keras_models.datasets.image_files import FORMATS, IMAGE_SUFFIXES, decode
 from keras_models.datasets.image_fingerprints import fingerprint
 from keras_models.datasets.image_ranges import WHITE_8, Levels, Range, check_fits, fit_ranges, scaling
+from keras_models.progress import map_in_threads
+
+log = logging.getLogger(__name__)
 
 
 class Summary(NamedTuple):
     """What is kept of a decoded image."""
 
-    digest: bytes  # Of its pixels, whatever the format that stores them.
+    digest: str  # Of its pixels, whatever the format that stores them.
     is_blank: bool
     longer_side: int
     levels: Levels
@@ -68,12 +71,12 @@ def image_folder(path: Path | str) -> Iterator[ImageFolder]:
         if not images:
             raise ValueError(f"{path} holds no image in any of the formats {', '.join(FORMATS)}.")
         folders = class_folders(images, path)
-        if strays := sorted(set(everything) - set(folders.files)):
-            example = os.path.relpath(strays[0], folders.root)
-            print(f"Files skipped as no image of a class: {len(strays):,}, such as {example}")
-        with concurrent.futures.ThreadPoolExecutor() as pool:
-            summaries = list(pool.map(_summary, folders.files))
-        yield ImageFolder(**vars(folders), summaries=summaries)
+        if skipped := sorted(set(everything) - set(folders.files)):
+            example = os.path.relpath(skipped[0], folders.root)
+            log.warning(f"Skipped {len(skipped):,} files that are not images of a class, such as {example}")
+        yield ImageFolder(
+            **vars(folders), summaries=map_in_threads(_summary, folders.files, "Checking images")
+        )
 
 
 def read_image(
@@ -115,10 +118,11 @@ def _square(image: Image.Image, size: int, keep_aspect: bool) -> Image.Image:
 
 
 def _levels(image: Image.Image | DeepImage) -> Levels:
-    """8-bit images always count as using their whole range."""
-    if isinstance(image, DeepImage):
-        return Levels(image.white, *image.extremes())
-    return Levels(WHITE_8, 0, WHITE_8)
+    """Fully transparent pixels do not count. 8-bit images are taken to use their whole range."""
+    if not isinstance(image, DeepImage):
+        return Levels(WHITE_8, 0, WHITE_8)
+    visible = image.values if image.alpha is None else image.values[image.alpha[..., 0] > 0]
+    return Levels(image.white, *((float(visible.min()), float(visible.max())) if visible.size else (0, 0)))
 
 
 def _summary(file: Path) -> Summary:

@@ -15,12 +15,12 @@ _MAX_VALUES = 2**27
 def unpickle(content: bytes) -> np.ndarray | dict:
     """Returns a dense matrix, or a dict of lists. Anything else is a `ValueError`."""
     try:
-        # Unlike the unpickler, this reserves nothing on the word of a length or of a place in the memo.
-        for opcode, place, _ in pickletools.genops(content):
-            if opcode.name.endswith("PUT") and (place or 0) > len(content):
-                raise ValueError(f"it claims to hold {place:,} objects")
+        # Unlike the unpickler, genops does not trust declared lengths or memo indices.
+        for opcode, index, _ in pickletools.genops(content):
+            if opcode.name.endswith("PUT") and (index or 0) > len(content):
+                raise ValueError(f"it claims to hold {index:,} objects")
         value = _Unpickler(io.BytesIO(content), encoding="latin1").load()  # The files are from Python 2.
-        if isinstance(value, _SparseRows):
+        if isinstance(value, _CsrMatrix):
             return value.dense()
         if isinstance(value, np.ndarray):
             _check_shape(value.shape)
@@ -38,8 +38,8 @@ def _check_shape(shape: Sequence[int]) -> None:
         raise ValueError(f"it claims the shape {shape}, past the limit of {_MAX_VALUES:,} values")
 
 
-class _SparseRows:
-    """Receives the attributes of a pickled SciPy CSR matrix, whose own C code would trust the indices."""
+class _CsrMatrix:
+    """Receives the attributes of a pickled SciPy CSR matrix, whose C code would not check the indices."""
 
     data: np.ndarray
     indices: np.ndarray
@@ -63,7 +63,7 @@ class _Unpickler(pickle.Unpickler):
         allowed = {
             ("numpy", "_reconstruct"): lambda *_: np.empty(0),  # The pickle then sets its state.
             ("numpy", "dtype"): _numeric_dtype,
-            ("scipy", "csr_matrix"): _SparseRows,
+            ("scipy", "csr_matrix"): _CsrMatrix,
             ("collections", "defaultdict"): lambda *_: {},
             # These are only ever arguments of the above.
             ("numpy", "ndarray"): None,

@@ -1,4 +1,4 @@
-"""Training batches that draw each example as often as its weight asks, which balances the classes."""
+"""Weighted, stratified sampling of training batches, which balances the classes."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import tensorflow as tf
 
 
 def balanced_batches(rows: np.ndarray, labels: np.ndarray, size: int, seed: int) -> tf.data.Dataset:
-    """Endless batches of `rows`, whose `labels` all come equally often. An epoch has `len(rows)` draws."""
+    """Endless batches of `rows`, with every label equally frequent. An epoch has `len(rows)` draws."""
 
     def epochs() -> Iterator[np.ndarray]:
         rng, weights = np.random.default_rng(seed), 1 / np.bincount(labels)[labels]
@@ -22,10 +22,10 @@ def balanced_batches(rows: np.ndarray, labels: np.ndarray, size: int, seed: int)
 def epoch_batches(
     targets: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """`[steps, size]` indices, in which each comes as often as its weight asks, rounded up or down.
+    """`[steps, size]` indices, by systematic sampling: each occurs in proportion to its weight, rounded.
 
-    Every batch spans the range of the targets. Batch normalisation would otherwise take away the mean of a
-    batch that happened to be all old or all ill, which is the very thing to learn.
+    Each batch is stratified by target. Otherwise batch normalisation would remove the signal from a batch
+    that happened to hold one class, or only old people.
     """
     count = math.ceil(len(targets) / size) * size
     order = np.lexsort((rng.random(len(targets)), targets))

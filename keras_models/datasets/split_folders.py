@@ -26,7 +26,7 @@ class Placement(NamedTuple):
 
 
 def parse_split_name(name: str) -> SplitName | None:
-    """Returns the side that a folder's name spells, if any.
+    """Returns the side of a split that a folder's name stands for, if any.
 
     >>> parse_split_name("TrainingSet"), parse_split_name("seg_val"), parse_split_name("invalid")
     (SplitName(side='train', rest=''), SplitName(side='validation', rest='seg'), None)
@@ -44,7 +44,7 @@ def find_split(paths: Collection[Folders]) -> dict[Folders, Placement]:
     """Places each path that leads through a split folder. The result is empty if there is no split.
 
     The split is the topmost level with two sides that are named alike. So the classes `car` and `train`
-    are no split, and neither are `bullet_train` and `test_tube`.
+    are not a split, and neither are `bullet_train` and `test_tube`.
     """
     for depth in range(max(map(len, paths))):
         folders = {path[depth] for path in paths if len(path) > depth}

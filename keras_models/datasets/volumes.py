@@ -1,42 +1,39 @@
 """Preprocessed scans, kept on disk and streamed in augmented batches."""
 
-import hashlib
 import math
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
 from keras_models.datasets.sampling import epoch_batches
 from tf_spline.io import read_volume
+from tf_spline.storage import digest
 
-_MAX_SHIFT = 0.4  # In voxels: about the error of a registration. Whole voxels would blur where things lie.
+_MAX_SHIFT = 0.4  # In voxels: about the error of a registration. Larger shifts would blur the anatomy.
 
 
-class VolumeStore:
-    """Volumes of one shape, unpacked into a file. Unzipping one would take longer than training on it.
+class VolumeStore(AbstractContextManager):
+    """Volumes of one shape, uncompressed in a file. Decompressing one takes longer than training on it.
 
-    The file lies in `folder` and has no name, so it goes when the `with` block or the process ends.
+    It is an unnamed temporary file in `folder`, deleted when the `with` block or the process ends.
     """
 
     def __init__(self, volumes: Iterable[np.ndarray], shape: Sequence[int], folder: Path) -> None:
         self.shape, self.voxels, self.folder = tuple(shape), math.prod(shape), folder
-        self.digests: list[bytes] = []  # Equal for equal volumes.
+        self.digests: list[bytes] = []
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         for volume in volumes:
             if volume.shape != self.shape:
                 raise ValueError(f"Expected a volume of shape {self.shape}. Received: {volume.shape}")
             content = volume.astype(np.float32, copy=False).tobytes()
             self._file.write(content)
-            self.digests.append(hashlib.sha256(content).digest())
+            self.digests.append(bytes.fromhex(digest(content)))
         self._file.flush()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
@@ -87,7 +84,7 @@ def training_batches(
 
 def _shift(volume: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> None:
     """Writes `volume` into `out`, moved by a fraction of a voxel in one of the six directions."""
-    axis, step, share = rng.integers(3), rng.choice([-1, 1]), np.float32(rng.uniform(0, _MAX_SHIFT))
-    np.multiply(volume, 1 - share, out=out)
+    axis, step, weight = rng.integers(3), rng.choice([-1, 1]), np.float32(rng.uniform(0, _MAX_SHIFT))
+    np.multiply(volume, 1 - weight, out=out)
     source, target = (np.moveaxis(each, axis, 0)[::step] for each in (volume, out))
-    target[1:] += share * source[:-1]
+    target[1:] += weight * source[:-1]

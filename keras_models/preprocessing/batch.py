@@ -1,25 +1,27 @@
-"""Preprocesses many scans side by side.
+"""Preprocesses many scans in parallel.
 
-The workers are threads: ITK, SciPy and zlib release the interpreter's lock, and processes would each have to
+The workers are threads: ITK, SciPy and zlib release the GIL, and processes would each have to
 load TensorFlow and the template.
 """
 
-import contextlib
-import os
-import sys
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+import functools
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
+import joblib
 import SimpleITK as sitk
 
 from keras_models.preprocessing.settings import Settings
 from keras_models.preprocessing.steps import preprocess
-from keras_models.preprocessing.store import Entry, Result
+from keras_models.preprocessing.store import CacheEntry, Result
 from keras_models.preprocessing.volumes import Volume
+from keras_models.progress import map_in_threads
 from tf_spline.io import read_volume
 
 _MAX_WORKERS = 8  # Each takes about 0.5 GB of memory for a 1 mm scan.
+
+log = logging.getLogger(__name__)
 
 
 def preprocess_scans(
@@ -27,12 +29,12 @@ def preprocess_scans(
 ) -> list[Result]:
     """Writes each scan's brain, masks and picture to `out`, unless they are there already.
 
-    Progress goes to the standard error stream. A bad scan stops no other: its result has an `error`.
+    Each result is logged. A bad scan does not stop the others: its result has an `error`.
 
     Args:
         scans: T1-weighted whole heads or stripped brains, in files that `tf_spline.io.read_volume` takes.
         out: a folder, which several cohorts, settings and processes can share. A new one is private.
-        settings: what to make of the scans.
+        settings: the registration and the output grid.
         workers: how many scans to work on at once. The default is one per core, up to 8.
 
     Returns:
@@ -40,41 +42,33 @@ def preprocess_scans(
     """
     out = Path(out)
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
-    workers = workers or min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
-    with _single_threaded_itk(), ThreadPoolExecutor(workers) as pool:
-        try:
-            tasks = [pool.submit(_process, Path(scan), out, settings) for scan in scans]
-            for count, task in enumerate(as_completed(tasks), 1):
-                result, cached = task.result()
-                news = result.error or f"{result.scan} -> {result.volume}{' (cached)' * cached}"
-                print(f"[{count}/{len(tasks)}] {news}", file=sys.stderr, flush=True)
-        finally:
-            pool.shutdown(cancel_futures=True)  # After an interruption, only the scans in hand are finished.
-    return [task.result()[0] for task in tasks]
+    workers = workers or min(joblib.cpu_count(), _MAX_WORKERS)
+    process = functools.partial(_process, out=out, settings=settings)
+    threads = sitk.ProcessObject.GetGlobalDefaultNumberOfThreads()
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)  # ITK's sums depend on its number of threads.
+    try:
+        return map_in_threads(process, list(map(Path, scans)), "Preprocessing", workers)
+    finally:
+        sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
 
 
-def _process(path: Path, out: Path, settings: Settings) -> tuple[Result, bool]:
-    """Returns the result, and whether it was cached. A failure to write is not the scan's, and is raised."""
+def _process(path: Path, out: Path, settings: Settings) -> Result:
+    """An error of the scan goes into the result. An error in writing is raised."""
     try:
         scan = Volume(*read_volume(path, settings.orientation, reorder=False))
     except (ValueError, OSError) as error:
-        return Result(path, error=str(error)), False
-    entry = Entry(out, path, scan, settings)
+        return _logged(Result(path, error=str(error)))
+    entry = CacheEntry(out, path, scan, settings)
     if stored := entry.load():
-        return stored, True
+        return _logged(stored, " (cached)")
     try:
         preprocessed = preprocess(scan, settings)
     except (ValueError, RuntimeError) as error:  # ITK raises the second, with the cause on its last line.
-        return Result(path, error=f"Cannot preprocess {path}: {str(error).strip().splitlines()[-1]}"), False
-    return entry.save(preprocessed), False
+        return _logged(Result(path, error=f"Cannot preprocess {path}: {str(error).strip().splitlines()[-1]}"))
+    return _logged(entry.save(preprocessed))
 
 
-@contextlib.contextmanager
-def _single_threaded_itk() -> Iterator[None]:
-    """ITK's sums, and so its results, depend on its number of threads."""
-    threads = sitk.ProcessObject.GetGlobalDefaultNumberOfThreads()
-    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
-    try:
-        yield
-    finally:
-        sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
+def _logged(result: Result, note: str = "") -> Result:
+    level = logging.WARNING if result.error else logging.INFO
+    log.log(level, result.error or f"{result.scan} -> {result.volume}{note}")
+    return result

@@ -29,9 +29,9 @@ def save_picture(scan: Preprocessed, path: Path) -> None:
         axes.contour(outline, [0.5], colors=_TEMPLATE_COLOUR, linewidths=0.7)
         axes.contour(mask, [0.5], colors=_MASK_COLOUR, linewidths=0.7)
         axes.set_axis_off()
-        verdict = f"{'FAILED, ' if scan.failure else ''}match {scan.match:.2f}; left is left"
+        title = f"{'FAILED, ' if scan.failure else ''}match {scan.match:.2f}; left is left"
         axes.set_title("brain mask", loc="left", color=_MASK_COLOUR)
-        axes.set_title(verdict, color="white")
+        axes.set_title(title, color="white")
         axes.set_title("template", loc="right", color=_TEMPLATE_COLOUR)
         figure.savefig(path)
 

@@ -18,7 +18,7 @@ from keras_models.preprocessing.volumes import Volume
 
 
 class _Level(NamedTuple):
-    """One scale of the search, in millimetres."""
+    """One level of the multi-resolution search, in millimetres."""
 
     spacing: float  # Between the points at which the images are compared.
     sigma: float
@@ -28,7 +28,7 @@ class _Level(NamedTuple):
 
 _COARSE, _MEDIUM, _FINE = _Level(10, 4, 4, 0.2), _Level(6, 2, 2, 0.03), _Level(4, 1, 0.5, 0.02)
 _RIM = 4  # Millimetres.
-_PITCHES = (-20, 10, 40)  # Degrees. Heads nod far more than they turn or lean.
+_PITCHES = (-20, 10, 40)  # Initial pitch angles in degrees. Pitch varies far more than yaw or roll.
 _USUAL_SCALE = 0.92  # The template is larger than most brains.
 # ITK's unit of length, in millimetres. In this unit, a matrix entry moves the brain's points about as far as
 # a translation does, so that one step size suits all twelve parameters.
@@ -36,18 +36,16 @@ _UNIT = 45
 
 
 def register(image: Volume, centre: np.ndarray) -> np.ndarray:
-    """Finds the brain, whose centre lies within a few centimetres of `centre`."""
-    tries = []
-    for pitch in _PITCHES:
-        matrix = _USUAL_SCALE * Rotation.from_euler("x", pitch, degrees=True).as_matrix()
-        tries.append(_descend(image, _about_centre(matrix, centre), _COARSE))
-    return refine(image, min(tries, key=lambda found: found[0])[1])
+    """Registers a scan whose brain is centred within a few centimetres of `centre`."""
+    rotations = [Rotation.from_euler("x", pitch, degrees=True).as_matrix() for pitch in _PITCHES]
+    candidates = [_optimise(image, _about_centre(_USUAL_SCALE * each, centre), _COARSE) for each in rotations]
+    return refine(image, min(candidates, key=lambda found: found[0])[1])
 
 
 def refine(image: Volume, transform: np.ndarray) -> np.ndarray:
     """Improves a transform that is right to within several millimetres."""
     for level in (_MEDIUM, _FINE):
-        _, transform = _descend(image, transform, level)
+        _, transform = _optimise(image, transform, level)
     return transform
 
 
@@ -61,15 +59,15 @@ def _about_centre(matrix: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return from_matvec(matrix, centre - matrix @ template().centre)
 
 
-def _descend(image: Volume, start: np.ndarray, level: _Level) -> tuple[float, np.ndarray]:
-    """Returns the least cost that gradient descent reaches, and its transform."""
+def _optimise(image: Volume, start: np.ndarray, level: _Level) -> tuple[float, np.ndarray]:
+    """Returns the lowest cost that gradient descent reaches, and its transform."""
     target, region = _target(level)
     origin = template().centre
     shift = apply_affine(start, origin) - origin
     found = sitk.AffineTransform(start[:3, :3].ravel(), shift / _UNIT, origin / _UNIT)
     method = sitk.ImageRegistrationMethod()
     method.SetMetricAsCorrelation()
-    method.SetMetricFixedMask(_in_units(region).to_itk(np.uint8))
+    method.SetMetricFixedMask(region.to_itk(np.uint8, 1 / _UNIT))
     # Gradients at the sampled points cost less than whole images of them.
     method.MetricUseFixedImageGradientFilterOff()
     method.MetricUseMovingImageGradientFilterOff()
@@ -82,20 +80,15 @@ def _descend(image: Volume, start: np.ndarray, level: _Level) -> tuple[float, np
         gradientMagnitudeTolerance=1e-9,
     )
     method.SetInitialTransform(found)
-    method.Execute(_in_units(target).to_itk(), _in_units(image.blurred(level.sigma)).to_itk())
+    method.Execute(target.to_itk(scale=1 / _UNIT), image.blurred(level.sigma).to_itk(scale=1 / _UNIT))
     centre = origin + np.array(found.GetTranslation()) * _UNIT
     return method.GetMetricValue(), _about_centre(np.reshape(found.GetMatrix(), (3, 3)), centre)
 
 
 @functools.cache
 def _target(level: _Level) -> tuple[Volume, Volume]:
-    """The template at a level's points, and which of them count."""
+    """The fixed image of a level, and the mask of the points that the metric uses."""
     brain, depth, _ = template()
     points = brain.grid.upright(level.spacing)
-    return brain.blurred(level.sigma).resample(points), depth.with_data(depth.array > -_RIM).resample(
-        points, order=0
-    )
-
-
-def _in_units(volume: Volume) -> Volume:
-    return Volume(volume.array, np.diag([1 / _UNIT] * 3 + [1]) @ volume.affine)
+    mask = depth.with_data(depth.array > -_RIM)
+    return brain.blurred(level.sigma).resample(points), mask.resample(points, order=0)

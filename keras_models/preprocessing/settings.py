@@ -1,4 +1,4 @@
-"""The choices that decide what preprocessing makes of a scan."""
+"""The settings of preprocessing, and the output grid that they define."""
 
 import dataclasses
 import math
@@ -17,9 +17,9 @@ _EXTENT = (168, 208, 160)
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The space and the grid that scans are brought into.
+    """The space and the grid of the preprocessed scans.
 
-    Run folders store these fields, so they only ever gain others with defaults.
+    Run folders store these fields, so a new field needs a default.
 
     Attributes:
         registration: "affine" brings every brain to the template's size, and "rigid" keeps its own.
@@ -35,14 +35,14 @@ class Settings:
         one_of("registration", self.registration, ("affine", "rigid"))
         if not isinstance(self.voxel_size, numbers.Real) or not 0.5 <= self.voxel_size <= 8:
             raise ValueError(f"the voxel size must be from 0.5 to 8 mm, got {self.voxel_size!r}")
-        # Equal settings must be spelled alike, to share their cached results.
+        # Canonical values, so that equal settings have one cache key.
         object.__setattr__(self, "voxel_size", float(self.voxel_size))
         if self.orientation is not None:
             object.__setattr__(self, "orientation", "".join(axis_codes(self.orientation)))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of every output volume."""
+        """The shape of every output volume."""
         return tuple(math.ceil(extent / self.voxel_size) for extent in _EXTENT)
 
     @property

@@ -8,12 +8,12 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from keras_models.preprocessing.settings import Settings
-from keras_models.preprocessing.volumes import Volume, filled
+from keras_models.preprocessing.volumes import Volume, fill_holes
 
 
 class Template(NamedTuple):
     brain: Volume  # T1-weighted, at 2 mm.
-    depth: Volume  # Millimetres below the brain's surface, and negative outside it.
+    depth: Volume  # Signed distance to the brain's surface in millimetres, positive inside.
     centre: np.ndarray
 
 
@@ -24,8 +24,8 @@ def template() -> Template:
     image = load_mni152_template(resolution=1)
     fine = Volume(image.get_fdata(dtype=np.float32), image.affine)
     grid = Settings(voxel_size=2).grid
-    mask = filled(fine.with_data(fine.array > 0.2).resample_mask(grid))
-    # The surface lies half a voxel short of the nearest voxel on its other side.
+    mask = fill_holes(fine.with_data(fine.array > 0.2).resample_mask(grid))
+    # The surface is half a voxel closer than the nearest voxel across it.
     inward, outward = (ndimage.distance_transform_edt(side, sampling=2) - 1 for side in (mask, ~mask))
     depth = Volume(np.where(mask, inward, -outward).astype(np.float32), grid.affine)
     return Template(

@@ -7,7 +7,7 @@ from keras_models.cohort.table import read_cohort
 
 @pytest.fixture
 def labels(tmp_path):
-    """Reads a table whose rows are apart by spaces, and returns the label `dx` of each file that got one."""
+    """Reads a table with spaces between its rows, and returns the label `dx` of each file that got one."""
 
     def read(table, files, **options):
         for file in files:

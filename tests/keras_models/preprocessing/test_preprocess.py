@@ -101,7 +101,7 @@ def test_a_head_stored_back_to_front_is_singled_out(tmp_path):
 )
 def test_implausible_registrations(transform, slices, output, cause):
     brain = Volume(true_mask()[..., :slices], scan().affine)
-    assert cause in quality.failure(brain, COARSE.grid.moved(output), transform, match=0.9)
+    assert cause in quality.failure(brain, COARSE.grid.transformed(output), transform, match=0.9)
 
 
 def test_settings_survive_json_and_are_checked():

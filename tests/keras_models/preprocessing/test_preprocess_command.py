@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from keras_models.preprocessing import Settings, batch, preprocess_scans
-from keras_models.preprocessing.store import Entry
+from keras_models.preprocessing.store import CacheEntry
 from keras_models.preprocessing.volumes import Volume
 from tests.support.commands import run
 from tests.support.scan_samples import AFFINE, pose, save, scan
@@ -23,7 +23,7 @@ def contents(folder):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    """Two different scans of one name, preprocessed side by side."""
+    """Two different scans of one name, preprocessed in parallel."""
     folder = tmp_path_factory.mktemp("cohort")
     scans = [save(scan(pose((n, 0, 0)), stripped=True), folder / str(n) / "T1.nii") for n in (0, 10)]
     return preprocess_scans(scans, folder / "out", COARSE, workers=2)
@@ -46,7 +46,7 @@ def test_results_are_in_order_and_apart(finished):
     assert finished[0].volume.parent.stat().st_mode & 0o077 == 0
 
 
-def test_an_interrupted_job_resumes_to_the_same_bytes(finished, out, monkeypatch, capsys):
+def test_an_interrupted_job_resumes_to_the_same_bytes(finished, out, monkeypatch, caplog):
     expected, scans = contents(out), [result.scan for result in finished]
     (out / finished[1].mask.name).unlink()
     damaged = contents(out)
@@ -59,12 +59,13 @@ def test_an_interrupted_job_resumes_to_the_same_bytes(finished, out, monkeypatch
         patch.setattr(Volume, "save", interrupt)
         assert run("preprocess", *scans, "--out", out, "--voxel-size", 4) == 130
     assert contents(out) == damaged
-    capsys.readouterr()
-    assert run("preprocess", *scans, "--out", out, "--voxel-size", 4, "--workers", 1) == 0
+    caplog.clear()
+    caplog.set_level("INFO", "keras_models")
+    preprocess_scans(scans, out, COARSE, workers=1)
     assert contents(out) == expected
-    assert capsys.readouterr().err.splitlines() == [
-        f"[1/2] {scans[0]} -> {out / finished[0].volume.name} (cached)",
-        f"[2/2] {scans[1]} -> {out / finished[1].volume.name}",
+    assert caplog.messages == [
+        f"{scans[0]} -> {out / finished[0].volume.name} (cached)",
+        f"{scans[1]} -> {out / finished[1].volume.name}",
     ]
 
 
@@ -78,7 +79,7 @@ def test_a_renamed_and_compressed_scan_is_cached(finished, out, tmp_path, no_wor
 
 def test_other_contents_or_settings_are_not_cached(finished, out):
     def is_cached(array, affine, settings):
-        return Entry(out, Path("T1.nii"), Volume(array, affine), settings).load() is not None
+        return CacheEntry(out, Path("T1.nii"), Volume(array, affine), settings).load() is not None
 
     array = scan(stripped=True).get_fdata(dtype=np.float32)
     edited = array.copy()
@@ -99,7 +100,7 @@ def test_the_result_of_a_misread_header_is_not_reused(finished, out, tmp_path, n
     assert "pixdim" in result.error and result.volume is None
 
 
-def test_bad_scans_are_named_and_stop_no_other(finished, out, tmp_path, capsys):
+def test_bad_scans_are_named_and_do_not_stop_the_others(finished, out, tmp_path, capsys, caplog):
     brain = scan(stripped=True).get_fdata()
     speck = np.zeros_like(brain)
     speck[30:35, 30:35, 30:35] = 1
@@ -115,9 +116,10 @@ def test_bad_scans_are_named_and_stop_no_other(finished, out, tmp_path, capsys):
     before = contents(out)
     assert run("preprocess", *bad.values(), finished[0].scan, "--out", out, "--voxel-size", 4) == 1
     printed = capsys.readouterr()
-    *progress, summary = printed.err.splitlines()
+    summary = printed.err.splitlines()[-1]
+    preprocess_scans(list(bad.values()), out, COARSE)
     for cause, path in bad.items():
-        assert any(cause in line and str(path) in line for line in progress)
+        assert any(cause in line and str(path) in line for line in caplog.messages)
         assert str(path) in summary
     assert "1 of 7 scans are ready" in printed.out
     assert contents(out) == before

@@ -15,7 +15,7 @@ def folder(tmp_path):
     return write_class_folders(tmp_path / "photos")
 
 
-def test_strays_are_skipped_and_links_followed(folder, tmp_path, capsys):
+def test_strays_are_skipped_and_links_followed(folder, tmp_path, caplog):
     (folder / "level").rename(tmp_path / "elsewhere")
     (folder / "level").symlink_to(tmp_path / "elsewhere")
     (folder / "upright/circle").symlink_to(folder)
@@ -26,7 +26,7 @@ def test_strays_are_skipped_and_links_followed(folder, tmp_path, capsys):
         assert images.classes == ["level", "upright"] and images.typical_size == 34
         assert len(images.files) == 20
         assert [images.classes[label] for label in images.labels] == [f.parent.name for f in images.files]
-    assert "2, such as preview.png" in capsys.readouterr().out
+    assert "2 files that are not images of a class, such as preview.png" in caplog.text
 
 
 def test_an_archive_may_add_a_level(folder, tmp_path):
