@@ -17,8 +17,10 @@ nav:
   - Guides:
       - Training from files:
           - training.md
+          - images.md
           - mri.md
           - mri-preprocessing.md
+          - experiments.md
       - Building models:
           - graphs.md
           - geometry.md
@@ -31,6 +33,7 @@ nav:
           - mixed-precision.md
           - distributed.md
           - deployment.md
+          - bazel.md
   - Reference:
       - tf_spline: reference/index.md
       - tf_spline.layers: reference/layers.md
@@ -40,14 +43,20 @@ nav:
       - tf_spline.metrics: reference/metrics.md
       - tf_spline.plot: reference/plot.md
       - tf_spline.distribute: reference/distribute.md
+      - limits.md
       - keras_models:
           - reference/models.md
           - reference/prediction.md
           - MRI preprocessing: reference/preprocessing.md
-      - limits.md
+      - File formats:
+          - reference/run-folder.md
+          - reference/image-files.md
+          - reference/participant-tables.md
   - Results:
       - results.md
+      - mri-results.md
       - performance.md
+      - testing.md
 
 validation:
   omitted_files: warn

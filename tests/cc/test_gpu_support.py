@@ -98,7 +98,7 @@ warn(), warn()
 
 
 def test_the_manual_gives_the_same_command():
-    assert GET_NVCC in (ROOT / "docs" / "installation.md").read_text()
+    assert GET_NVCC in (ROOT / "docs" / "gpu.md").read_text()
 
 
 def test_importing_leaves_the_gpus_to_the_program(driver):
