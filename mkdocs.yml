@@ -46,6 +46,7 @@ nav:
       - limits.md
       - keras_models:
           - reference/models.md
+          - reference/datasets.md
           - reference/prediction.md
           - MRI preprocessing: reference/preprocessing.md
       - File formats:

@@ -77,7 +77,7 @@ def volume_network(
     Args:
         convolution: makes each convolution, with "same" padding.
         num_outputs: the number of classes, or 1 for regression.
-        input_shape: `(X, Y, Z, C)`.
+        input_shape: `(X, Y, Z, C)`. The default is `(84, 104, 80, 1)`, a preprocessed scan at 2 mm.
     """
     if len(input_shape) != 4 or None in input_shape:
         raise ValueError(f"input_shape must be (X, Y, Z, C), all known. Received: {input_shape}")

@@ -6,15 +6,15 @@ from typing import Any
 import griffe
 
 _DOCTEST = re.compile(r"^>>> .*(\n.+)*", re.MULTILINE)
-_GROUPED_ARGUMENTS = re.compile(r"^    \w+(, \w+)+:", re.MULTILINE)  # x, y: the coordinates.
+_GROUPED_ARGUMENTS = re.compile(r"^    \w+(, \**\w+)+:", re.MULTILINE)  # x, y: the coordinates.
+_COMMA = ",\N{EN SPACE}"  # Griffe would read whatever follows an ordinary space as the argument's type.
 
 
 class Docstrings(griffe.Extension):
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
         if obj.docstring:
             text = _DOCTEST.sub(r"```pycon\n\g<0>\n```", obj.docstring.value)
-            # Griffe would read whatever follows an ordinary space as the argument's type.
-            obj.docstring.value = _GROUPED_ARGUMENTS.sub(lambda names: names[0].replace(", ", ",\xa0"), text)
+            obj.docstring.value = _GROUPED_ARGUMENTS.sub(lambda names: names[0].replace(", ", _COMMA), text)
 
     def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
         if "__doc__" in cls.members:  # __doc__ = Base.__doc__
