@@ -12,9 +12,8 @@ from benchmarks import graphs
 from benchmarks.stock_layers import with_stock_convolutions
 from benchmarks.timing import Step, Workload
 from keras_models import rfnn, rfnn_3d, splinecnn
-from keras_models.recipes import fitting
-from keras_models.recipes.image_graphs import SUPERPIXEL_RECIPES, SUPERPIXELS
-from keras_models.recipes.wide_softmax import WideSoftmaxModel
+from keras_models.recipes import fitting, superpixels
+from keras_models.recipes.correspondence.wide_softmax import WideSoftmaxModel
 from tf_spline.data import graph_dataset, knn_edges, undirected_edges
 
 Task = tuple[Callable[[], keras.Model], tf.data.Dataset]
@@ -49,7 +48,7 @@ class FitWorkload(Workload):
             fitting.compile_classifier(model, fitting.adam(1e-3), steps_per_execution=self.steps_per_call)
 
         def epoch() -> list[tf.Tensor]:
-            fitting.fit(model, self.data, 1, verbose=0)
+            model.fit(self.data, shuffle=False, verbose=0)
             return [untrained]
 
         return epoch
@@ -68,12 +67,12 @@ def _correspondence(rng: np.random.Generator) -> Task:
 def _superpixels(rng: np.random.Generator) -> Task:
     def digit() -> tf_spline.Graph:
         positions = 28 * rng.random((rng.integers(70, 81), 2))
-        edges = undirected_edges(knn_edges(positions, SUPERPIXELS["neighbors"]))
+        edges = undirected_edges(knn_edges(positions, superpixels.GRAPHS["neighbors"]))
         return tf_spline.Graph(edges, rng.random((len(positions), 1)), positions, label=rng.integers(10))
 
-    digits, recipe = [digit() for _ in range(512)], SUPERPIXEL_RECIPES["default"]
+    digits, recipe = [digit() for _ in range(512)], superpixels.Settings()
     data = graph_dataset(digits * 12, recipe.batch_size, shuffle=True, seed=0)
-    return lambda: splinecnn.graph_classifier(digits[0], 10, **recipe.network), data
+    return lambda: splinecnn.graph_classifier(digits[0], 10, aggregation=recipe.aggregation), data
 
 
 def _images(build: Callable[[], keras.Model], shape: tuple[int, ...], steps: int) -> Callable[..., Task]:

@@ -19,8 +19,7 @@ import tensorflow as tf
 
 import tf_spline
 from keras_models.datasets.mnist import read_mnist
-from keras_models.recipes import fitting
-from keras_models.recipes.image_graphs import SUPERPIXEL_RECIPES, SUPERPIXELS
+from keras_models.recipes import fitting, superpixels
 from keras_models.splinecnn import graph_classifier
 from tf_spline.layers import Cartesian, GlobalGraphPool, GraclusPool, SplineConv
 
@@ -72,13 +71,15 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="MNIST's idx files (default: Keras's download)")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the graphs")
     args = parser.parse_args()
-    graphs = tf_spline.data.superpixel_graphs(*read_mnist(args.data)[0], **SUPERPIXELS, cache=args.cache)
+    graphs = tf_spline.data.superpixel_graphs(
+        *read_mnist(args.data)[0], **superpixels.GRAPHS, cache=args.cache
+    )
     data = tf_spline.data.graph_dataset(graphs, batch_size=64, shuffle=True, seed=0)
-    model = graph_classifier(graphs[0], num_classes=10, **SUPERPIXEL_RECIPES["default"].network)
-    fitting.compile_classifier(model, fitting.adam(0.005), steps_per_execution=fitting.GRAPH_STEPS_PER_CALL)
-    fitting.fit(model, data.take(5), 1, verbose=0)
+    model = graph_classifier(graphs[0], num_classes=10, aggregation=superpixels.Settings().aggregation)
+    fitting.compile_graph_classifier(model, fitting.adam(0.005))
+    model.fit(data.take(5), shuffle=False, verbose=0)
 
-    times = {"whole epoch": seconds(lambda: fitting.fit(model, data, 1, verbose=0))}
+    times = {"whole epoch": seconds(lambda: model.fit(data, shuffle=False, verbose=0))}
     times["loading"] = seconds(lambda: data.reduce(0, lambda count, _: count + 1))
     times |= time_parts(model, data)
     print(f"{len(graphs):,} graphs in {len(data):,} batches\n")

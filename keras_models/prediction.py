@@ -3,100 +3,165 @@
 Runs on brain scans are applied by `scan_prediction`.
 """
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 import tf_spline
-from keras_models.datasets.digits import ink_graph
-from keras_models.datasets.image_files import IMAGE_SUFFIXES
-from keras_models.datasets.image_ranges import EIGHT_BIT
-from keras_models.datasets.images import read_image
-from keras_models.datasets.meshes import read_mesh_graph
-from keras_models.recipes.image_graphs import grid_batch
-from keras_models.recipes.wide_softmax import best_classes
+from keras_models import scores
+from keras_models.datasets.analyze_pairs import one_per_pair
+from keras_models.datasets.class_folders import class_folders
+from keras_models.datasets.files import data_files
+from keras_models.progress import progress_bar
+from keras_models.recipes import all_recipes
+from keras_models.recipes.correspondence.wide_softmax import best_classes
+from keras_models.recipes.recipe import Metrics, Reader, Rows
 from keras_models.runs import load_run
 from tf_spline.storage import read_npz
 
-Metrics = dict[str, Any]
-_DIGIT_SIZE = 28
+_MAX_LISTED_ERRORS = 10
+
+log = logging.getLogger(__name__)
 
 
-def _digit(file: Path) -> np.ndarray:
-    return read_image(file, _DIGIT_SIZE, ranges=[EIGHT_BIT]).mean(axis=2)
+class Predictor:
+    """The model of a finished run, with that run's preparation of files.
+
+    Args:
+        path: the run folder.
+
+    Attributes:
+        per_node: whether it classifies each node of a file, or else the whole file.
+    """
+
+    def __init__(self, path: Path) -> None:
+        readers = {name: recipe.reader for name, recipe in all_recipes().items() if recipe.reader}
+        self.model, self.metrics = load_run(Path(path), readers)
+        self.task = self.metrics["task"]
+        self._read, self.suffixes, self.per_node = readers[self.task](self.metrics)
+        self._best_classes = best_classes(self.model)
+
+    def __call__(self, file: Path) -> tuple[list[int] | list[str], np.ndarray]:
+        """Returns the most likely classes, by name if the run has names, and their probabilities."""
+        classes, probabilities = self._best_classes(self._inputs(Path(file)))
+        if not np.isfinite(probabilities).all():
+            raise ValueError(f"The model's output for {file} is not finite.")
+        names = self.metrics.get("classes")
+        return [names[number] for number in classes] if names else classes.tolist(), probabilities
+
+    def rows(self, paths: Sequence[Path]) -> Rows:
+        """The table of `tf-spline predict`, for files and folders."""
+
+        def file_rows(file: Path) -> Iterator[list[object]]:
+            for node, (label, probability) in enumerate(zip(*self(file), strict=True)):
+                yield [str(file), *[node] * self.per_node, label, f"{probability:.4f}"]
+
+        header = ["file", *["node"] * self.per_node, "prediction", "probability"]
+        return table(header, find_files(paths, self.suffixes), file_rows)
+
+    def evaluate(self, path: Path) -> Metrics:
+        """Returns the scores on a folder or an archive that has a folder per class."""
+        names = self.metrics.get("classes") or list(map(str, range(self.model.output.shape[-1])))
+        with data_files(path) as files:
+            data = class_folders(_readable(files, self.suffixes, path), path)
+            labels = class_numbers(data.classes, names, path)[data.labels]
+            tested, given = set(self.metrics.get("test_files", ())), list(map(data.name, range(len(labels))))
+            is_training_data = tested and tested < set(given)
+            trained = len(given) - len(tested) if is_training_data else (data.sides or []).count("train")
+            files = progress_bar(data.files, "Evaluating")
+            logits = np.concatenate([self.model.predict_on_batch(self._inputs(file)) for file in files])
+        return scores.class_scores(labels, logits) | {"classes": names} | overlap(trained, len(labels))
+
+    def _inputs(self, file: Path) -> Any:
+        inputs = self._read(file)
+        return batch_for(self.model, inputs, file) if isinstance(inputs, tf_spline.Graph) else inputs
 
 
-def _image(file: Path, metrics: Metrics) -> np.ndarray:
-    return read_image(file, metrics["image_size"], **metrics.get("preprocessing", {}))[None]
+def find_files(paths: Sequence[Path], suffixes: Sequence[str]) -> list[Path]:
+    """Replaces each folder by its files with these suffixes, at any depth."""
+    files = []
+    for path in paths:
+        if path.is_file():
+            files.append(path)
+        elif path.is_dir():
+            with data_files(path) as inside:
+                files += _readable(inside, suffixes, path)
+        else:
+            raise FileNotFoundError(f"There is no file at {path}, and no folder.")
+    return files
 
 
-def _superpixels(file: Path, metrics: Metrics) -> tf_spline.Graph:
-    return tf_spline.data.superpixel_graphs(_digit(file)[None], **metrics["graphs"], workers=1)[0]
+def table(
+    header: Sequence[str], items: Sequence[Any], rows: Callable[[Any], Iterable[list]], noun: str = "files"
+) -> Rows:
+    """Yields the header and each item's rows. A bad item stops no other: the error follows their rows."""
+    yield list(header)
+    errors = []
+    for item in progress_bar(items, "Predicting"):
+        try:
+            yield from rows(item)
+        except ValueError as error:
+            errors.append(str(error).rstrip("."))
+    if errors:
+        causes = "; ".join(errors[:_MAX_LISTED_ERRORS])
+        raise ValueError(f"{len(errors):,} of {len(items):,} {noun} have no prediction. {causes}.")
 
 
-def _grid(file: Path, metrics: Metrics) -> dict[str, tf.Tensor]:
-    return grid_batch(
-        tf_spline.data.grid_graph((_DIGIT_SIZE, _DIGIT_SIZE), **metrics["graphs"]), _digit(file)
-    )
+def class_numbers(found: Sequence[str], known: Sequence[str], source: Path) -> np.ndarray:
+    """The run's number for each class that was found. Letter case counts only if the run's names need it."""
+    numbers = {name.casefold(): n for n, name in enumerate(known)} | {name: n for n, name in enumerate(known)}
+    if unknown := [name for name in found if name not in numbers and name.casefold() not in numbers]:
+        raise ValueError(f"{source} has the class {unknown[0]}, but the run knows only {', '.join(known)}.")
+    return np.array([numbers[name if name in numbers else name.casefold()] for name in found])
 
 
-def _stored_graph(file: Path, _: Metrics) -> tf_spline.Graph:
+def overlap(trained: int, count: int) -> Metrics:
+    """The entries that tell how many examples were scored, and how many of them were not held out."""
+    if trained:
+        log.warning(f"{trained:,} of these {count:,} examples are training data, which inflates the scores.")
+    return {"examples": count, "training_examples": trained}
+
+
+def graph_reader(
+    read: Callable[[Path], Any] | None, suffixes: Sequence[str], per_node: bool = False
+) -> Reader:
+    """A `Reader` that also takes graphs stored by `np.savez`."""
+
+    def read_any(file: Path) -> Any:
+        return read(file) if read and file.suffix.lower() != ".npz" else _stored_graph(file)
+
+    return Reader(read_any, (*suffixes, ".npz"), per_node)
+
+
+def batch_for(model: keras.Model, graph: tf_spline.Graph, source: Path) -> dict[str, tf.Tensor]:
+    """One graph as the model's inputs. Errors name `source`."""
+    if graph.num_nodes == 0:
+        raise ValueError(f"{source} gives a graph without nodes.")
+    arrays = tf_spline.data.as_batch(graph)
+    for name, tensor in model.input.items():
+        if name not in arrays or arrays[name].shape[1:] != tensor.shape[1:]:
+            raise ValueError(
+                f"The model needs `{name}` with {tensor.shape[1]} columns, but {source} is {graph}."
+            )
+    return {name: arrays[name] for name in model.input}
+
+
+def _stored_graph(file: Path) -> tf_spline.Graph:
     try:
         arrays = read_npz(file)
-        features = {name: arrays[name] for name in ("x", "positions") if name in arrays}
-        return tf_spline.Graph(arrays["edges"], **features)
+        return tf_spline.Graph(arrays["edges"], x=arrays.get("x"), positions=arrays.get("positions"))
     except (ValueError, KeyError) as error:
         raise ValueError(
             f"Cannot read {file} as a graph, an .npz file of `edges` and features: {error}"
         ) from None
 
 
-# For each task, what makes a file into a graph or into the model's inputs.
-_READERS: dict[str, Callable[[Path, Metrics], Any]] = {
-    "cora": _stored_graph,
-    "correspondence": lambda file, _: read_mesh_graph(file).graph,
-    "digit_graphs": lambda file, _: ink_graph(_digit(file), label=0),
-    "superpixels": _superpixels,
-    "grid": _grid,
-    "mnist": lambda file, _: _digit(file)[None, :, :, None],
-    "images": _image,
-}
-_PER_NODE = ("cora", "correspondence")
-_ON_GRAPHS = (*_PER_NODE, "digit_graphs", "superpixels")
-_SUFFIXES = {"cora": (), "correspondence": tf_spline.io.MESH_SUFFIXES}  # The other tasks read images.
-
-
-class Predictor:
-    """The model of the run in `path`. If `per_node`, it classifies each node of a file, else the whole."""
-
-    def __init__(self, path: Path) -> None:
-        self.model, self.metrics = load_run(path, _READERS)
-        self.task = self.metrics["task"]
-        self.per_node = self.task in _PER_NODE
-        self.suffixes = _SUFFIXES.get(self.task, IMAGE_SUFFIXES) + (".npz",) * (self.task in _ON_GRAPHS)
-
-    def __call__(self, file: Path) -> tuple[list[int] | list[str], np.ndarray]:
-        """Returns the most likely classes, by name if the run has names, and their probabilities."""
-        is_graph = self.task in _ON_GRAPHS and file.suffix.lower() == ".npz"
-        inputs = (_stored_graph if is_graph else _READERS[self.task])(file, self.metrics)
-        if isinstance(inputs, tf_spline.Graph):
-            inputs = self._batch_of(inputs, file)
-        classes, probabilities = best_classes(self.model, inputs)
-        if not np.isfinite(probabilities).all():
-            raise ValueError(f"The model's output for {file} is not finite.")
-        names = self.metrics.get("classes")
-        return [names[number] for number in classes] if names else classes.tolist(), probabilities
-
-    def _batch_of(self, graph: tf_spline.Graph, file: Path) -> dict[str, np.ndarray]:
-        arrays = graph.arrays() | {"node_counts": np.array([graph.num_nodes], np.int32)}
-        if graph.num_nodes == 0:
-            raise ValueError(f"{file} gives a graph without nodes.")
-        for name, tensor in self.model.input.items():
-            if name not in arrays or arrays[name].shape[1:] != tensor.shape[1:]:
-                raise ValueError(
-                    f"The model needs `{name}` with {tensor.shape[1]} columns, but {file} is {graph}."
-                )
-        return {name: arrays[name] for name in self.model.input}
+def _readable(files: list[Path], suffixes: Sequence[str], source: Path) -> list[Path]:
+    if found := one_per_pair([file for file in files if file.name.lower().endswith(tuple(suffixes))]):
+        return found
+    raise ValueError(f"{source} holds no file that this run reads: {', '.join(sorted(suffixes))}.")

@@ -1,23 +1,19 @@
-"""Divisions of a cohort's records into training and test rows that never part a person's scans."""
-
-from typing import NamedTuple
+"""A cohort's folds or its fixed split. All scans of a person stay on one side."""
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 from keras_models.cohort.cohort import Cohort
 from keras_models.cohort.sheet import listing
+from keras_models.datasets.splits import Split, cross_validation, given_split, with_validation
 
-_FEWEST_TO_TRAIN = 2  # People of each class. With fewer, the linear model cannot choose its penalty.
-
-
-class Split(NamedTuple):
-    train: np.ndarray
-    test: np.ndarray
+_MIN_TRAINING_PEOPLE = 2  # Of each class. With fewer, the linear model cannot choose its penalty.
 
 
 def plan_splits(cohort: Cohort, folds: int, seed: int) -> list[Split]:
-    """The table's fixed split if it has one, and else `folds` folds. Too small a cohort is an error."""
+    """The table's fixed split if it has one, and else `folds` folds. Too small a cohort is an error.
+
+    A fixed split gets a validation set. Cross-validation gives up no training data for one.
+    """
     labels = {record.label for record in cohort.records}
     if len(cohort.classes or labels) < 2:
         raise ValueError(f"There is nothing to learn: every scan's {cohort.label} is {listing(labels)}.")
@@ -28,8 +24,10 @@ def plan_splits(cohort: Cohort, folds: int, seed: int) -> list[Split]:
         splits = [_fixed_split(cohort)]
         _require(cohort.take(splits[0].test), 1, "The test needs")
     for split in splits:
-        _require(cohort.take(split.train), _FEWEST_TO_TRAIN, "Training needs")
-    return splits
+        _require(cohort.take(split.train), _MIN_TRAINING_PEOPLE, "Training needs")
+    if len(splits) > 1:
+        return splits
+    return [with_validation(splits[0], cohort.people, cohort.targets if cohort.classes else None, seed)]
 
 
 def stratified_folds(cohort: Cohort, folds: int, seed: int) -> list[Split]:
@@ -38,8 +36,7 @@ def stratified_folds(cohort: Cohort, folds: int, seed: int) -> list[Split]:
     if not cohort.classes:  # Ranges of at least `folds` people each.
         ranks = strata.argsort(kind="stable").argsort()
         strata = ranks * (len(ranks) // folds) // len(ranks)
-    splitter = StratifiedKFold(folds, shuffle=True, random_state=seed)
-    return [_split(np.isin(people, tested)) for _, tested in splitter.split(strata, strata)]
+    return cross_validation(people, strata, folds, seed)
 
 
 def head_counts(cohort: Cohort) -> np.ndarray:
@@ -58,17 +55,13 @@ def _fixed_split(cohort: Cohort) -> Split:
         )
     if not (trained and tested):
         raise ValueError(f"The split has no usable row for {'the test' if trained else 'training'}.")
-    return _split(np.array([record.is_test for record in cohort.records]))
+    return given_split(["test" if record.is_test else "train" for record in cohort.records])
 
 
-def _split(is_test: np.ndarray) -> Split:
-    return Split(np.flatnonzero(~is_test), np.flatnonzero(is_test))
-
-
-def _require(cohort: Cohort, fewest: int, demand: str) -> None:
+def _require(cohort: Cohort, minimum: int, demand: str) -> None:
     counts = head_counts(cohort)
-    if counts.min() < fewest:
-        people = "person" if fewest == 1 else "people"
+    if counts.min() < minimum:
+        people = "person" if minimum == 1 else "people"
         whose = f" of each class, but {cohort.classes[counts.argmin()]} has" if cohort.classes else ", not"
         advice = " --classes leaves a class out." if len(counts) > 2 else ""
-        raise ValueError(f"{demand} at least {fewest} {people}{whose} {counts.min()}.{advice}")
+        raise ValueError(f"{demand} at least {minimum} {people}{whose} {counts.min()}.{advice}")

@@ -1,61 +1,46 @@
 """Divides labelled files into training and held-out sets that share no file's content and no group."""
 
 from collections.abc import Collection, Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from keras_models.datasets.class_folders import ClassFolders
-from tf_spline.data.split import merge_groups, split_rows
-
-_FRACTIONS = (0.8, 0.2)
-
-
-class Holdout(NamedTuple):
-    """The rows of each side."""
-
-    train: np.ndarray
-    validation: np.ndarray  # Empty unless the folders give all three sides.
-    test: np.ndarray
-    unscored: np.ndarray  # Held out, but with the content or the group of a row on an earlier side.
+from keras_models.datasets.splits import Split, given_split, random_split, with_validation
+from tf_spline.data.split import merge_groups
 
 
 def hold_out(
     data: ClassFolders, contents: Sequence[Hashable], seed: int, blank: Collection[Hashable] = ()
-) -> Holdout:
+) -> Split:
     """Returns the folders' split, or else draws a fifth of each class for the test.
+
+    Without a validation folder, a tenth of the training files are the validation set.
 
     Args:
         contents: a key for each file, such as a digest, that is equal for identical examples.
         blank: contents that unrelated groups may share, such as an all-black slice. They join no groups.
     """
     groups = [name.casefold() or row for row, name in enumerate(data.groups)]
+    links = [(key, name) if key in blank else key for key, name in zip(contents, data.groups, strict=True)]
+    merged = merge_groups(groups, links)
     if data.sides:
-        train, validation, test = (
-            np.flatnonzero(np.array(data.sides) == side) for side in ("train", "validation", "test")
-        )
-        if not len(test):
-            validation, test = test, validation
+        split = given_split(data.sides)
     else:
-        links = [
-            (key, name) if key in blank else key for key, name in zip(contents, data.groups, strict=True)
-        ]
-        merged = merge_groups(groups, links)
         _check_divisible(data, merged)
-        train, test = split_rows(merged, _FRACTIONS, data.labels, seed)
-        validation = test[:0]
+        split = random_split(merged, data.labels, seed)
+    train, validation, test, _ = with_validation(split, merged, data.labels, seed)
 
     leaks = _leaks(validation, train, contents, groups)
     leaks |= _leaks(test, np.concatenate([train, validation]), contents, groups)
     unscored = np.array(sorted(leaks), int)
-    holdout = Holdout(train, np.setdiff1d(validation, unscored), np.setdiff1d(test, unscored), unscored)
-    _check_every_class(data, holdout, leaks)
-    return holdout
+    split = Split(train, np.setdiff1d(validation, unscored), np.setdiff1d(test, unscored), unscored)
+    _check_every_class(data, split, leaks)
+    return split
 
 
-def describe(data: ClassFolders, holdout: Holdout) -> str:
+def describe(data: ClassFolders, split: Split) -> str:
     """A table of the classes and their counts on each side."""
-    sides = {side: rows for side, rows in holdout._asdict().items() if len(rows)}
+    sides = {side: rows for side, rows in split._asdict().items() if len(rows)}
     counts = [np.bincount(data.labels[rows], minlength=len(data.classes)) for rows in sides.values()]
     width = max(map(len, ["Class", *data.classes]))
     lines = [
@@ -64,12 +49,17 @@ def describe(data: ClassFolders, holdout: Holdout) -> str:
     ]
     for name, *row in zip(data.classes, *counts, strict=True):
         lines.append(f"{name:<{width}}" + "".join(f"{count:>12,}" for count in row))
-    if len(holdout.unscored):
+    if len(split.unscored):
         lines.append(
-            f"Unscored files, such as {data.name(holdout.unscored[0])}, have a duplicate or a sub-folder "
+            f"Unscored files, such as {data.name(split.unscored[0])}, have a duplicate or a sub-folder "
             "of the same name on another side."
         )
     return "\n".join(lines)
+
+
+def file_names(data: ClassFolders, split: Split) -> dict[str, list[str]]:
+    """The entries of metrics.json that name the held-out files."""
+    return {f"{side}_files": list(map(data.name, getattr(split, side))) for side in Split._fields[1:]}
 
 
 def _leaks(held_out: np.ndarray, seen: np.ndarray, *keys: Sequence[Hashable]) -> dict[int, int]:
@@ -94,8 +84,8 @@ def _check_divisible(data: ClassFolders, merged: np.ndarray) -> None:
             )
 
 
-def _check_every_class(data: ClassFolders, holdout: Holdout, leaks: dict[int, int]) -> None:
-    for side, rows in (("training", holdout.train), ("test", holdout.test)):
+def _check_every_class(data: ClassFolders, split: Split, leaks: dict[int, int]) -> None:
+    for side, rows in (("training", split.train), ("test", split.test)):
         for label in np.setdiff1d(range(len(data.classes)), data.labels[rows]):
             message = f"The class {data.classes[label]} has no independent {side} file"
             if (row := next((row for row in leaks if data.labels[row] == label), None)) is not None:

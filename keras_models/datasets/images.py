@@ -14,10 +14,11 @@ from PIL import Image
 from keras_models.datasets.class_folders import ClassFolders, class_folders
 from keras_models.datasets.deep_image import BACKDROP, GREY, DeepImage
 from keras_models.datasets.files import data_files
-from keras_models.datasets.holdout import Holdout, hold_out
+from keras_models.datasets.holdout import hold_out
 from keras_models.datasets.image_files import FORMATS, IMAGE_SUFFIXES, decode
 from keras_models.datasets.image_fingerprints import fingerprint
 from keras_models.datasets.image_ranges import WHITE_8, Levels, Range, check_fits, fit_ranges, scaling
+from keras_models.datasets.splits import Split
 from keras_models.progress import map_in_threads
 
 log = logging.getLogger(__name__)
@@ -43,15 +44,15 @@ class ImageFolder(ClassFolders):
         """The median of the images' longer sides."""
         return int(np.median([each.longer_side for each in self.summaries]))
 
-    def split(self, seed: int) -> Holdout:
+    def split(self, seed: int) -> Split:
         """Keeps identical images, and those of one sub-folder, on one side."""
         digests = [each.digest for each in self.summaries]
         return hold_out(self, digests, seed, blank={each.digest for each in self.summaries if each.is_blank})
 
-    def ranges(self, holdout: Holdout) -> list[Range]:
+    def ranges(self, split: Split) -> list[Range]:
         """The training images' ranges. Held-out images may be outliers, but not of another depth."""
-        ranges = fit_ranges([self.summaries[row].levels for row in holdout.train])
-        for rows in (holdout.validation, holdout.test):
+        ranges = fit_ranges([self.summaries[row].levels for row in split.train])
+        for rows in (split.validation, split.test):
             images = sorted((self.summaries[row].levels.high, row) for row in rows)
             for white in {self.summaries[row].levels.white for row in rows}:
                 alike = [row for _, row in images if self.summaries[row].levels.white == white]

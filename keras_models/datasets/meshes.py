@@ -8,6 +8,7 @@ import numpy as np
 
 import tf_spline
 from keras_models.datasets.files import data_files
+from keras_models.datasets.splits import Split, consecutive_split
 
 # Relative to a mesh's radius. Saving with six digits moves a vertex less, and another pose moves some more.
 _COPY_TOLERANCE = 1e-4
@@ -35,8 +36,8 @@ def read_registered_meshes(path: Path | str) -> dict[str, Mesh]:
     return meshes
 
 
-def split_meshes(meshes: dict[str, Mesh]) -> tuple[list[str], list[str]]:
-    """Returns the names of the first 80%, which train, and of the rest, which must not be copies of those.
+def split_meshes(meshes: dict[str, Mesh]) -> Split:
+    """The first 80% train. The others are the test set, and must not be copies of those.
 
     A copy may be in another format, place or unit, since the network sees none of these.
     """
@@ -59,7 +60,7 @@ def split_meshes(meshes: dict[str, Mesh]) -> tuple[list[str], list[str]]:
             f"{len(copies)} of the {len(names) - cut} test meshes would also be trained on: "
             f"{', '.join(copies[:5])}. Remove the copies."
         )
-    return names[:cut], names[cut:]
+    return consecutive_split(np.arange(len(names)), train=cut, test=len(names) - cut)
 
 
 def _normalized(vertices: np.ndarray) -> np.ndarray:
@@ -83,7 +84,9 @@ def _mesh_files(files: list[Path], path: Path | str) -> list[Path]:
     files = [file for file in files if file.parent == (registrations or folders)[0]]
     [(stem, copies)] = collections.Counter(file.stem for file in files).most_common(1)
     if copies > 1:
-        raise ValueError(f"{path} holds the mesh {stem} in {copies} formats. Keep one, lest it count twice.")
+        raise ValueError(
+            f"{path} holds the mesh {stem} in {copies} formats. Keep one, so that it counts once."
+        )
     return files
 
 

@@ -13,7 +13,7 @@ from tf_spline.io import bounded
 
 # An idx file goes on with its rank, a big-endian uint32 per axis, and the values.
 _UNSIGNED_BYTES = b"\0\0\x08"
-_MOST_VALUES = 2**30
+_MAX_VALUES = 2**30
 
 
 class Digits(NamedTuple):
@@ -43,6 +43,12 @@ def read_mnist(path: Path | str | None = None) -> tuple[Digits, Digits]:
         return _read_part("train", files, path), _read_part("t10k", files, path)
 
 
+def read_test_digits(path: Path | str) -> Digits:
+    """Returns the digits of the two `t10k` files in a folder or an archive."""
+    with data_files(path) as files:
+        return _read_part("t10k", files, path)
+
+
 def read_idx(file: Path, rank: int) -> np.ndarray:
     """Reads an idx file of unsigned bytes with `rank` axes. One whose name ends in `.gz` is decompressed."""
     try:
@@ -68,8 +74,8 @@ def _idx_shape(header: bytes, rank: int, file: Path) -> tuple[int, ...]:
             f"{magic.hex()}. It starts with {header.hex() or 'nothing'}."
         )
     shape = tuple(np.frombuffer(header, ">u4", rank, offset=4).tolist())
-    if math.prod(filter(None, shape)) > _MOST_VALUES:
-        raise ValueError(f"{file} claims the shape {shape}, past the limit of {_MOST_VALUES:,} values.")
+    if math.prod(filter(None, shape)) > _MAX_VALUES:
+        raise ValueError(f"{file} claims the shape {shape}, past the limit of {_MAX_VALUES:,} values.")
     return shape
 
 

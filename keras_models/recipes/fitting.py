@@ -1,77 +1,92 @@
-"""What all recipes share: the loss, the guard against divergence, and progress."""
+"""What the recipes' `train` functions share: the training skeleton, optimizers and scores."""
 
-import math
-import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import keras
 import tensorflow as tf
 
-from keras_models.runs import Diverged
-from tf_spline import distribute
+from keras_models.recipes.recipe import Result
+from keras_models.recipes.settings import TrainingSettings
+from keras_models.recipes.trainer import Trainer
 
 # With 1, Python compares each batch's shapes with up to 1,024 earlier ones, which takes longer than the step.
 GRAPH_STEPS_PER_CALL = 16
 
+Schedule: TypeAlias = keras.optimizers.schedules.LearningRateSchedule
 
-def compile_classifier(model: keras.Model, optimizer: keras.Optimizer, **options: Any) -> None:
+
+def compile_classifier(model: keras.Model, optimizer: keras.Optimizer | None = None, **options: Any) -> None:
     """Compiles a model that returns logits, for integer labels with or without masks."""
-    model.compile(
-        optimizer=optimizer,
-        loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True),
-        metrics=["accuracy"],
-        **options,
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(optimizer, loss, metrics=["accuracy"], **options)
+
+
+def compile_graph_classifier(model: keras.Model, optimizer: keras.Optimizer) -> None:
+    """`compile_classifier` for short steps on batches of varying shape."""
+    compile_classifier(model, optimizer, steps_per_execution=GRAPH_STEPS_PER_CALL)
+
+
+def train(
+    network: Callable[[], keras.Model],
+    optimizer: Callable[[int], keras.Optimizer],
+    batches: tf.data.Dataset,
+    settings: TrainingSettings,
+    trainer: Trainer | None = None,
+    *,
+    steps_per_epoch: int | None = None,
+    compile: Callable[[keras.Model, keras.Optimizer], None] = compile_classifier,
+    test: tf.data.Dataset | None = None,
+    **options: Any,
+) -> Result:
+    """Builds, compiles, trains and scores a model. Its metrics hold the settings and the history.
+
+    Args:
+        network: returns a new model.
+        optimizer: returns a new optimizer for a training of that many steps.
+        batches: an epoch's batches, or with `steps_per_epoch` endless ones.
+        test: batches to score at the end, as `test_loss` and `test_accuracy`.
+        options: for `Trainer.fit`, such as `validation_data`.
+    """
+    steps = settings.epochs * (steps_per_epoch or len(batches))
+
+    def build() -> keras.Model:
+        model = network()
+        compile(model, optimizer(steps))
+        return model
+
+    model, history = (trainer or Trainer()).fit(build, batches, settings.epochs, steps_per_epoch, **options)
+    recipe = {"name" if name == "recipe" else name: value for name, value in settings.record().items()}
+    return Result(
+        model, ({} if test is None else score(model, test)) | {"recipe": recipe, "history": history}
     )
 
 
-def adam(learning_rate: Any) -> keras.optimizers.Adam:
+def score(model: keras.Model, batches: tf.data.Dataset, side: str = "test") -> dict[str, float]:
+    """Returns the loss and the metrics under names such as `test_accuracy`. By default, of a classifier."""
+    if not model.compiled:
+        compile_classifier(model)
+    scores = model.evaluate(batches, verbose=0, return_dict=True)
+    return {f"{side}_{name}": float(value) for name, value in scores.items()}
+
+
+def adam(learning_rate: float | Schedule) -> keras.optimizers.Adam:
     """Adam with the epsilon of PyTorch, in which the papers' rates were chosen."""
     return keras.optimizers.Adam(learning_rate, epsilon=1e-8)
 
 
-def rise_and_cosine(peak: float, steps: int, rising_steps: int) -> keras.optimizers.schedules.CosineDecay:
-    """A rate that rises from 0 to `peak`, and then falls along a cosine to 0 at the last of `steps`."""
+def cosine(rate: float, steps: int) -> Schedule:
+    """Cosine decay from `rate` to 0 at the last of `steps`."""
+    return keras.optimizers.schedules.CosineDecay(rate, steps)
+
+
+def warmup_cosine(peak: float, steps: int, warmup_steps: int) -> Schedule:
+    """Linear warm-up from 0 to `peak`, then cosine decay to 0 at the last of `steps`."""
     return keras.optimizers.schedules.CosineDecay(
-        0.0, steps - rising_steps, warmup_target=peak, warmup_steps=rising_steps
+        0.0, steps - warmup_steps, warmup_target=peak, warmup_steps=warmup_steps
     )
 
 
-def fit(model: keras.Model, data: tf.data.Dataset, epochs: int, **options: Any) -> None:
-    """Trains on the model's devices, and stops with an error if the loss ceases to be finite."""
-    options.setdefault("verbose", progress_mode())
-    callbacks = [_StopOnDivergence(), *options.pop("callbacks", [])]
-    if model.distribute_strategy.num_replicas_in_sync > 1:
-        distribute.fit(model, data, epochs=epochs, callbacks=callbacks, **options)
-    else:
-        # `data` shuffles itself.
-        model.fit(data, epochs=epochs, callbacks=callbacks, shuffle=False, **options)
-
-
-def score(model: keras.Model, data: tf.data.Dataset, prefix: str) -> dict[str, float]:
-    """Returns the model's loss and metrics on `data`, under names such as `test_accuracy`."""
-    scores = model.evaluate(data, verbose=0, return_dict=True)
-    return {f"{prefix}_{name}": float(value) for name, value in scores.items()}
-
-
-def progress_mode() -> int:
-    """Keras's `verbose`: a moving bar on a terminal, and a line per epoch in a log."""
-    return 1 if sys.stdout.isatty() else 2
-
-
-class SparseProgress(keras.callbacks.Callback):
-    """Reports every tenth of the training, where Keras would print two lines for each short epoch."""
-
-    def __init__(self, epochs: int) -> None:
-        super().__init__()
-        self.epochs = epochs
-
-    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        if (self.epochs - epoch - 1) % max(self.epochs // 10, 1) == 0:
-            values = ", ".join(f"{name} {value:.4f}" for name, value in logs.items())
-            print(f"Epoch {epoch + 1}/{self.epochs}: {values}", flush=True)
-
-
-class _StopOnDivergence(keras.callbacks.Callback):
-    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        if not all(math.isfinite(value) for value in logs.values()):
-            raise Diverged(f"Training diverged in epoch {epoch + 1}: {logs}")
+def step_decay(rate: float, step: int) -> Schedule:
+    """`rate` up to `step`, and a tenth of it afterwards."""
+    return keras.optimizers.schedules.PiecewiseConstantDecay([step], [rate, rate / 10])

@@ -243,4 +243,4 @@ def test_graph_caches(write):
 
 def test_a_graph_to_predict_that_expands_without_bound(write):
     file = write("graph.npz", claiming(2**32 - 2, zip_of({"edges.npy": bytes(100)})))
-    assert_refused(r"graph\.npz.*expands to more than", _stored_graph, file, {})
+    assert_refused(r"graph\.npz.*expands to more than", _stored_graph, file)

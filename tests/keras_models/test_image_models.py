@@ -11,7 +11,7 @@ from keras_models.datasets.images import read_image
 from keras_models.datasets.mnist import Digits
 from keras_models.recipes import mnist
 from tests.support.checks import assert_close, run_python
-from tests.support.commands import predict, read_run
+from tests.support.commands import evaluate, predict, read_run
 from tests.support.image_samples import stripes, write_class_folders, write_mnist, write_pngs
 
 
@@ -65,7 +65,7 @@ def test_a_bad_width_is_refused(width):
 
 def test_the_rate_falls_by_epoch_and_each_epoch_has_its_steps():
     digits = Digits.from_pixels(*stripes(60))
-    model, metrics = mnist.train(digits, digits, epochs=4)
+    model, metrics = mnist.train((digits, digits), mnist.Settings(epochs=4))
     assert metrics["history"]["learning_rate"] == [5, 3.75, 2.5, 1.25]
     assert model.optimizer.iterations.numpy() == 4 * 3
 
@@ -96,6 +96,9 @@ def test_both_tasks_learn_and_their_models_load_with_tf_spline_alone(tmp_path):
     named = predict(tmp_path / "images", *(data / name for name in photos["test_files"]))["prediction"]
     is_right = list(map(str.startswith, photos["test_files"], named))
     assert np.mean(is_right) == pytest.approx(photos["test_accuracy"])
+    assert len(photos["history"]["val_accuracy"]) == 20
+    assert not set(photos["validation_files"]) & set(photos["test_files"])
+    assert evaluate(tmp_path / "images", "--data", data)["training_examples"] == 64
     numbered = predict(tmp_path / "mnist", *write_pngs(tmp_path, test_pixels))["prediction"]
     assert np.mean(np.int64(numbered) == test_labels) == pytest.approx(digits["test_accuracy"])
 
@@ -130,8 +133,12 @@ def test_rare_12_bit_rods_are_told_from_discs_and_8_bit_copies_refused(tmp_path,
     assert cli.main(["train", "images", "--model=rfnin", *options]) == 0
     metrics = read_run(tmp_path / "run", "confusion.png")
     assert metrics["confusion_matrix"] == [[9, 0], [0, 3]] and metrics["majority_share"] == 0.75
-    assert re.search(r"disc +57 +9\nrod +3 +3\n.*Balanced accuracy: 100", capsys.readouterr().out, re.DOTALL)
+    assert re.search(
+        r"disc +51 +6 +9\nrod +3 +0 +3\n.*Balanced accuracy: 100", capsys.readouterr().out, re.DOTALL
+    )
     assert predict(tmp_path / "run", tmp_path / "data/test_set")["prediction"] == ["disc"] * 9 + ["rod"] * 3
+    scores = evaluate(tmp_path / "run", "--data", tmp_path / "data/test_set")
+    assert scores["confusion_matrix"] == metrics["confusion_matrix"] and scores["training_examples"] == 0
 
     assert (
         cli.main(["predict", f"{tmp_path}/run", *map(str, write_pngs(tmp_path, np.uint8(cells >> 4)))]) == 1

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_models import cli, runs
+from keras_models import recipes, runs
 from tests.support.cohort_samples import without_registration
 from tests.support.commands import predict
 from tests.support.stored_models import STORED
@@ -51,4 +51,6 @@ def test_stored_runs_give_their_stored_predictions(archive, name, expected, unpa
 def test_every_task_is_stored(unpacked):
     folders = [unpacked[archive] / name for archive, name, _ in (case.values for case in CASES)]
     tasks = {runs.read_metrics(folder)["task"] for folder in folders}
-    assert tasks >= cli.TRAIN_TASKS.keys(), "Add the new task to tests/support/stored_runs.py, and run that."
+    assert tasks >= recipes.all_recipes().keys(), (
+        "Add the new task to tests/support/stored_runs.py, and run that."
+    )

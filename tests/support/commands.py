@@ -23,3 +23,9 @@ def predict(folder, *files):
     with contextlib.redirect_stdout(io.StringIO()) as out:
         assert run("predict", folder, *files) == 0
     return {name: cells for name, *cells in zip(*csv.reader(io.StringIO(out.getvalue())), strict=True)}
+
+
+def evaluate(folder, *options):
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        assert run("evaluate", folder, *options) == 0
+    return json.loads(out.getvalue())

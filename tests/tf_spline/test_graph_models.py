@@ -126,6 +126,6 @@ def test_the_u_net_learns_to_label_vertices_from_the_shape_alone():
 
     model = splinecnn.segmentation_network(roof(4), 2, filters=(8, 8), kernel_size=3)
     fitting.compile_classifier(model, fitting.adam(0.02))
-    fitting.fit(model, tf_spline.data.graph_dataset([roof(6), roof(8)], 2).repeat(40), 1, verbose=0)
+    model.fit(tf_spline.data.graph_dataset([roof(6), roof(8)], 2).repeat(40), shuffle=False, verbose=0)
     unseen = roof(12)
     assert np.mean(np.argmax(model(one_batch([unseen])[0]), axis=1) == unseen.node_labels) > 0.9

@@ -9,10 +9,11 @@ import tensorflow as tf
 
 import tf_spline
 from keras_models.datasets.cora import read_cora
-from keras_models.recipes import fitting
-from keras_models.recipes.cora import random_masks
+from keras_models.recipes import cora as cora_recipe
+from keras_models.recipes.cora import split_nodes
+from keras_models.recipes.trainer import Trainer
 from tests.support.checks import ROOT
-from tests.support.commands import predict, read_run, run
+from tests.support.commands import evaluate, predict, read_run, run
 from tests.support.graph_samples import bumpy_sheet, citation_data, write_linqs, write_obj
 
 GEODESIC_PICTURES = "errors", "geodesic_curve.png"
@@ -39,14 +40,20 @@ def test_cora_reports_the_saved_models_accuracy_on_its_test_nodes(cora, tmp_path
     graph, _ = read_cora(cora)
     model = keras.saving.load_model(tmp_path / "a/model.keras")
     right = np.argmax(model.predict(tf_spline.data.graph_dataset(graph), verbose=0), 1) == graph.node_labels
-    assert right[random_masks(90, seed=0)["test"]].mean() == pytest.approx(
-        metrics["splits"][0]["test_accuracy"]
-    )
+    assert right[split_nodes(90, seed=0).test].mean() == pytest.approx(metrics["splits"][0]["test_accuracy"])
 
     np.savez(tmp_path / "papers.npz", edges=graph.edges, x=graph.x)
     named = np.array(metrics["classes"])[graph.node_labels]
     np.testing.assert_array_equal(
         predict(tmp_path / "a", tmp_path / "papers.npz")["prediction"] == named, right
+    )
+
+    scores = evaluate(tmp_path / "a", "--data", cora)
+    assert scores["test_accuracy"] == metrics["splits"][0]["test_accuracy"] and scores["examples"] == 17
+    x, labels, links = citation_data()
+    assert (
+        evaluate(tmp_path / "a", "--data", write_linqs(tmp_path / "b_", x, labels, links[1:]))["examples"]
+        == 90
     )
 
     # A seed alone decides a split's result.
@@ -55,13 +62,15 @@ def test_cora_reports_the_saved_models_accuracy_on_its_test_nodes(cora, tmp_path
 
 
 def test_cora_splits_have_the_papers_sizes_and_do_not_overlap():
-    masks = random_masks(2708, seed=3)
-    assert {name: mask.sum() for name, mask in masks.items()} == {
-        "train": 1708,
-        "validation": 500,
-        "test": 500,
-    }
-    assert (sum(masks.values()) == 1).all()
+    split = split_nodes(2708, seed=3)
+    assert list(map(len, split)) == [1708, 500, 500, 0]
+    assert sorted(np.concatenate(split)) == list(range(2708))
+
+
+def test_cora_in_batches_of_nodes_takes_a_step_for_each(cora):
+    settings = cora_recipe.Settings(data=cora, epochs=6, batch_size=10, learning_rate=0.02)
+    model, metrics = cora_recipe.train(cora_recipe.load(settings), settings)
+    assert int(model.optimizer.iterations) == 6 * 6 and metrics["test_accuracy"] > 0.9
 
 
 def test_correspondence_learns_and_exports_a_model_of_raw_meshes(sheets, tmp_path):
@@ -70,6 +79,12 @@ def test_correspondence_learns_and_exports_a_model_of_raw_meshes(sheets, tmp_pat
     assert metrics["test_accuracy"] > 0.9 and metrics["test_files"] == ["8.obj", "9.obj"]
     assert metrics["geodesic_curve"]["shares"][0] == pytest.approx(metrics["test_accuracy"])
     assert sorted(path.name for path in (tmp_path / "run/errors").iterdir()) == ["8.png", "9.png"]
+
+    assert evaluate(tmp_path / "run", "--data", sheets)["training_examples"] == 8
+    for pose in range(8):
+        (sheets / f"{pose}.obj").unlink()
+    scores = evaluate(tmp_path / "run", "--data", sheets)
+    assert scores["test_loss"] == pytest.approx(metrics["test_loss"]) and scores["training_examples"] == 0
 
     vertices, faces = bumpy_sheet(5, pose=99)
     mesh = {
@@ -130,7 +145,10 @@ def test_bad_data_gives_one_line_and_leaves_no_run(cora, sheets, tmp_path, capsy
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("option", [["--epochs", "0"], ["--seed", "-1"], ["--splits", "two"], ["--other"]])
+@pytest.mark.parametrize(
+    "option",
+    [["--epochs", "0"], ["--seed", "-1"], ["--splits", "two"], ["--other"], ["--learning-rate", "nan"]],
+)
 def test_a_bad_option_gives_one_line(option, capsys):
     with pytest.raises(SystemExit, match="2"):
         run("train", "cora", "--data", "a", "--out", "b", *option)
@@ -142,7 +160,7 @@ def test_divergence_is_an_error():
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, kernel_initializer="ones")])
     model.compile("sgd", "mse")
     with pytest.raises(ValueError, match="diverged in epoch 1"):
-        fitting.fit(model, tf.data.Dataset.from_tensors(([[1e30]], [[0.0]])), epochs=3, verbose=0)
+        Trainer().fit(lambda: model, tf.data.Dataset.from_tensors(([[1e30]], [[0.0]])), epochs=3, verbose=0)
 
 
 def test_help_imports_nothing_heavy():

@@ -30,7 +30,7 @@ def test_folds_test_each_person_once_and_are_stratified(kind, seed):
     labels = ["AD" if person < 10 else "CN" for person in people] if kind == "classes" else people * 1.5
     splits = plan_splits(cohort_of(people, labels), 5, seed)
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(len(people)))
-    for train, test in splits:
+    for train, _, test, _ in splits:
         assert set(people[train]).isdisjoint(people[test]) and len(train) + len(test) == len(people)
         tested = np.unique(people[test])
         assert np.sum(tested < 10) == 2 if kind == "classes" else (tested // 5).tolist() == list(range(8))
@@ -39,7 +39,7 @@ def test_folds_test_each_person_once_and_are_stratified(kind, seed):
 def test_a_fixed_split_is_kept_unless_it_parts_a_person():
     sides = [False] * 4 + [True] * 2
     [split] = plan_splits(cohort_of(range(6), "ABABAB", sides), 5, 0)
-    assert (split.train.tolist(), split.test.tolist()) == ([0, 1, 2, 3], [4, 5])
+    assert (sorted([*split.train, *split.validation]), split.test.tolist()) == ([0, 1, 2, 3], [4, 5])
     with pytest.raises(ValueError, match="puts p1 on both sides"):
         plan_splits(cohort_of([0, 1, 2, 3, 4, 1], "ABABAB", sides), 5, 0)
 

@@ -84,10 +84,10 @@ def test_without_a_test_folder_the_validation_folder_is_the_test():
 def test_a_drawn_split_is_seeded_and_stratified():
     data = class_folders([Path(f"/data/{'a' if n < 2 else 'b'}/{n}.x") for n in range(42)], "/data")
     holdout = split(data)
-    assert sorted([*holdout.train, *holdout.test]) == list(range(42))
+    assert sorted(np.concatenate(holdout)) == list(range(42))
     assert np.bincount(data.labels[holdout.test]).tolist() == [1, 8]
     assert list(split(data).test) == list(holdout.test) != list(split(data, seed=1).test)
-    assert describe(data, holdout).split()[-6:] == ["a", "1", "1", "b", "32", "8"]
+    assert describe(data, holdout).split()[-8:] == ["a", "1", "0", "1", "b", "29", "3", "8"]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -98,9 +98,9 @@ def test_people_and_duplicates_stay_on_one_side(seed):
     contents = np.arange(len(people))
     contents[0] = contents[-1]
     holdout = split(data, contents, seed)
-    assert len(holdout.train) + len(holdout.test) == len(people)
+    assert sum(map(len, holdout[:3])) == len(people)
     for keys in (people, contents):
-        assert not set(keys[holdout.train]) & set(keys[holdout.test])
+        assert sum(len(set(keys[rows])) for rows in holdout) == len(set(keys))
 
 
 @pytest.mark.parametrize("folders", [("a/images", "b/Images"), ("a/a", "b/b"), ("a/png", "b/png")])
@@ -111,7 +111,9 @@ def test_a_container_is_no_group(folders):
 def test_a_blank_slice_joins_no_people_and_is_not_scored():
     data = layout(*(f"{name}/{name}{n}" for name in "ab" for n in range(5)), count=2)
     holdout = split(data, [row if row % 2 else "black" for row in range(20)], blank={"black"})
-    assert (holdout.test - holdout.unscored).tolist() == [1, 1] and len(holdout.train) == 16
+    assert (
+        sorted([*holdout.validation, *holdout.test]) == list(holdout.unscored + 1) and len(holdout.test) == 2
+    )
 
 
 def test_a_given_split_does_not_score_what_was_trained_on():

@@ -174,7 +174,7 @@ def test_no_test_mesh_is_a_copy_of_a_training_mesh(tmp_path, resave):
         write_obj(tmp_path / f"{name}.obj", vertices, faces)
     write_obj(tmp_path / "c.obj", *bumpy_sheet(9, pose=1))
     write_obj(tmp_path / "d.obj", vertices + 0.01 * (np.arange(81) == 1)[:, None], faces)
-    assert split_meshes(read_registered_meshes(tmp_path)) == (["a.obj", "b.obj", "c.obj"], ["d.obj"])
+    assert list(map(list, split_meshes(read_registered_meshes(tmp_path)))) == [[0, 1, 2], [], [3], []]
     write_obj(tmp_path / "d.obj", resave(vertices), faces)
     with pytest.raises(ValueError, match=r"d\.obj is a copy of a\.obj"):
         split_meshes(read_registered_meshes(tmp_path))

@@ -8,10 +8,10 @@ import pytest
 import tensorflow as tf
 
 import tf_spline
-from keras_models.recipes.image_graphs import grid_batch
+from keras_models.recipes.grid import grid_batch
 from keras_models.runs import new_run
 from keras_models.splinecnn import graph_classifier, grid_classifier
-from tests.support.commands import predict, read_run, run
+from tests.support.commands import evaluate, predict, read_run, run
 from tests.support.image_samples import stripes, write_mnist, write_pngs
 
 
@@ -30,6 +30,7 @@ def test_a_run_learns_and_predicts_from_files_what_it_scored(task, tmp_path, mon
     assert metrics["test_accuracy"] == 1 and metrics["recipe"]["train_size"] == 30
     assert len(list(tmp_path.glob("cache/tf-spline/*"))) == (2 if task == "superpixels" else 0)
 
+    assert evaluate(out, "--data", data)["test_loss"] == pytest.approx(metrics["test_loss"], rel=1e-4)
     table = predict(out, *write_pngs(tmp_path, pixels[:6]))
     assert table["prediction"] == list(map(str, labels[:6]))
     assert -np.log(np.float64(table["probability"])).mean() == pytest.approx(metrics["test_loss"], abs=2e-3)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from keras_models import cli
-from keras_models.mnist_table import plan, report
+from keras_models.recipes.mnist import plan, report
 from keras_models.runs import read_metrics
 from tests.support.checks import ROOT
 from tests.support.image_samples import stripes, write_mnist
@@ -67,6 +67,6 @@ def test_the_command_trains_only_what_is_missing(tmp_path, monkeypatch, capsys):
 def test_a_failed_run_stops_the_table_with_its_cause(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     data = write_mnist(tmp_path / "idx", stripes(6), stripes(2))
-    assert cli.main(["mnist-table", f"--data={data}", f"--out={tmp_path}"]) == 1
+    assert cli.main(["mnist-table", f"--data={data}", f"--out={tmp_path}", "--jobs=1"]) == 1
     [line] = capsys.readouterr().err.splitlines()
     assert "training size must be from 1 to 6" in line and not (tmp_path / "table.md").exists()

@@ -19,10 +19,11 @@ from keras_models.cohort.splits import plan_splits, stratified_folds
 from keras_models.cohort.table import read_cohort
 from keras_models.datasets.sampling import epoch_batches
 from keras_models.datasets.volumes import VolumeStore, stored_scans, training_batches
-from keras_models.recipes import mri, mri_report, voxel_ridge
+from keras_models.recipes import mri
+from keras_models.recipes.mri import report, training, voxel_ridge
 from keras_models.rfnn_3d import cnn_3d, fixed_and_trained, rfnn_3d
 from tests.support.cohort_samples import LESION, SETTINGS, without_registration, write_cohort
-from tests.support.commands import predict, read_run, run
+from tests.support.commands import evaluate, predict, read_run, run
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -73,7 +74,7 @@ def test_folds_learn_a_rare_class_and_report_each_scans_own_fold(diagnosis):
         rows["label"], rows["prediction"], labels=["CN", "AD"], sample_weight=np.float64(rows["weight"])
     )
     np.testing.assert_allclose(metrics["confusion_matrix"], table)
-    printed = mri_report.summary(metrics).splitlines()
+    printed = report.summary(metrics).splitlines()
     assert "75.0%" in printed[-5] and printed[-1].split() == ["AD", *(f"{n:g}" for n in table[1])]
     right = rows["label"] == rows["prediction"]
     assert np.average(right, weights=np.float64(rows["weight"])) == pytest.approx(metrics["test_accuracy"])
@@ -131,7 +132,9 @@ def test_a_run_of_another_preprocessing_method_is_refused(diagnosis, table, monk
 
 def test_a_mirrored_fold_gives_mirror_images_one_answer(table, store, rng):
     cohort = read_cohort(table, "age")
-    result = mri.train(cohort, store, plan_splits(cohort, 2, 0)[:1], mri.Recipe(epochs=1, mirror=True))
+    result = training.train_folds(
+        cohort, store, plan_splits(cohort, 2, 0)[:1], mri.Settings(epochs=1, mirror=True)
+    )
     fold = result.model.get_layer("fold1")
     maps = rng.random((2, *fold.input_shape[1:]), "float32")
     assert fold(maps)[0] != fold(maps)[1]
@@ -142,7 +145,7 @@ def test_regression_on_a_fixed_split_past_a_failed_scan(tmp_path, capsys):
     table, options = write_cohort(tmp_path), ("--label", "age", "--split", "set")
     (tmp_path / "7.nii").write_bytes(b"")
     assert train(table, tmp_path / "run", *options) == 1
-    assert "7.nii. To train without" in capsys.readouterr().err and not (tmp_path / "run").exists()
+    assert "7.nii. To go on without" in capsys.readouterr().err and not (tmp_path / "run").exists()
 
     assert train(table, tmp_path / "run", *options, "--skip-failed") == 0
     metrics = read_run(tmp_path / "run", "predictions.csv", "predictions.png")
@@ -151,6 +154,28 @@ def test_regression_on_a_fixed_split_past_a_failed_scan(tmp_path, capsys):
     rows = read_predictions(tmp_path / "run")
     again = predict(tmp_path / "run", *rows["scan"])
     np.testing.assert_allclose(np.float64(again["prediction"]), np.float64(rows["prediction"]), rtol=1e-4)
+    assert len(metrics["history"]["val_mae"]) == 30
+
+    lines = table.read_text().splitlines()
+    (tmp_path / "new.csv").write_text("\n".join([lines[0], *(line for line in lines if ",test," in line)]))
+    scores = evaluate(tmp_path / "run", "--table", tmp_path / "new.csv", "--cache", tmp_path / "cache")
+    assert (
+        scores["test_mae"] == pytest.approx(metrics["test_mae"], rel=1e-4) and not scores["training_examples"]
+    )
+
+
+def test_evaluate_counts_the_scans_that_were_trained_on(diagnosis, table, capsys):
+    scores = evaluate(diagnosis, "--table", table, "--cache", table.parent / "cache")
+    assert scores["classes"] == ["CN", "AD"] and scores["test_auc"] > 0.9
+    assert scores["training_examples"] == 28 and "Warning: 28 of these 28" in capsys.readouterr().err
+    assert run("evaluate", diagnosis, "--data", table.parent) == 1
+    assert "--data does not apply" in capsys.readouterr().err
+
+
+def test_train_takes_what_read_cohort_returns(table):
+    settings = mri.Settings(voxel_size=8, epochs=1, cache=table.parent / "cache")
+    model, metrics = mri.train(read_cohort(table, "dx", split="set"), settings)
+    assert model.output_shape == (None, 2) and metrics["test_people"] == 8
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int16])
@@ -200,7 +225,7 @@ def test_test_people_have_no_say_in_either_model(table, tmp_path):
     results = []
     for each in (cohort, dataclasses.replace(cohort, records=others)):
         with stored_scans([record.scan for record in each.records], SETTINGS.shape, tmp_path) as store:
-            results.append(mri.train(each, store, [split], mri.Recipe(epochs=2)))
+            results.append(training.train_folds(each, store, [split], mri.Settings(epochs=2)))
     for name in ("network", "linear"):
         np.testing.assert_allclose(*(getattr(result, name)[:-1] for result in results), rtol=1e-5)
 
@@ -215,7 +240,9 @@ def test_the_linear_control_is_ridge_regression_on_the_voxels(table, store, monk
     voxels = np.float64([store[row].ravel() for row in range(len(store))])
     penalties = voxel_ridge._PENALTIES * voxels[split.train].var(axis=0).sum()
     folds = stratified_folds(train, 4 if cohort.classes else 5, 0)
-    ridge = RidgeCV(penalties, cv=folds, scoring="neg_mean_squared_error")
+    ridge = RidgeCV(
+        penalties, cv=[(fold.train, fold.test) for fold in folds], scoring="neg_mean_squared_error"
+    )
     ridge.fit(voxels[split.train], train.targets, sample_weight=train.balanced_weights)
     found = voxel_ridge.ridge_outputs(voxel_ridge.gram_matrix(store), cohort, split, 0)
     np.testing.assert_allclose(found[:, -1], ridge.predict(voxels[split.test]), atol=1e-6)

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pytest
 
-from keras_models.recipes import wide_softmax
+from keras_models.recipes.correspondence import wide_softmax
 from tests.support.graph_samples import random_graph
 from tf_spline.data import graph_dataset, graph_inputs
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_models import checkpoints, cluster
 from keras_models.recipes.trainer import Trainer
+from keras_models.runs import checkpoints, devices
 from tests.support.commands import read_run, run
 from tests.support.graph_samples import citation_data, write_linqs
 from tests.support.processes import finish, workers
@@ -20,15 +20,15 @@ ROWS = tf.data.Dataset.from_tensor_slices((np.arange(10.0)[:, None] / 10, np.ara
 @pytest.fixture
 def interrupt(monkeypatch):
     """`interrupt(n)` makes the nth epoch from now end in Ctrl-C, and every other in a checkpoint."""
-    monkeypatch.setattr(checkpoints, "_PAUSE", 0)
-    record, left = checkpoints.Recorder.on_epoch_end, []
+    monkeypatch.setattr(checkpoints, "_INTERVAL", 0)
+    record, left = checkpoints.CheckpointCallback.on_epoch_end, []
 
     def on_epoch_end(*arguments):
         if left and left.pop() == "stop":
             raise KeyboardInterrupt
         record(*arguments)
 
-    monkeypatch.setattr(checkpoints.Recorder, "on_epoch_end", on_epoch_end)
+    monkeypatch.setattr(checkpoints.CheckpointCallback, "on_epoch_end", on_epoch_end)
     return lambda epochs: left.extend(["stop", *["go"] * (epochs - 1)])
 
 
@@ -37,8 +37,8 @@ def weights(run_folder):
     return np.concatenate([each.ravel() for each in model.get_weights()])
 
 
-@pytest.mark.parametrize(("steps", "devices"), [(None, 1), (2, 2)])
-def test_a_resumed_training_ends_as_an_unbroken_one(tmp_path, interrupt, steps, devices):
+@pytest.mark.parametrize(("steps", "replicas"), [(None, 1), (2, 2)])
+def test_a_resumed_training_ends_as_an_unbroken_one(tmp_path, interrupt, steps, replicas):
     def build():
         layers = keras.Input((1,)), keras.layers.Dense(4), keras.layers.Dropout(0.5), keras.layers.Dense(1)
         model = keras.Sequential(layers)
@@ -52,7 +52,7 @@ def test_a_resumed_training_ends_as_an_unbroken_one(tmp_path, interrupt, steps, 
         model, history = trainer.fit(build, data.repeat() if steps else data, 4, steps, verbose=0)
         return history, [each.tolist() for each in model.get_weights()], trainer.earlier_seconds > 0
 
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"][:devices])
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"][:replicas])
     history, expected, _ = train(None)
     interrupt(3)
     with pytest.raises(KeyboardInterrupt):
@@ -61,15 +61,16 @@ def test_a_resumed_training_ends_as_an_unbroken_one(tmp_path, interrupt, steps, 
 
 
 def test_short_epochs_share_a_checkpoint(tmp_path, monkeypatch):
-    def write(_, content):
-        written.append(checkpoints.restore(model, content).epochs)
+    def pack(_, progress):
+        written.append(progress.epochs)
         clock[0] += 1
+        return b""
 
     model, written, clock = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]), [], [0]
     model.compile("sgd")
-    monkeypatch.setattr(checkpoints, "write_whole", write)
+    monkeypatch.setattr(checkpoints, "pack", pack)
     monkeypatch.setattr(checkpoints.time, "monotonic", lambda: clock[0])
-    recorder = checkpoints.Recorder(checkpoints.Progress(), tmp_path / "1.npz")
+    recorder = checkpoints.CheckpointCallback(checkpoints.Progress(), tmp_path / "1.npz")
     callbacks = keras.callbacks.CallbackList([recorder], model=model, epochs=9)
     for epoch, seconds in enumerate([1, 20, 20, 20, 60, 60, 1, 1, 1]):
         clock[0] += seconds
@@ -140,4 +141,4 @@ def test_two_workers_resume_a_killed_run_from_the_chiefs_folder(tmp_path):
 )
 def test_a_cluster_that_cannot_form_is_refused(config):
     with pytest.raises(ValueError, match="TF_CONFIG"):
-        cluster._count_workers(config if isinstance(config, str) else json.dumps(config))
+        devices._count_workers(config if isinstance(config, str) else json.dumps(config))

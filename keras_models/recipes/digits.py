@@ -1,0 +1,80 @@
+"""What the tasks on MNIST share."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from etils import epy
+
+from keras_models.recipes.recipe import Command, EvaluateOptions, Metrics, Result
+from keras_models.recipes.settings import TrainingSettings, data_option, option
+
+with epy.lazy_imports():
+    import keras
+    import numpy as np
+    import tensorflow as tf
+
+    from keras_models import runs
+    from keras_models.datasets import image_ranges, images, mnist
+    from keras_models.recipes import fitting
+
+SIZE = 28
+IDX_FILES = "the four idx files, gzipped or not (default: Keras's download)"
+TrainAndTest = tuple["mnist.Digits", "mnist.Digits"]
+
+log = logging.getLogger(__name__)
+
+
+class DigitSettings(TrainingSettings):
+    data: Path | None = data_option(IDX_FILES, required=False)
+    train_size: int | None = option(None, "train on N images drawn at random (default: all)", "N")
+
+
+def load(settings: DigitSettings) -> TrainAndTest:
+    """Returns the training and the test digits."""
+    train, test = mnist.read_mnist(settings.data)
+    return train.sample(settings.train_size, settings.seed) if settings.train_size else train, test
+
+
+def train(
+    data: TrainAndTest,
+    network: Callable[[], keras.Model],
+    optimizer: Callable[[int], keras.Optimizer],
+    batches: tf.data.Dataset,
+    settings: DigitSettings,
+    trainer: fitting.Trainer | None,
+    **options: Any,
+) -> Result:
+    """`fitting.train`, which also records the number of training digits and logs the test accuracy."""
+    sized = dataclasses.replace(settings, train_size=len(data[0].labels))
+    result = fitting.train(network, optimizer, batches, sized, trainer, **options)
+    log.info(f"Test accuracy: {result.metrics['test_accuracy']:.2%} on {len(data[1].labels):,} images")
+    return result
+
+
+def graph_optimizer(rate: float, cosine_decay: bool, steps: int) -> keras.Optimizer:
+    """Adam, with a warm-up over 5% of the steps and cosine decay, or as in the SplineCNN paper."""
+    return fitting.adam(
+        fitting.warmup_cosine(rate, steps, steps // 20)
+        if cosine_decay
+        else fitting.step_decay(rate, steps // 2)
+    )
+
+
+def read_digit(file: Path) -> np.ndarray:
+    return images.read_image(file, SIZE, ranges=[image_ranges.EIGHT_BIT]).mean(axis=2)
+
+
+def evaluation(task: str, batches: Callable[[mnist.Digits, Metrics], tf.data.Dataset]) -> Command:
+    """`evaluate` on the two idx files of the test set. `batches` also gets the run's metrics."""
+
+    def evaluate(options: EvaluateOptions) -> Metrics:
+        model, metrics = runs.load_run(options.run, [task])
+        test = mnist.read_test_digits(options.data)
+        return fitting.score(model, batches(test, metrics)) | {"examples": len(test.labels)}
+
+    return Command(EvaluateOptions, evaluate)
