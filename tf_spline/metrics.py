@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tf_spline.data.edges import undirected_edges
-from tf_spline.data.graph import check_finite, node_ids, numbers
+from tf_spline.data.graph import node_ids, numbers
+from tf_spline.data.shortest_paths import path_lengths
+from tf_spline.data.surfaces import checked_mesh, face_areas, total_area
 from tf_spline.extras import needs_extra
-
-_DISTANCES_AT_ONCE = 4_000_000  # 32 MB
 
 
 def geodesic_errors(
@@ -16,8 +16,8 @@ def geodesic_errors(
     """Returns the distance along a surface from each predicted vertex to the true one, over `sqrt(area)`.
 
     A path runs along edges, or straight across two triangles that share one. So a distance is never too
-    short, and on a square grid at most 8.3% too long. Only wrong matches start a search, and no table of all
-    pairs is made. It needs SciPy.
+    short, and on a square grid at most 8.3% too long. Only wrong matches start a search, which covers little
+    more than their distance. It needs SciPy.
 
     Example:
 
@@ -34,17 +34,10 @@ def geodesic_errors(
         Errors shaped like `predicted`. One between parts of the surface that do not touch is infinite.
     """
     with needs_extra("graphs"):
-        from scipy.sparse import csgraph, csr_array
+        from scipy.sparse import csr_array
 
-    points = numbers("vertices", vertices).astype(np.float64)
-    if points.ndim != 2 or points.shape[1] != 3:
-        raise ValueError(f"`vertices` must have shape [V, 3]. Received shape {points.shape}.")
-    check_finite("vertices", points)
-    triangles = node_ids("faces", faces, width=3, num_nodes=len(points))
-    a, b, c = points[triangles.T]
-    area = np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2
-    if not area > 0:
-        raise ValueError(f"The surface needs an area. Received {len(triangles)} faces of area {area}.")
+    points, triangles = checked_mesh(vertices, faces)
+    area = total_area(face_areas(points, triangles))
     ends = _vertex_numbers("predicted", predicted, len(points))
     starts = _vertex_numbers("true", np.arange(ends.shape[-1]) if true is None else true, len(points))
     starts = np.broadcast_to(starts, ends.shape)
@@ -52,14 +45,7 @@ def geodesic_errors(
     pairs, lengths = _steps(points, triangles)
     steps = csr_array((lengths, tuple(pairs.T)), shape=(len(points), len(points)))
     errors, is_wrong = np.zeros(ends.shape), ends != starts
-    origins, origin_of = np.unique(starts[is_wrong], return_inverse=True)
-    goals, found = ends[is_wrong], np.zeros(len(origin_of))
-    chunk = max(_DISTANCES_AT_ONCE // len(points), 1)
-    for first in range(0, len(origins), chunk):
-        distances = csgraph.dijkstra(steps, indices=origins[first : first + chunk])
-        chosen = origin_of // chunk == first // chunk
-        found[chosen] = distances[origin_of[chosen] - first, goals[chosen]]
-    errors[is_wrong] = found / np.sqrt(area)
+    errors[is_wrong] = path_lengths(steps, points, starts[is_wrong], ends[is_wrong]) / np.sqrt(area)
     return errors
 
 
@@ -98,14 +84,14 @@ def _steps(points: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _shortcuts(points: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Lays each two triangles with a common side flat, and joins their tips if that line crosses the side."""
+    """Unfolds each pair of adjacent triangles, and joins their tips if that line crosses the common side."""
     sides = np.sort(corners[:, :2], axis=1)
     order = np.lexsort(sides.T)
     sides, tips = sides[order], corners[order, 2]
     twins = np.flatnonzero((sides[:-1] == sides[1:]).all(axis=1))
     tips = np.stack([tips[twins], tips[twins + 1]])
     start, stop = points[sides[twins].T]
-    # The tips' places along the side and away from it, times the side's length.
+    # The tips' coordinates along the side and across it, times the side's length.
     along = np.sum((points[tips] - start) * (stop - start), axis=2)
     away = np.linalg.norm(np.cross(points[tips] - start, stop - start), axis=2)
     squared, apart = np.sum((stop - start) ** 2, axis=1), away.sum(axis=0)

@@ -77,7 +77,12 @@ def check_zip(archive: zipfile.ZipFile, archive_size: int) -> None:
     check_expansion(sum(member.file_size for member in archive.infolist()), archive_size)
 
 
+def expansion_limit(archive_size: int) -> int:
+    """Returns the most bytes that an archive of this size may plausibly expand to."""
+    return _FREE_BYTES + _MAX_EXPANSION * archive_size
+
+
 def check_expansion(size: int, archive_size: int) -> None:
     """Refuses `size` bytes as the content of an archive that is too small to hold them plausibly."""
-    if size > (limit := _FREE_BYTES + _MAX_EXPANSION * archive_size):
+    if size > (limit := expansion_limit(archive_size)):
         raise ValueError(f"it expands to more than {limit:,} bytes, the limit for an archive of its size")

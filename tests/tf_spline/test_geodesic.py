@@ -3,12 +3,12 @@ import pytest
 from scipy.spatial import ConvexHull
 
 from tests.support.graph_samples import bumpy_sheet
-from tf_spline import metrics
+from tf_spline.data import shortest_paths
 from tf_spline.metrics import geodesic_curve, geodesic_errors
 
 
 def test_a_folded_sheet_has_the_distances_of_the_flat_one(rng, monkeypatch):
-    monkeypatch.setattr(metrics, "_DISTANCES_AT_ONCE", 7 * 81)
+    monkeypatch.setattr(shortest_paths, "_DISTANCES_AT_ONCE", 7 * 81)
     flat, (_, faces) = np.indices((9, 9)).reshape(2, -1).T, bumpy_sheet(9)
     zigzag = np.stack([flat[:, 0] * 0.6, flat[:, 1], flat[:, 0] % 2 * 0.8], axis=1)
     predicted = rng.integers(81, size=(20, 81))
@@ -43,7 +43,7 @@ def test_paths_leave_the_surface_neither_at_a_notch_nor_between_parts():
         ({"predicted": [0.5]}, "must hold integers"),
         ({"true": [-1]}, r"true\[0\] = \[-1\]"),
         ({"faces": []}, "needs an area"),
-        ({"vertices": np.eye(3)[:, :2]}, r"\[V, 3\]"),
+        ({"vertices": np.eye(3)[:, :2]}, r"\[N, 3\]"),
     ],
 )
 def test_bad_arguments_are_named(change, message):

@@ -8,23 +8,49 @@ from pathlib import Path
 import numpy as np
 
 from tf_spline.io import bounded
-from tf_spline.io.mesh_elements import Lists, Polygons
+from tf_spline.io.cloud_las import read_las
+from tf_spline.io.cloud_pcd import read_pcd
+from tf_spline.io.cloud_xyz import read_xyz
+from tf_spline.io.mesh_brain import is_freesurfer, read_freesurfer, read_gifti
+from tf_spline.io.mesh_elements import MAX_FILE_BYTES, Lists, Polygons
+from tf_spline.io.mesh_gltf import read_gltf
 from tf_spline.io.mesh_obj import read_obj
 from tf_spline.io.mesh_off import read_off
 from tf_spline.io.mesh_ply import read_ply
+from tf_spline.io.mesh_stl import read_stl
 from tf_spline.io.mesh_text import ranges
+from tf_spline.io.mesh_vtk import read_vtk
 from tf_spline.io.shape import Shape, pop_colors, pop_normals
 
-_READERS: dict[str, Callable[[Path], Polygons]] = {".ply": read_ply, ".obj": read_obj, ".off": read_off}
+_FREESURFER_SUFFIXES = (".pial", ".white", ".inflated", ".smoothwm", ".sphere", ".midthickness", ".surf")
+_HEMISPHERE_SUFFIXES = (".orig", ".reg")  # FreeSurfer's too, but only after `lh.` or `rh.`.
+_READERS: dict[str, Callable[[Path], Polygons]] = {
+    ".ply": read_ply,
+    ".obj": read_obj,
+    ".off": read_off,
+    ".stl": read_stl,
+    **dict.fromkeys((".gltf", ".glb"), read_gltf),
+    **dict.fromkeys((".vtk", ".vtp", ".vtu"), read_vtk),
+    **dict.fromkeys((".gii", ".gii.gz"), read_gifti),
+    **dict.fromkeys(_FREESURFER_SUFFIXES + _HEMISPHERE_SUFFIXES, read_freesurfer),
+    ".pcd": read_pcd,
+    **dict.fromkeys((".las", ".laz"), read_las),
+    **dict.fromkeys((".xyz", ".xyzn", ".xyzrgb", ".pts"), read_xyz),
+}
 MESH_SUFFIXES = tuple(_READERS)
-_MAX_BYTES = 2**30
+# Read as clouds when named, but not listed, since labels and tables have these suffixes too.
+_TABLE_SUFFIXES = (".txt", ".csv", ".tsv", ".asc")
 
 
 def read_mesh(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray]:
     """Reads a mesh or a point cloud, keeping the number and the order of its vertices.
 
-    Vertices are never merged, split or dropped, since labels go by vertex number. A polygon becomes
-    a fan of triangles around its first corner, and a face of fewer than three corners is skipped.
+    PLY, OBJ, OFF and XYZ need only NumPy. STL, glTF, GLB, VTK, FreeSurfer, GIFTI, PCD, LAS and LAZ need the
+    `mesh` extra.
+
+    Labels go by vertex number, so vertices are not merged, split or dropped. The exceptions are an STL
+    file's coincident corners, which are merged, and the NaN points of a PCD file, which are dropped.
+    A polygon becomes a fan of triangles around its first corner. A face of fewer than three is skipped.
 
     Example:
 
@@ -90,7 +116,9 @@ def is_mesh_file(path: str | os.PathLike) -> bool:
     [True, False, False, False]
     """
     name = Path(path).name.lower()
-    is_gifti_data = name.endswith((".label.gii", ".func.gii", ".shape.gii", ".time.gii"))
+    if name.endswith(_HEMISPHERE_SUFFIXES):
+        return "lh." in name or "rh." in name
+    is_gifti_data = name.removesuffix(".gz").endswith((".label.gii", ".func.gii", ".shape.gii", ".time.gii"))
     return name.endswith(MESH_SUFFIXES) and not name.startswith(".") and not is_gifti_data
 
 
@@ -103,11 +131,19 @@ def _errors_naming(path: str | os.PathLike) -> Iterator[None]:
 
 
 def _read_polygons(path: Path) -> Polygons:
-    if path.suffix.lower() not in _READERS:
-        raise ValueError(f"a mesh file's name must end in one of {', '.join(MESH_SUFFIXES)}")
-    if bounded.file_size(path, _MAX_BYTES) == 0:
+    reader = _reader(path)
+    if bounded.file_size(path, MAX_FILE_BYTES) == 0:
         raise ValueError("the file is empty")
-    return _READERS[path.suffix.lower()](path)
+    return reader(path)
+
+
+def _reader(path: Path) -> Callable[[Path], Polygons]:
+    for suffix, reader in (_READERS | dict.fromkeys(_TABLE_SUFFIXES, read_xyz)).items():
+        if path.name.lower().endswith(suffix):
+            return reader
+    if path.is_file() and is_freesurfer(path):  # Its names are free, as in lh.pial.T1.
+        return read_freesurfer
+    raise ValueError(f"a mesh file's name must end in one of {', '.join(MESH_SUFFIXES)}")
 
 
 def _native_copy(values: np.ndarray) -> np.ndarray:

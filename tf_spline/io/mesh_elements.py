@@ -1,13 +1,16 @@
 """What the mesh parsers return, and the binary tables that PLY and OFF files consist of."""
 
+import contextlib
 import dataclasses
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tf_spline.io.mesh_text import ranges
+
+MAX_FILE_BYTES = 2**30
 
 Properties = dict[str, np.ndarray]  # Each has a value or a row for every vertex, or for every face.
 
@@ -36,6 +39,20 @@ class Polygons:
     face_properties: Properties = dataclasses.field(default_factory=dict)
     # Returns further vertex properties. They are slow to parse, and `read_mesh` does not need them.
     lazy_properties: Callable[[], Properties] = dict
+
+
+@contextlib.contextmanager
+def library_errors(format_name: str) -> Iterator[None]:
+    """Around a library's reader: turns whatever it raises on a malformed file into a `ValueError`."""
+    try:
+        yield
+    except (ImportError, KeyboardInterrupt, MemoryError, PermissionError, SystemExit):
+        raise
+    except BaseException as error:  # A panic in Rust is not an `Exception`.
+        detail = str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+        raise ValueError(
+            f"it is not a readable {format_name} file: {' '.join(detail.split())[:300]}"
+        ) from None
 
 
 class Property(NamedTuple):

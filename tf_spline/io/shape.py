@@ -75,7 +75,7 @@ def _pop_triples(properties: Properties, candidates: tuple[str, ...]) -> np.ndar
     for wanted in map(str.split, candidates):
         if all(each in names for each in wanted):
             table = np.column_stack([properties[names[each]] for each in wanted])
-            if table.shape[1] in (3, 4):
+            if table.shape[1] in (3, 4) and table.dtype.kind in "iuf":
                 for each in wanted:
                     del properties[names[each]]
                 return table[:, :3]
@@ -88,6 +88,10 @@ def _labels(properties: Properties) -> np.ndarray | None:
     if name is None:
         return None
     values = properties[name]
+    if values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"The property {name!r} must hold integer labels, but holds text such as {values[0]!r}."
+        )
     if values.dtype.kind == "f":
         is_integer = (values == np.rint(values)) & (np.abs(values.astype(np.float64)) <= 2**53)
         if not is_integer.all():

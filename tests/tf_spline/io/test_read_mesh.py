@@ -265,7 +265,7 @@ BAD_FILES = {
     "utf16.obj": (OBJ.encode("utf-16"), "not ASCII or UTF-8"),
     "page.obj": ("<html>Not found</html>", "no vertices"),
     "empty.off": ("", "empty"),
-    "other.stl": ("solid", r"\.ply, \.obj, \.off"),
+    "other.fbx": ("solid", r"\.ply, \.obj, \.off"),
 }
 
 
