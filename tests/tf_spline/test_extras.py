@@ -10,6 +10,8 @@ from tests.support.checks import run_python
 from tf_spline import data, io, metrics, plot
 
 OPTIONAL = {"scipy", "skimage", "joblib", "matplotlib", "SimpleITK", "nilearn", "sklearn", "PIL"}
+OPTIONAL |= {"trimesh", "pygltflib", "vtkmodules", "pypcd4", "laspy"}
+MESH_FILES = ["a.stl", "a.glb", "a.vtp", "a.pcd", "a.las"]
 POINTS, FACES = np.eye(3), [[0, 1, 2]]
 
 
@@ -25,11 +27,14 @@ def test_the_package_imports_without_them():
         ("graphs", lambda _: data.superpixel_graphs(np.ones((1, 8, 8)))),
         ("graphs", lambda _: metrics.geodesic_errors(POINTS, FACES, [0], [1])),
         ("plot", lambda _: plot.mesh_errors(POINTS, FACES, np.zeros(3))),
+        *[("mesh", lambda folder, name=name: io.read_mesh(folder / name)) for name in MESH_FILES],
         ("mri", lambda folder: io.read_volume(folder / "scan.img")),
     ],
 )
 def test_a_missing_one_names_its_extra(extra, use, tmp_path, monkeypatch):
     nibabel.Spm99AnalyzeImage(np.ones((2, 2, 2), np.int16), np.eye(4)).to_filename(tmp_path / "scan.img")
+    for name in MESH_FILES:
+        (tmp_path / name).write_text("data")
     for name in OPTIONAL | {name for name in sys.modules if name.partition(".")[0] in OPTIONAL}:
         monkeypatch.setitem(sys.modules, name, None)
     with pytest.raises(ImportError, match=rf'pip install "tf-spline\[{extra}\]"'):

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import floyd_warshall
 from scipy.spatial import ConvexHull
+from scipy.spatial.distance import cdist
 
 from tests.support.graph_samples import bumpy_sheet
 from tf_spline.data import shortest_paths
@@ -49,3 +52,13 @@ def test_paths_leave_the_surface_neither_at_a_notch_nor_between_parts():
 def test_bad_arguments_are_named(change, message):
     with pytest.raises(ValueError, match=message):
         geodesic_errors(**{"vertices": np.eye(3), "faces": [[0, 1, 2]], "predicted": [1]} | change)
+
+
+def test_bounded_searches_agree_with_all_pairs(rng):
+    points = rng.random((400, 2))
+    distances = cdist(points, points)
+    graph = csr_array(np.where(distances < 0.07, distances, 0))  # Several components, and long detours.
+    starts, ends = rng.integers(400, size=(2, 3000))
+    expected = floyd_warshall(graph)[starts, ends]
+    assert 0.1 < np.isinf(expected).mean() < 0.9
+    np.testing.assert_allclose(shortest_paths.path_lengths(graph, points, starts, ends), expected, rtol=1e-12)

@@ -11,7 +11,7 @@ from tf_spline.ops.arguments import whole_number
 _TINY = np.finfo(np.float64).tiny
 _SLIVER = 1e-3  # Below this height over length, a triangle's normal may be rounding noise.
 _FLAT = 1e-4  # Below this depth over width, a surface has no inside.
-_MIN_WEIGHT = 1e-6  # Of a neighbour, in case all are equally far.
+_MIN_WEIGHT = 1e-3  # Of a neighbour, in case all are equally far.
 _NEIGHBORS_AT_ONCE = 1 << 16  # So that the temporary arrays stay in the cache.
 
 
@@ -131,7 +131,7 @@ def _falloff(squares: np.ndarray) -> np.ndarray:
 def _fit_planes(offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns unoriented normals by weighted PCA of `[N, k, 3]` offsets, and each point's relative area."""
     squares = _dot(offsets, offsets)
-    weights = _falloff(squares)
+    weights = _falloff(squares) ** 2
     weighted = (offsets * weights[:, :, None]).transpose(0, 2, 1)
     sums, total = weighted.sum(axis=2), 1 + weights.sum(axis=1)  # The point itself has weight 1.
     scatter = weighted @ offsets - sums[:, :, None] * sums[:, None] / total[:, None, None]
@@ -141,11 +141,12 @@ def _fit_planes(offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _normal_votes(offsets: np.ndarray, normals: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Compares each neighbour's normal with the point's own, mirrored in the plane halfway between them.
 
-    Unlike the plain dot product, this also holds across thin parts and sharp edges (Xie et al. 2003).
+    Unlike the plain dot product, this also holds across thin parts and sharp edges. The cube
+    weakens the votes of neighbours that fit badly either way.
     """
     squares = _dot(offsets, offsets)
     along = _dot(offsets, normals[:, None]) * _dot(offsets, others) / (squares + _TINY)
-    return _falloff(squares) * (_dot(others, normals[:, None]) - 2 * along)
+    return _falloff(squares) * (_dot(others, normals[:, None]) - 2 * along) ** 3
 
 
 def _winding_votes(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

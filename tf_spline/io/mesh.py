@@ -45,8 +45,7 @@ _TABLE_SUFFIXES = (".txt", ".csv", ".tsv", ".asc")
 def read_mesh(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray]:
     """Reads a mesh or a point cloud, keeping the number and the order of its vertices.
 
-    PLY, OBJ, OFF and XYZ need only NumPy. STL, glTF, GLB, VTK, FreeSurfer, GIFTI, PCD, LAS and LAZ need the
-    `mesh` extra.
+    It reads PLY, OBJ, OFF, FreeSurfer, GIFTI and XYZ, and with the `mesh` extra STL, glTF, VTK, PCD and LAS.
 
     Labels go by vertex number, so vertices are not merged, split or dropped. The exceptions are an STL
     file's coincident corners, which are merged, and the NaN points of a PCD file, which are dropped.

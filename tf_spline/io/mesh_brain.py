@@ -7,8 +7,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+from nibabel.freesurfer import read_geometry
+from nibabel.gifti import GiftiImage
+from nibabel.nifti1 import intent_codes
 
-from tf_spline.extras import needs_extra
 from tf_spline.io import bounded
 from tf_spline.io.mesh_elements import NO_FACES, Lists, Polygons, Properties, library_errors
 from tf_spline.storage import check_expansion, expansion_limit
@@ -24,9 +26,6 @@ def is_freesurfer(path: Path) -> bool:
 
 
 def read_freesurfer(path: Path) -> Polygons:
-    with needs_extra("mesh"):
-        from nibabel.freesurfer import read_geometry
-
     if not is_freesurfer(path):
         raise ValueError("it is not a FreeSurfer triangle surface")
     with path.open("rb") as file:
@@ -44,10 +43,6 @@ def read_freesurfer(path: Path) -> Polygons:
 
 
 def read_gifti(path: Path) -> Polygons:
-    with needs_extra("mesh"):
-        from nibabel.gifti import GiftiImage
-        from nibabel.nifti1 import intent_codes
-
     size = path.stat().st_size
     with library_errors("GIFTI"):
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:

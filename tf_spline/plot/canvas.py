@@ -1,4 +1,4 @@
-"""What the plots share."""
+"""Figures and labels that the plots share."""
 
 from typing import TYPE_CHECKING
 
@@ -23,3 +23,8 @@ def term_name(orders: tuple[int, ...]) -> str:
 
 def scale_name(sigma: float) -> str:
     return rf"$\sigma$ = {sigma:.3g}"
+
+
+def escape_mathtext(text: str) -> str:
+    """Matplotlib would read what lies between dollar signs as a formula."""
+    return text.replace("$", r"\$")

@@ -1,4 +1,4 @@
-"""Grids of dense filters: a layer's basis, and what it has learned."""
+"""Grids of dense filters: a layer's basis, and its learned filters."""
 
 import itertools
 import math
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_COLUMNS = 15  # The terms of order 4 in 2-D.
+_MAX_COLUMNS = 15  # The terms of order 4 in 2-D.
 _CELL_INCHES = {1: (1.3, 0.8), 2: (0.8, 0.8), 3: (1.8, 0.6)}  # By rank.
 _SLICE_GAP = 0.06  # As a share of a slice's width.
 
@@ -37,7 +37,7 @@ def basis(layer: GaussianBasis) -> "Figure":
     dense = np.moveaxis(layer.basis_filters(), -1, 0)
     cells = {term: (term_name(term.orders), each) for term, each in zip(layer.terms, dense, strict=True)}
     all_orders = list(dict.fromkeys(term.orders for term in cells))
-    by_order = (len(layer.sigma) == 1 and layer.rank > 1) or len(all_orders) > _MOST_COLUMNS
+    by_order = (len(layer.sigma) == 1 and layer.rank > 1) or len(all_orders) > _MAX_COLUMNS
     groups = [list(group) for _, group in itertools.groupby(all_orders, sum)] if by_order else [all_orders]
     rows: list[Row] = []
     for sigma, group in itertools.product(layer.sigma, groups):
@@ -61,7 +61,7 @@ def filters(layer: StructuredConv, channel: int = 0, count: int = 64) -> "Figure
     Args:
         layer: A built `StructuredConv1D`, `2D` or `3D`.
         channel: The input channel whose filters are drawn.
-        count: The most filters to draw.
+        count: The maximum number of filters to draw.
     """
     if not isinstance(layer, StructuredConv):
         raise TypeError(f"expected a StructuredConv layer, got {layer!r}")

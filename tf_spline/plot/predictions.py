@@ -1,4 +1,4 @@
-"""Predictions against the truth: for classes and for numbers."""
+"""ROC curves, confusion matrices, and predicted against true values."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tf_spline.plot.canvas import new_figure
+from tf_spline.plot.canvas import escape_mathtext, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +26,7 @@ def roc_curves(curves: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> "Figure":
     axes.plot([0, 1], [0, 1], color="0.8")
     lines = [axes.plot(false, true)[0] for false, true in curves.values()]
     areas = [np.trapezoid(np.asarray(true), np.asarray(false)) for false, true in curves.values()]
-    labels = [f"{_literal(name)}: AUC {area:.3f}" for name, area in zip(curves, areas, strict=True)]
+    labels = [f"{escape_mathtext(name)}: AUC {area:.3f}" for name, area in zip(curves, areas, strict=True)]
     axes.legend(lines, labels, frameon=False, loc="lower right")
     return figure
 
@@ -48,7 +48,7 @@ def confusion_matrix(counts: ArrayLike, classes: Sequence[str]) -> "Figure":
     if len(classes) > _MAX_LABELLED_CLASSES:
         return figure
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_ticks(range(len(classes)), list(map(_literal, classes)))
+        axis.set_ticks(range(len(classes)), list(map(escape_mathtext, classes)))
     for (row, column), count in np.ndenumerate(table):
         colour = "white" if shares[row, column] > 0.5 else "black"
         axes.text(column, row, f"{round(count, 1):g}", ha="center", va="center", color=colour)
@@ -68,11 +68,10 @@ def predicted_values(truth: ArrayLike, predictions: Mapping[str, ArrayLike], qua
     for axes, (name, values) in zip(panels, predictions.items(), strict=True):
         axes.plot(ends, ends, color="0.7")
         axes.plot(truth, values, ".")
-        axes.set(title=_literal(name), xlabel=_literal(quantity), ylabel=f"predicted {_literal(quantity)}")
+        axes.set(
+            title=escape_mathtext(name),
+            xlabel=escape_mathtext(quantity),
+            ylabel=f"predicted {escape_mathtext(quantity)}",
+        )
         axes.grid(color="0.9")
     return figure
-
-
-def _literal(text: str) -> str:
-    """Matplotlib would read what lies between dollar signs as a formula."""
-    return text.replace("$", r"\$")

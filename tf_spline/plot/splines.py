@@ -1,4 +1,4 @@
-"""What a SplineCNN does: its learned kernels, and its pooling."""
+"""Plots of a SplineCNN's learned kernels and of its pooling."""
 
 import math
 from typing import TYPE_CHECKING
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SAMPLES = 65  # Along each dimension.
-_COLUMNS = 8
+_SLICES = np.linspace(0, 1, 5)  # Of a 3-D kernel, along its last dimension.
+_SLICE_GAP = 5  # In samples.
+_COLUMNS = {1: 8, 2: 8, 3: 4}  # By the number of dimensions.
 
 
 def spline_kernels(layer: SplineConv, channel: int = 0, count: int = 32) -> "Figure":
@@ -28,39 +30,59 @@ def spline_kernels(layer: SplineConv, channel: int = 0, count: int = 32) -> "Fig
     6
 
     A 1-D kernel is a curve from 0 to 1. A 2-D one is a picture with dimension 0 going down and dimension 1
-    going right, as an image's rows and columns do; red is above zero and blue below. All share one scale.
+    going right, as an image's rows and columns do. A 3-D one is five such pictures, as dimension 2 goes
+    from 0 to 1. Red is above zero and blue below, and all kernels share one scale.
 
     Args:
-        layer: A built `SplineConv` with one or two pseudo-coordinates.
+        layer: A built `SplineConv` with one to three pseudo-coordinates.
         channel: The input channel whose kernels are drawn.
-        count: The most kernels to draw.
+        count: The maximum number of kernels to draw.
     """
     if not isinstance(layer, SplineConv) or not layer.built:
         raise ValueError(f"expected a built SplineConv layer, got {layer!r}")
     dimensions, kernel = len(layer.grid.kernel_size), layer.kernel.numpy()
-    if dimensions > 2:
+    if dimensions > 3:
         raise ValueError(
-            f"only 1-D and 2-D kernels can be drawn, but {layer.name}'s has {dimensions} dimensions"
+            f"only kernels of up to 3 dimensions can be drawn, but {layer.name}'s has {dimensions}"
         )
     if arguments.whole_number("channel", channel, 0) >= kernel.shape[1]:
         raise ValueError(f"channel must be less than {layer.name}'s {kernel.shape[1]} inputs, got {channel}")
     count = min(arguments.whole_number("count", count, 1), layer.filters)
-    pseudo = np.indices([_SAMPLES] * dimensions).reshape(dimensions, -1).T / (_SAMPLES - 1)
-    basis, weight_index = (tensor.numpy() for tensor in spline_basis(pseudo, *layer.grid))
-    values = np.einsum("es,eso->oe", basis, kernel[:, channel, :count][weight_index])
+    values = _kernel_values(layer, kernel[:, channel, :count])
     peak = np.abs(values).max() or 1
 
-    rows, columns = math.ceil(count / _COLUMNS), min(count, _COLUMNS)
-    figure = new_figure(1.1 * columns + 0.3, 1.25 * rows)
+    columns = min(count, _COLUMNS[dimensions])
+    rows, width = math.ceil(count / columns), 3.8 if dimensions == 3 else 1.1
+    figure = new_figure(width * columns + 0.3, 1.25 * rows)
     for out, samples in enumerate(values):
         axes = figure.add_subplot(rows, columns, out + 1, title=str(out), xticks=[], yticks=[])
         if dimensions == 1:
             axes.axhline(0, color="0.8", linewidth=0.8)
-            axes.plot(pseudo[:, 0], samples)
+            axes.plot(np.linspace(0, 1, _SAMPLES), samples)
             axes.set(xlim=(0, 1), ylim=(-1.1 * peak, 1.1 * peak), xticks=[0, 1])
         else:
-            axes.imshow(samples.reshape(_SAMPLES, _SAMPLES), "RdBu_r", vmin=-peak, vmax=peak)
+            image = samples if dimensions == 2 else _side_by_side(samples)
+            axes.imshow(image, "RdBu_r", vmin=-peak, vmax=peak)
+        if dimensions == 3:
+            centres = np.arange(len(_SLICES)) * (_SAMPLES + _SLICE_GAP) + _SAMPLES // 2
+            axes.set_xticks(centres, [f"{value:g}" for value in _SLICES], fontsize=8)
+            axes.set(frame_on=False, xlim=(-3 * _SLICE_GAP, image.shape[1] + 3 * _SLICE_GAP))
     return figure
+
+
+def _kernel_values(layer: SplineConv, weights: np.ndarray) -> np.ndarray:
+    """Evaluates the kernels of `[K, outputs]` weights on a grid. The first axis is the output."""
+    samples = np.linspace(0, 1, _SAMPLES)
+    grid = np.meshgrid(*[samples, samples, _SLICES][: len(layer.grid.kernel_size)], indexing="ij")
+    pseudo = np.stack([axis.ravel() for axis in grid], axis=1)
+    basis, weight_index = (tensor.numpy() for tensor in spline_basis(pseudo, *layer.grid))
+    return np.einsum("es,eso->oe", basis, weights[weight_index]).reshape(-1, *grid[0].shape)
+
+
+def _side_by_side(volume: np.ndarray) -> np.ndarray:
+    """Joins the slices across the last axis into one image, with transparent gaps."""
+    padded = np.pad(volume.transpose(0, 2, 1), [(0, 0), (0, 0), (0, _SLICE_GAP)], constant_values=np.nan)
+    return padded.reshape(len(volume), -1)[:, :-_SLICE_GAP]
 
 
 def pooling(graph: Graph, layer: GraclusPool | VoxelPool) -> "Figure":

@@ -1,4 +1,4 @@
-"""How much each layer of a model uses each term and scale."""
+"""Bar charts of the weights of structured convolutions, by layer, term and scale."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING

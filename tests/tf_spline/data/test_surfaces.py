@@ -131,3 +131,9 @@ def test_clouds_without_a_surface():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_an_open_wavy_surface_has_one_side():
+    x, y = np.random.default_rng(0).uniform(0, 12, (2, 3000))
+    normals = estimate_normals(np.stack([x, y, np.sin(x) * np.cos(y)], axis=1))
+    assert abs(np.sign(normals[:, 2]).sum()) == 3000
