@@ -18,6 +18,7 @@ from tf_spline.layers import (
     GlobalGraphPool,
     GraclusPool,
     GraphNormalization,
+    NodeDegree,
     SplineConv,
     Unpool,
     VoxelPool,
@@ -67,28 +68,46 @@ def graph_classifier(
 ) -> tf_spline.GraphModel:
     """The paper's network for superpixels: pooled convolutions, the mean over each graph, two dense layers.
 
+    It uses what the sample has. Without `positions` there is no pooling, and the kernel's coordinates are the
+    graph's `pseudo`, or else the node degree. Without `x`, nodes start from a constant, or from their degree
+    if they have no positions either. `edge_features` are mapped to the coordinates of a second kernel,
+    `node_weights` weight all sums and means, and `context` is an input of the dense layers. Scale
+    `edge_features` and `context` to about unit size.
+
     Args:
-        graph: a sample with `x` and `positions`.
-        num_classes: the width of the output, `[G, num_classes]`.
+        graph: a sample with edges.
+        num_classes: the width of the output, `[G, num_classes]`. Its layer is named `label`.
         filters: the channels of each convolution.
         kernel_size: control points per axis.
         pool_rounds: the rounds of Graclus pooling after each convolution; 0 for none.
         local: whether the Cartesian coordinates are scaled per node instead of per graph.
         aggregation: the paper's `"mean"`, or `"sum"`, which learns superpixels in fewer steps.
         dropout: the rate before the last layer.
-        robust: whether a scale per graph follows its typical edge, or else its longest.
+        robust: whether a scale per graph is set by its typical edge length, or else by its longest edge.
     """
-    inputs = _inputs(graph, "x", "positions")
-    x, edges, positions, counts = (inputs[name] for name in GraclusPool.input_names)
+    geometry = "pseudo" if graph.positions is None else "positions"
+    optional = "x", geometry, "node_weights", "edge_features", "context"
+    inputs = _inputs(graph, *(name for name in optional if getattr(graph, name) is not None))
+    x, edges, positions, counts = _node_features(inputs), *map(inputs.get, GraclusPool.input_names[1:])
+    carried = {name: inputs[name] for name in ("node_weights", "edge_features") if name in inputs}
+    pools = positions is not None and pool_rounds > 0
+    if positions is None:
+        pseudo = inputs["pseudo"] if "pseudo" in inputs else Degree()([edges, counts])
     for number, width in enumerate(filters):
-        if number == 0 or pool_rounds:
+        if positions is not None and (number == 0 or pools):
             pseudo = Cartesian(local=local, robust=robust and not local)([positions, edges, counts])
-        x = SplineConv(width, kernel_size, aggregation=aggregation)([x, edges, pseudo])
-        if pool_rounds:
-            x, edges, positions, counts, _ = GraclusPool(pool_rounds)([x, edges, positions, counts])
-        x = keras.layers.Activation("elu")(x)  # It rises, so it may follow the maximum, on fewer nodes.
-    x = _hidden(GlobalGraphPool()([x, counts]), 128, dropout)
-    return tf_spline.GraphModel(inputs, keras.layers.Dense(num_classes)(x), name="graph_classifier")
+        x = _convolve([x, edges, pseudo], width, kernel_size, aggregation, **carried)
+        if pools:
+            pool = GraclusPool(pool_rounds)
+            x, edges, positions, counts, _, *extras = pool([x, edges, positions, counts], **carried)
+            carried = dict(zip(carried, extras, strict=True))
+        x = keras.layers.Activation("elu")(x)  # ELU is monotonic, so it commutes with max pooling.
+    x = GlobalGraphPool()([x, counts], node_weights=carried.get("node_weights"))
+    if "context" in inputs:
+        x = keras.layers.Concatenate()([x, inputs["context"]])
+    x = _hidden(x, 128, dropout)
+    logits = keras.layers.Dense(num_classes, name="label")(x)
+    return tf_spline.GraphModel(inputs, logits, name="graph_classifier")
 
 
 def grid_classifier(
@@ -130,7 +149,7 @@ def correspondence_network(
     residual: bool = True,
     robust: bool = True,
 ) -> tf_spline.GraphModel:
-    """The paper's network that tells, from a mesh's shape alone, which reference vertex each vertex is.
+    """The paper's correspondence network: from shape alone, it classifies vertices by reference vertex.
 
     Args:
         graph: a sample with `positions`. With V vertices, it makes the output `[N, V]`.
@@ -139,13 +158,13 @@ def correspondence_network(
         dropout: the rate before the last layer, which is named `logits`.
         residual: whether to normalise each convolution's output per mesh and add its input to it. The
             paper does neither, and its training can diverge.
-        robust: whether the kernel's size follows a mesh's typical edge, or as in the paper its longest.
+        robust: whether the kernel's size is set by a mesh's typical edge, or as in the paper its longest.
     """
     inputs = _inputs(graph, "positions")
     pseudo = Cartesian(robust=robust)([inputs["positions"], inputs["edges"], inputs["node_counts"]])
     x = keras.ops.ones_like(inputs["positions"][:, :1])
     for width in filters:
-        # Normalisation would remove a bias again.
+        # Normalisation would cancel a bias.
         y = SplineConv(width, kernel_size, aggregation="sum", use_bias=not residual)(
             [x, inputs["edges"], pseudo]
         )
@@ -173,7 +192,7 @@ def segmentation_network(
         num_classes: the width of the output, `[N, num_classes]`.
         filters: the channels on each level. Two rounds of Graclus pooling lead from one to the next.
         kernel_size: control points per axis.
-        robust: whether the kernel's size follows a graph's typical edge, or else its longest.
+        robust: whether the kernel's size is set by a graph's typical edge, or else by its longest.
     """
     inputs = _inputs(graph, "positions", *(["x"] if graph.x is not None else []))
 
@@ -189,9 +208,33 @@ def segmentation_network(
             x = keras.layers.Concatenate()([x, Unpool()([level(widths[1:], *coarse), cluster])])
         return convolve(x)
 
-    x = inputs["x"] if "x" in inputs else keras.ops.ones_like(inputs["positions"][:, :1])
-    x = level(filters, x, inputs["edges"], inputs["positions"], inputs["node_counts"])
+    x = level(filters, _node_features(inputs), inputs["edges"], inputs["positions"], inputs["node_counts"])
     return tf_spline.GraphModel(inputs, keras.layers.Dense(num_classes)(x), name="segmentation")
+
+
+def _node_features(inputs: Inputs) -> keras.KerasTensor:
+    if "x" in inputs:
+        return inputs["x"]
+    if "positions" in inputs:
+        return keras.ops.ones_like(inputs["positions"][:, :1])
+    return keras.ops.log1p(NodeDegree()([inputs["edges"], inputs["node_counts"]]))
+
+
+def _convolve(
+    graph: list[keras.KerasTensor],
+    filters: int,
+    kernel_size: int,
+    aggregation: str,
+    node_weights: keras.KerasTensor | None = None,
+    edge_features: keras.KerasTensor | None = None,
+) -> keras.KerasTensor:
+    """A convolution of `[x, edges, pseudo]`, plus one over two coordinates learned from edge features."""
+    out = SplineConv(filters, kernel_size, aggregation=aggregation)(graph, node_weights=node_weights)
+    if edge_features is None:
+        return out
+    learned = keras.layers.Dense(2, "sigmoid")(edge_features)
+    conv = SplineConv(filters, kernel_size, aggregation=aggregation, root_weight=False, use_bias=False)
+    return keras.layers.Add()([out, conv([*graph[:2], learned], node_weights=node_weights)])
 
 
 def _hidden(x: keras.KerasTensor, units: int, dropout: float, activation: str = "elu") -> keras.KerasTensor:
@@ -201,6 +244,7 @@ def _hidden(x: keras.KerasTensor, units: int, dropout: float, activation: str = 
 def _inputs(graph: tf_spline.Graph, *features: str) -> Inputs:
     """Returns only the inputs that a model uses, so that its export asks for no others."""
     inputs = tf_spline.data.graph_inputs(graph)
-    if not inputs.keys() >= set(features):
-        raise ValueError(f"This model needs graphs with {' and '.join(features)}. Received: {graph}")
+    if not inputs.keys() >= {"edges", *features}:
+        needed = features if "edges" in inputs else ("edges", *features)
+        raise ValueError(f"This model needs graphs with {' and '.join(needed)}. Received: {graph}")
     return {name: inputs[name] for name in ("edges", "node_counts", *features)}

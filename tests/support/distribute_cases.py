@@ -57,6 +57,16 @@ def masked_nodes(rng):
     return model, graph_dataset(graphs, 3), {"class_weight": {0: 0.5, 2: 3}}
 
 
+def loaded_pairs(rng):
+    graphs = [random_graph(rng, size) for size in SIZES]
+    sides = graph_inputs(graphs[0], "left_"), graph_inputs(graphs[0], "right_")
+    left, right = (layers.GlobalGraphPool()([each["x"], each["node_counts"]]) for each in sides)
+    model = tf_spline.GraphModel(sides, keras.layers.Dense(1)(left - right))
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    pairs = [(str(number), str(6 - number), number / 7) for number in range(7)]
+    return model, graph_dataset(pairs, 3, shuffle=True, seed=1, load=lambda name: graphs[int(name)]), {}
+
+
 def ignored_class(rng, reduction="mean"):
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3)])
     loss = keras.losses.SparseCategoricalCrossentropy(True, ignore_class=-1, reduction=reduction)
@@ -112,6 +122,7 @@ def float16_overflow(rng):
 CASES = (
     graph_labels,
     masked_nodes,
+    loaded_pairs,
     ignored_class,
     ignored_class_by_weight,
     metrics_of_whole_batches,

@@ -17,6 +17,16 @@ def random_graph(rng, nodes, edges=None, **labels):
     )
 
 
+def with_all_inputs(rng, graph):
+    """`graph` with random faces, weights, edge features and context."""
+    return graph.replace(
+        faces=rng.integers(0, max(graph.num_nodes, 1), (2 * graph.num_nodes, 3)),
+        node_weights=rng.random(graph.num_nodes) * (rng.random(graph.num_nodes) < 0.7),
+        edge_features=rng.normal(size=(graph.num_edges, 2)),
+        context=rng.normal(size=3),
+    )
+
+
 def awkward_graphs():
     rng = np.random.default_rng(0)
     empty, isolated, single = random_graph(rng, 0), random_graph(rng, 9, edges=2), random_graph(rng, 1)

@@ -25,6 +25,8 @@ def graph_outputs(x, edges, positions, counts):
     polar = layers.Polar(max_value=[9, 12])([positions[:, :2], edges, counts])
     degree = layers.Degree("target")([edges, counts])
     graclus = layers.GraclusPool(rounds=2, seed=1)(nodes)
+    weights = keras.ops.abs(x[:, 0])
+    weighted_voxels = layers.VoxelPool(5, "mean")(nodes, node_weights=weights, edge_features=polar)
     basis = layers.SplineBasis(3, degree=2, is_open_spline=[True, False])(polar)
     return {
         "spherical": layers.Spherical()(geometry),
@@ -41,6 +43,10 @@ def graph_outputs(x, edges, positions, counts):
         "weighting": layers.SplineWeighting(2, [3, 3])([polar, *basis]),
         "normalization": layers.GraphNormalization(0.1)([x, counts]),
         "global_pool": layers.GlobalGraphPool()([x, counts]),
+        "node_degree": layers.NodeDegree()([edges, counts]),
+        "weighted_mean": layers.SplineConv(2, 2)([x, edges, degree], node_weights=weights),
+        "weighted_global_pool": layers.GlobalGraphPool()([x, counts], node_weights=weights),
+        **{f"weighted_voxel_{i}": out for i, out in enumerate(weighted_voxels)},
         "unpool": layers.Unpool()([graclus[0], graclus[-1]]),
         **{f"graclus_{i}": out for i, out in enumerate(graclus)},
         **{f"voxel_{i}": out for i, out in enumerate(layers.VoxelPool([4, 5, 6])(nodes))},

@@ -114,7 +114,7 @@ def test_a_graphs_prediction_does_not_depend_on_its_batch(build):
     alone = np.concatenate([model(one_batch([graph])[0]) for graph in graphs])
     np.testing.assert_allclose(model(one_batch(graphs)[0]), alone, atol=1e-3)
     with pytest.raises(ValueError, match="needs graphs with"):
-        build(tf_spline.Graph([[0, 1]]))
+        build(tf_spline.Graph(positions=np.ones((3, 2))))
 
 
 def test_the_u_net_learns_to_label_vertices_from_the_shape_alone():

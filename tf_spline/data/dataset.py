@@ -1,24 +1,24 @@
-"""From a list of graphs to the batches that `fit`, `evaluate` and `predict` take.
+"""From graphs to the batches that `fit`, `evaluate` and `predict` take."""
 
-A batch joins its graphs' fields and shifts their node ids in TensorFlow ops alone, so that no Python runs
-while a model trains.
-"""
-
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_spline.data.graph import MAX_NODES, Graph
-from tf_spline.data.input_order import OrderedBatches, ordered
-from tf_spline.data.labels import MaskedLabels
+from tf_spline.data.checks import MAX_NODES
+from tf_spline.data.graph import ID_INPUTS, Graph
+from tf_spline.data.input_order import OrderedBatches
+from tf_spline.data.items import Loader, as_example
+from tf_spline.data.layout import Example, Layout, Mismatch, input_formats
+from tf_spline.ops.arguments import whole_number
 
-_FEATURES = ("x", "positions", "pseudo")
-_LABELS = ("label", "node_labels", "mask")
+_PREFETCHED_BATCHES = 2
 
 
-def graph_inputs(graph: Graph) -> dict[str, keras.KerasTensor]:
+def graph_inputs(graph: Graph, prefix: str = "") -> dict[str, keras.KerasTensor]:
     """Returns the `keras.Input`s of a model for graphs like this one, of any size.
 
     Example:
@@ -26,33 +26,36 @@ def graph_inputs(graph: Graph) -> dict[str, keras.KerasTensor]:
     >>> graph = tf_spline.Graph([[0, 1]], x=np.ones((2, 8)))
     >>> {name: tensor.shape for name, tensor in tf_spline.data.graph_inputs(graph).items()}
     {'edges': (None, 2), 'node_counts': (None,), 'x': (None, 8)}
+    >>> tf_spline.data.graph_inputs(graph, prefix="left_")["x"].name
+    'left_x'
 
     Args:
         graph: any graph of the data set.
+        prefix: starts the inputs' names, which must be unique in a model, but not the dict's keys. A model
+            for pairs has a tuple of two such dicts as its inputs.
 
     Returns:
-        `edges [E, 2]` and `node_counts [G]` as int32, and whichever of `x [N, C]`, `positions [N, P]`
-        and `pseudo [E, D]` the graph has, as float32.
+        `node_counts [G]`, and whichever of these the graph has: `edges [E, 2]` and `faces [F, 3]` as int32;
+        `x [N, C]`, `positions [N, P]`, `node_weights [N]`, `pseudo [E, D]`, `edge_features [E, C]` and
+        `context [G, C]` as float32.
     """
     if not isinstance(graph, Graph):
         raise TypeError(f"`graph` must be one tf_spline.Graph. Received a {type(graph).__name__}.")
-    inputs = {
-        "edges": keras.Input((2,), dtype="int32", name="edges"),
-        "node_counts": keras.Input((), dtype="int32", name="node_counts"),
+    return {
+        name: keras.Input(array.shape[1:], dtype=array.dtype.name, name=prefix + name)
+        for name, array in graph.inputs().items()
     }
-    for name, array in graph.arrays().items():
-        if name in _FEATURES:
-            inputs[name] = keras.Input(array.shape[1:], dtype="float32", name=name)
-    return inputs
 
 
 def graph_dataset(
-    graphs: Graph | Iterable[Graph], batch_size: int = 1, shuffle: bool = False, seed: int | None = None
+    items: Graph | Iterable[Any],
+    batch_size: int = 1,
+    shuffle: bool = False,
+    seed: int | None = None,
+    load: Callable[[Any], Any] | None = None,
+    workers: int | None = None,
 ) -> tf.data.Dataset:
     """Returns a data set whose every batch is `batch_size` graphs joined into one disjoint graph.
-
-    The loss that a `GraphModel` reports is the mean over all graphs, nodes or masked nodes, whatever the
-    batch size.
 
     Example:
 
@@ -60,39 +63,63 @@ def graph_dataset(
     >>> inputs, labels = next(iter(tf_spline.data.graph_dataset(graphs, batch_size=2)))
     >>> inputs["edges"].numpy().tolist(), inputs["node_counts"].numpy().tolist()
     ([[0, 1], [2, 3]], [2, 3])
+    >>> pairs = tf_spline.data.graph_dataset([(0, 1), (1, 1)], batch_size=2, load=graphs.__getitem__)
+    >>> (left, right), labels = next(iter(pairs))
+    >>> left["node_counts"].numpy().tolist(), right["node_counts"].numpy().tolist()
+    ([2, 3], [3, 3])
 
     Args:
-        graphs: one graph, or graphs that all have the same fields, of the same widths.
-        batch_size: graphs per batch. The last batch may have fewer.
-        shuffle: whether to visit the graphs in a new random order in each epoch.
+        items: one graph, or graphs that all have the same inputs, of the same widths. An item may also be a
+            tuple of graphs, such as a pair, which may end with a label: `(a, b, 1)`. With `load`, anything
+            can stand for a graph, such as its path.
+        batch_size: items per batch. The last batch may have fewer.
+        shuffle: whether to visit the items in a new random order in each epoch.
         seed: makes those orders repeatable, as `keras.utils.set_random_seed` also does.
+        load: returns an item's `Graph`. It is called in each epoch, from several threads, a few batches
+            ahead, so memory does not grow with the number of items. It gets each member of a plain tuple,
+            except a last one that is a number, array or dict while the first is not, which is the label.
+            If it fails on the members of the first item, it gets whole tuples, and may return tuples.
+            The first item is also loaded at once, to find the fields, as are 15 more if tasks are named.
+        workers: the number of threads that call `load`. By default 4 more than there are cores, up to 32.
 
     Returns:
-        A prefetched data set of `inputs`, as `graph_inputs` describes them, or of `(inputs, labels)` if
-        the graphs have labels. If they also have masks, the labels are `MaskedLabels`.
+        A prefetched data set of `inputs`, as `graph_inputs` describes them, or of `(inputs, labels)`.
+        Several tasks give a dict of labels, in which a plain `label` or `node_labels` has that name. A task
+        that has masks or missing labels gives `MaskedLabels`, as does every named task under `load`. For
+        tuples, `inputs` is a tuple, and `labels` are the tuples' own, or else a tuple of the graphs' labels,
+        or those of the only graph that has any.
+
+    Raises:
+        ValueError: if an item does not fit the first, or cannot be loaded. The message names it. During an
+            epoch, TensorFlow raises it as `InvalidArgumentError`.
     """
     if not isinstance(batch_size, int | np.integer) or batch_size < 1:
         raise ValueError(f"`batch_size` must be a positive integer. Received: {batch_size!r}")
-    graphs = [graphs] if isinstance(graphs, Graph) else list(graphs)
-    _check_alike(graphs, _FEATURES + _LABELS)
-    batch_size = min(batch_size, len(graphs))
-    _check_batch_nodes(graphs, batch_size)
-    _check_node_labels(graphs)
+    items = _as_list(items)
+    batch_size = min(batch_size, len(items))
+    options = tf.data.Options()
+    options.autotune.enabled = False  # Its thread can delay the end of each epoch by a second.
 
-    # Left to itself, TensorFlow would put the whole data set on the GPU.
-    with tf.device("CPU"):
-        store = _GraphStore(graphs)
-        order = tf.data.Dataset.range(len(graphs))
+    with tf.device("CPU"):  # By default, TensorFlow would put the whole data set on the GPU.
+        order = tf.data.Dataset.range(len(items))
         if shuffle:
-            order = order.shuffle(len(graphs), seed=seed, reshuffle_each_iteration=True)
-        # There is nothing to tune, and the tuning thread can hold up the end of each epoch by a second.
-        options = tf.data.Options()
-        options.autotune.enabled = False
-        batches = order.batch(batch_size).map(store.batch).prefetch(2).with_options(options)
-        return OrderedBatches(batches, store.leading)
+            order = order.shuffle(len(items), seed=seed, reshuffle_each_iteration=True)
+        if load is None:
+            store = _Store(_examples(items, batch_size))
+            layout, batches = store.layout, order.batch(batch_size).map(store.batch)
+        else:
+            default_workers = min(32, (os.cpu_count() or 1) + 4)  # As in `ThreadPoolExecutor`.
+            workers = whole_number("workers", default_workers if workers is None else workers, 1)
+            loader = Loader(items, load)
+            layout, loaded = loader.layout, order.map(loader.read, workers, deterministic=True)
+            batches = loaded.batch(batch_size).map(layout.join)
+            # Waiting for files must not block the threads that run the model. The extra one joins batches.
+            options.threading.private_threadpool_size = workers + 1
+            options.experimental_warm_start = False  # An iterator that is never read loads nothing.
+        return OrderedBatches(batches.prefetch(_PREFETCHED_BATCHES).with_options(options), layout.leading)
 
 
-def as_batch(graphs: Graph | Iterable[Graph]) -> dict[str, np.ndarray]:
+def as_batch(graphs: Graph | Iterable[Graph | tuple]) -> Any:
     """Returns one graph, or several joined, as the inputs of a model or of its export.
 
     Example:
@@ -103,96 +130,69 @@ def as_batch(graphs: Graph | Iterable[Graph]) -> dict[str, np.ndarray]:
 
     Args:
         graphs: one graph, or graphs that all have the same inputs, of the same widths. Labels are left out.
+
+    Returns:
+        A dict of NumPy arrays, as `graph_inputs` describes them. A list of pairs gives a pair of dicts.
     """
-    graphs = [graphs] if isinstance(graphs, Graph) else list(graphs)
-    _check_alike(graphs, _FEATURES)
-    _check_batch_nodes(graphs, len(graphs))
-    counts = np.array([graph.num_nodes for graph in graphs], np.int32)
-    firsts = counts.cumsum(dtype=np.int32) - counts
-    edges = np.concatenate([graph.edges + first for graph, first in zip(graphs, firsts, strict=True)])
-    names = [name for name in graphs[0].arrays() if name in _FEATURES]
-    features = {name: np.concatenate([getattr(graph, name) for graph in graphs]) for name in names}
-    return {"edges": edges, "node_counts": counts} | features
+    items = _as_list(graphs)
+    examples = _examples(items, len(items))
+    expected = list(map(input_formats, examples[0].graphs))
+    for number, example in enumerate(examples):
+        if list(map(input_formats, example.graphs)) != expected:
+            raise _mismatch("All graphs need the same fields, of the same widths.", examples, number)
+    members = tuple(map(_joined, zip(*(each.graphs for each in examples), strict=True)))
+    return members[0] if len(members) == 1 else members
 
 
-class _Field:
-    """One field of all graphs, as a string of bytes each: those join far faster than rows are gathered."""
+class _Store:
+    """Items in memory, serialised once."""
 
-    def __init__(self, arrays: list[np.ndarray]) -> None:
-        # Integer labels beside real ones become real.
-        dtypes = {array.dtype for array in arrays}
-        self.dtype = np.float32 if any(dtype.kind == "f" for dtype in dtypes) else np.result_type(*dtypes)
-        self.row_shape = arrays[0].shape[1:]
-        self.pieces = tf.constant([array.astype(self.dtype, copy=False).tobytes() for array in arrays])
-
-    def join(self, chosen: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        values = tf.io.decode_raw(tf.strings.reduce_join(tf.gather(self.pieces, chosen)), self.dtype)
-        return tf.reshape(values, (tf.cast(rows, tf.int32), *self.row_shape))
-
-
-class _GraphStore:
-    def __init__(self, graphs: list[Graph]) -> None:
-        self.node_counts = tf.constant([graph.num_nodes for graph in graphs], tf.int32)
-        self.edge_counts = tf.constant([graph.num_edges for graph in graphs], tf.int64)
-        arrays = {name: [getattr(graph, name) for graph in graphs] for name in graphs[0].arrays()}
-        if "label" in arrays:
-            arrays["label"] = [label[None] for label in arrays["label"]]
-        self.fields = {name: _Field(each) for name, each in arrays.items()}
-        self.leading = ("x", "positions") if "node_labels" in arrays else ("node_counts",)  # A row per label.
+    def __init__(self, examples: list[Example]) -> None:
+        self.layout, encoded = Layout(examples), []
+        for number, example in enumerate(examples):
+            try:
+                encoded.append(self.layout.encode(example))
+            except Mismatch as error:
+                raise _mismatch(error, examples, number) from None
+        labels = [each for each in self.layout.labels if each.tasks]
+        if labels and not any(each.has_labels for each in labels):
+            raise ValueError(
+                "The masks select no node, or all labels are missing. There is nothing to learn or to score."
+            )
+        pieces, rows = zip(*encoded, strict=True)
+        self._pieces = [tf.constant(field) for field in zip(*pieces, strict=True)]
+        self._rows = tf.constant(np.array(rows, np.int64))
 
     @tf.autograph.experimental.do_not_convert
-    def batch(self, chosen: tf.Tensor) -> dict | tuple:
-        """Joins the graphs with the numbers `chosen`."""
-        node_counts, edge_counts = tf.gather(self.node_counts, chosen), tf.gather(self.edge_counts, chosen)
-        nodes, edges = tf.reduce_sum(node_counts), tf.reduce_sum(edge_counts)
-        rows = {"edges": edges, "pseudo": edges, "label": tf.size(chosen)}
-        batch = {name: field.join(chosen, rows.get(name, nodes)) for name, field in self.fields.items()}
-        batch["node_counts"] = node_counts
-        # Each edge gains its graph's first node, as one int64 for both ends.
-        firsts = tf.cumsum(node_counts, exclusive=True)
-        firsts = tf.bitcast(tf.stack([firsts, firsts], axis=1), tf.int64)
-        shifts = tf.ragged.range(firsts, firsts + edge_counts).values - tf.ragged.range(edge_counts).values
-        batch["edges"] += tf.bitcast(shifts, tf.int32)
-
-        inputs = {name: batch[name] for name in ("node_counts", "edges", *_FEATURES) if name in batch}
-        inputs = ordered(inputs, self.leading)
-        if "mask" in batch:
-            return inputs, MaskedLabels(batch["node_labels"], batch["mask"])
-        labels = batch.get("label", batch.get("node_labels"))
-        return inputs if labels is None else (inputs, labels)
+    def batch(self, numbers: tf.Tensor) -> Any:
+        pieces = [tf.gather(field, numbers) for field in self._pieces]
+        return self.layout.join(pieces, tf.gather(self._rows, numbers))
 
 
-def _check_alike(graphs: list[Graph], names: tuple[str, ...]) -> None:
-    if not graphs:
-        raise ValueError("`graphs` must hold at least one graph. Received none.")
-    expected = _layout(graphs[0], 0, names)
-    for number, graph in enumerate(graphs):
-        if _layout(graph, number, names) != expected:
-            raise ValueError(
-                "All graphs need the same fields, of the same widths. "
-                f"Graph 0 is {graphs[0]}, but graph {number} is {graph}."
-            )
+def _joined(graphs: Sequence[Graph]) -> dict[str, np.ndarray]:
+    inputs = [graph.inputs() for graph in graphs]
+    firsts = np.cumsum([0, *(graph.num_nodes for graph in graphs[:-1])], dtype=np.int32)
+    for each, first in zip(inputs, firsts, strict=True):
+        each |= {name: each[name] + first for name in ID_INPUTS if name in each}
+    return {name: np.concatenate([each[name] for each in inputs]) for name in inputs[0]}
 
 
-def _layout(graph: Graph, number: int, names: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
-    """Returns the part of each named field's shape that does not depend on the graph's size."""
-    if not isinstance(graph, Graph):
-        raise TypeError(f"graphs[{number}] must be a tf_spline.Graph. Received a {type(graph).__name__}.")
-    arrays = graph.arrays().items()
-    return {name: a.shape if name == "label" else a.shape[1:] for name, a in arrays if name in names}
+def _as_list(items: Any) -> list:
+    if isinstance(items, str | os.PathLike):
+        raise TypeError(f"Expected graphs or a list of items, such as files. Received one path: {items}")
+    items = [items] if isinstance(items, Graph) else list(items)
+    if not items:
+        raise ValueError("There must be at least one graph. Received none.")
+    return items
 
 
-def _check_batch_nodes(graphs: list[Graph], batch_size: int) -> None:
-    if sum(sorted(graph.num_nodes for graph in graphs)[-batch_size:]) > MAX_NODES:
+def _examples(items: list, batch_size: int) -> list[Example]:
+    examples = [as_example(item, f"graphs[{number}]") for number, item in enumerate(items)]
+    sizes = sorted(max(graph.num_nodes for graph in each.graphs) for each in examples)
+    if sum(sizes[-batch_size:]) > MAX_NODES:
         raise ValueError(f"A batch holds at most {MAX_NODES} nodes. Received batch_size={batch_size}.")
+    return examples
 
 
-def _check_node_labels(graphs: list[Graph]) -> None:
-    first = graphs[0]
-    if first.node_labels is not None and first.x is None and first.positions is None:
-        raise ValueError(
-            "Graphs with `node_labels` need `x` or `positions`, by which Keras counts their nodes. "
-            f"Pass x=np.ones((num_nodes, 1)) if there are no features. Received: {first}"
-        )
-    if not any(graph.mask is None or graph.mask.any() for graph in graphs):
-        raise ValueError("The masks select no node, so there is nothing to learn from or to score.")
+def _mismatch(reason: object, examples: list[Example], number: int) -> ValueError:
+    return ValueError(f"{reason} Graph 0 is {examples[0]}, but graph {number} is {examples[number]}.")

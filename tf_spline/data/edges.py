@@ -1,9 +1,9 @@
-"""Ways to make a graph's edges."""
+"""Undirected edge lists, from pairs of nodes or from triangles."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tf_spline.data.graph import node_ids
+from tf_spline.data.checks import node_ids
 
 MAX_BUILT_EDGES = 2**28  # Building takes about 50 bytes for each.
 

@@ -1,197 +1,172 @@
-"""One graph in memory, checked once, when it is made."""
+"""One graph in memory, validated when it is constructed."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-MAX_NODES = 2**31 - 1  # Node ids are int32.
-# How much float32 may change an edge, as a share of its length: if a shift would avoid it, and otherwise.
-_MAX_AVOIDABLE_ERROR, _MAX_ERROR = 1e-3, 0.05
-_SAMPLED_EDGES = 1024
+from tf_spline.data.checks import check_finite, check_rounding, node_ids, numbers
+from tf_spline.data.edges import edges_from_faces
+from tf_spline.data.tasks import Labels, Task, as_labels, as_masks, check_tasks, find_tasks
+
+# The inputs of a model, and what each has a row for.
+INPUT_ROWS = {
+    "edges": "edge",
+    "node_counts": "graph",
+    "x": "node",
+    "positions": "node",
+    "pseudo": "edge",
+    "faces": "face",
+    "node_weights": "node",
+    "edge_features": "edge",
+    "context": "graph",
+}
+ID_INPUTS = ("edges", "faces")  # They hold node ids, which a batch shifts.
+_LABELS = ("label", "node_labels", "mask")
 
 
 class Graph:
-    """A graph with its features and, for training, its labels.
+    """A graph, mesh or point cloud with its features and, for training, its labels.
 
     Example:
 
     >>> graph = tf_spline.Graph([[0, 1], [1, 2]], positions=[[0, 0], [1, 0], [1, 1]], label=7)
     >>> graph.num_nodes, graph.num_edges
     (3, 2)
-
-    Args:
-        edges: `[E, 2]` integers, rows `(source, target)`. List an undirected edge both ways.
-        x: `[N, C]` node features.
-        positions: `[N, P]` node positions.
-        pseudo: `[E, D]` pseudo-coordinates, if the model does not compute its own.
-        label: a number or an array that describes the whole graph.
-        node_labels: `[N, ...]`, a number or an array for each node.
-        mask: `[N]` booleans: the nodes whose labels count. The others' may be anything, such as -1 or NaN.
+    >>> tf_spline.Graph(faces=[[0, 1, 2]], positions=np.eye(3), label={"kind": 2, "age": np.nan}).num_edges
+    6
 
     The arguments become NumPy attributes of the same names, real numbers as float32. Without any
     per-node array, the graph has as many nodes as its largest id needs.
 
+    Args:
+        edges: `[E, 2]` integers, rows `(source, target)`. List an undirected edge both ways. By default
+            they are the sides of `faces`. With neither, the graph is a point cloud: its `edges` are empty,
+            and its batches have none.
+        x: `[N, C]` node features.
+        positions: `[N, P]` node positions.
+        pseudo: `[E, D]` pseudo-coordinates, if the model does not compute its own.
+        label: a number or an array that describes the whole graph, or a dict of them by task. A label that
+            is NaN or None is missing, as is a task that only other graphs have.
+        node_labels: `[N, ...]`, a number or an array for each node, or a dict of them by task. A node's label
+            is missing if it is NaN.
+        mask: `[N]` booleans, or a dict of them by task: the nodes whose labels count. The labels of other
+            nodes may be anything, such as -1.
+        faces: `[F, 3]` integers, the nodes of each triangle.
+        node_weights: `[N]` non-negative numbers, such as vertex areas, for layers that weight their means.
+        edge_features: `[E, C]` edge features.
+        context: `[C]` features of the whole graph, such as an age.
+
     Raises:
         ValueError: for ids out of range, lengths that disagree, values that are not finite, and positions
-            whose edges float32 would distort, as it does those of surveyed coordinates.
+            whose edges float32 would distort, such as surveyed coordinates.
     """
 
     def __init__(
         self,
-        edges: ArrayLike,
+        edges: ArrayLike | None = None,
         x: ArrayLike | None = None,
         positions: ArrayLike | None = None,
         pseudo: ArrayLike | None = None,
-        label: ArrayLike | None = None,
-        node_labels: ArrayLike | None = None,
-        mask: ArrayLike | None = None,
+        label: Labels | None = None,
+        node_labels: Labels | None = None,
+        mask: Labels | None = None,
+        faces: ArrayLike | None = None,
+        node_weights: ArrayLike | None = None,
+        edge_features: ArrayLike | None = None,
+        context: ArrayLike | None = None,
     ) -> None:
-        if label is not None and node_labels is not None:
-            raise ValueError("A graph has either `label` or `node_labels`. Received both.")
-        if mask is not None and node_labels is None:
-            raise ValueError("`mask` selects among `node_labels`. Received a mask without node_labels.")
-
-        def optional(convert: Callable, name: str, value: ArrayLike | None) -> np.ndarray | None:
-            return None if value is None else convert(name, numbers(name, value))
-
-        self.x = optional(_matrix, "x", x)
-        self.positions = optional(_matrix, "positions", positions)
-        self.pseudo = optional(_matrix, "pseudo", pseudo)
-        self.label = optional(_labels, "label", label)
-        self.node_labels = optional(_labels, "node_labels", node_labels)
-        self.mask = optional(_mask, "mask", mask)
+        self.x = _floats("x", x, ndim=2)
+        self.positions = _floats("positions", positions, ndim=2)
+        self.pseudo = _floats("pseudo", pseudo, ndim=2)
+        self.node_weights = _floats("node_weights", node_weights, ndim=1)
+        self.edge_features = _floats("edge_features", edge_features, ndim=2)
+        self.context = _floats("context", context, ndim=1)
+        self.label = as_labels("label", label)
+        self.node_labels = as_labels("node_labels", node_labels)
+        self.mask = as_masks(mask)
 
         num_nodes = self._count_node_rows()
+        self.faces = None if faces is None else node_ids("faces", faces, width=3, num_nodes=num_nodes)
+        self._edges_given = edges is not None
+        if edges is None:
+            edges = [] if self.faces is None else edges_from_faces(self.faces)
         self.edges = node_ids("edges", edges, width=2, num_nodes=num_nodes)
-        self.num_nodes = int(self.edges.max(initial=-1)) + 1 if num_nodes is None else num_nodes
-        self.num_edges = len(self.edges)
+        if num_nodes is None:
+            num_nodes = 1 + max(int(ids.max(initial=-1)) for ids in self._flattened(*ID_INPUTS).values())
+        self.num_nodes, self.num_edges = num_nodes, len(self.edges)
 
-        if self.pseudo is not None and len(self.pseudo) != self.num_edges:
+        for name, array in self._flattened("pseudo", "edge_features").items():
+            if len(array) != self.num_edges:
+                raise ValueError(
+                    f"`{name}` needs a row for each of the {self.num_edges} edges. "
+                    f"Received shape {array.shape}."
+                )
+        if self.node_weights is not None and self.node_weights.min(initial=0) < 0:
+            node = self.node_weights.argmin()
             raise ValueError(
-                f"`pseudo` needs a row for each of the {self.num_edges} edges. "
-                f"Received shape {self.pseudo.shape}."
+                f"`node_weights` must not be negative. Received node_weights[{node}] = "
+                f"{self.node_weights[node]}."
             )
         if self.positions is not None:
-            _check_rounding(np.asarray(positions), self.edges, has_pseudo=self.pseudo is not None)
-        if self.label is not None:
-            check_finite("label", self.label)
-        if self.node_labels is not None:
-            check_finite("node_labels", self.node_labels, self.mask)
+            check_rounding(np.asarray(positions), self.edges, has_pseudo=self.pseudo is not None)
+        check_tasks(self.label, self.node_labels, self.mask)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Returns the arrays that this graph has, by argument name."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        """Returns the arrays that this graph has, by argument name, and a task's as in `label['age']`."""
+        return self._flattened(*(name for name in vars(self) if name != "edges" or self._has_edges))
 
-    def replace(self, **changes: ArrayLike | None) -> "Graph":
+    def inputs(self) -> dict[str, np.ndarray]:
+        """Returns a model's inputs for a batch of this graph alone, without copying its arrays."""
+        inputs = {name: getattr(self, name, None) for name in INPUT_ROWS} | {
+            "edges": self.edges if self._has_edges else None,
+            "node_counts": np.array([self.num_nodes], np.int32),
+            "context": None if self.context is None else self.context[None],
+        }
+        return {name: array for name, array in inputs.items() if array is not None}
+
+    def tasks(self) -> dict[str, Task]:
+        """Returns the labels by task. Labels that are not in a dict have their argument's name."""
+        return find_tasks(self.label, self.node_labels, self.mask)
+
+    def replace(self, **changes: Any) -> "Graph":
         """Returns a graph with some arguments changed, as in `graph.replace(mask=test_mask)`."""
-        arguments: dict = self.arrays() | changes
-        return Graph(**arguments)
+        arguments = {name: value for name, value in vars(self).items() if name in (*INPUT_ROWS, *_LABELS)}
+        return Graph(**arguments | {"edges": self.edges if self._edges_given else None} | changes)
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}={list(array.shape)}" for name, array in self.arrays().items())
         return f"Graph({shapes})"
 
+    @property
+    def _has_edges(self) -> bool:
+        return self._edges_given or self.faces is not None
+
+    def _flattened(self, *names: str) -> dict[str, np.ndarray]:
+        arrays: dict[str, np.ndarray] = {}
+        for name in names:
+            if isinstance(value := getattr(self, name), dict):
+                arrays |= {f"{name}[{task!r}]": array for task, array in value.items()}
+            elif isinstance(value, np.ndarray):
+                arrays[name] = value
+        return arrays
+
     def _count_node_rows(self) -> int | None:
-        if self.node_labels is not None and self.node_labels.ndim == 0:
-            raise ValueError(f"`node_labels` needs a row for each node. Received: {self.node_labels}")
-        per_node = ("x", "positions", "node_labels", "mask")
-        rows = {name: len(array) for name, array in self.arrays().items() if name in per_node}
+        per_node = self._flattened("x", "positions", "node_weights", "node_labels", "mask")
+        rows = {name: len(array) for name, array in per_node.items()}
         if len(set(rows.values())) > 1:
             raise ValueError(f"Each per-node array needs one row per node. Received these lengths: {rows}")
         return next(iter(rows.values()), None)
 
 
-def node_ids(name: str, value: ArrayLike, width: int, num_nodes: int | None = None) -> np.ndarray:
-    """Returns `value` as int32 rows of `width` node ids, or raises a `ValueError` that says what is wrong."""
-    ids = numbers(name, value)
-    if ids.shape in ((0,), (0, width)):
-        return np.zeros((0, width), np.int32)
-    if ids.ndim != 2 or ids.shape[1] != width:
-        hint = " Transpose it." if ids.ndim == 2 and len(ids) == width else ""
-        raise ValueError(f"`{name}` must have shape [count, {width}]. Received shape {ids.shape}.{hint}")
-    if ids.dtype.kind not in "iu":
-        raise ValueError(f"`{name}` must hold integers. Received dtype {ids.dtype}.")
-    limit = MAX_NODES if num_nodes is None else num_nodes
-    if ids.min() < 0 or ids.max() >= limit:
-        row = np.argmax(((ids < 0) | (ids >= limit)).any(axis=1))
-        raise ValueError(f"Node ids must be in [0, {limit}). Received {name}[{row}] = {ids[row].tolist()}.")
-    return ids.astype(np.int32, copy=False)
-
-
-def numbers(name: str, value: ArrayLike) -> np.ndarray:
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"`{name}` must be a rectangular array: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise ValueError(
-            f"`{name}` must be a dense array of numbers. "
-            f"Received a {type(value).__name__} of dtype {array.dtype}."
-        )
-    return array
-
-
-def _matrix(name: str, array: np.ndarray) -> np.ndarray:
-    if array.ndim != 2:
-        hint = f" For one column, pass {name}[:, None]." if array.ndim == 1 else ""
-        raise ValueError(f"`{name}` must have two axes. Received shape {array.shape}.{hint}")
+def _floats(name: str, value: ArrayLike | None, ndim: int) -> np.ndarray | None:
+    if value is None:
+        return None
+    array = numbers(name, value)
+    if array.ndim != ndim:
+        hints = {(1, 2): f" For one column, pass {name}[:, None].", (0, 1): " Put one number in a list."}
+        axes, hint = "one axis" if ndim == 1 else "two axes", hints.get((array.ndim, ndim), "")
+        raise ValueError(f"`{name}` must have {axes}. Received shape {array.shape}.{hint}")
     array = array.astype(np.float32, copy=False)
     check_finite(name, array)
     return array
-
-
-def _check_rounding(given: np.ndarray, edges: np.ndarray, has_pseudo: bool) -> None:
-    """Refuses positions if float32 distorts a tenth of the edges."""
-    if np.can_cast(given.dtype, np.float32) or len(given) < 2:
-        return
-    pairs = edges if len(edges) else np.arange(len(given) - 1)[:, None] + np.arange(2)
-    ends = given[pairs[:: len(pairs) // _SAMPLED_EDGES + 1].T].astype(np.longdouble)  # It holds any int64.
-    offsets = ends[0] - ends[1]
-    lengths = np.abs(offsets).max(axis=1, initial=0)
-    if not lengths.any():
-        return
-    lengths = np.maximum(lengths, np.median(lengths[lengths > 0]))  # Far shorter edges may vanish.
-    if not len(edges):  # Neighbours on a surface are this much closer than arbitrary pairs.
-        lengths /= np.sqrt(len(given))
-
-    def error(ends: np.ndarray) -> float:
-        errors = np.abs(np.subtract(*ends.astype(np.float32)) - offsets).max(axis=1) / lengths
-        return float(np.sort(errors)[len(errors) * 9 // 10])
-
-    if (as_given := error(ends)) <= _MAX_AVOIDABLE_ERROR:
-        return
-    centre = np.median(ends[0], axis=0)
-    shift_helps = error(ends - centre) < as_given / 10
-    if shift_helps or (as_given > _MAX_ERROR and not has_pseudo):
-        remedy = (
-            f"They lie near {centre.astype(float).tolist()}: subtract an offset, as in "
-            "`positions - positions.mean(axis=0)`."
-            if shift_helps
-            else "The graph is too large for its edges: split it, or give it `pseudo`."
-        )
-        raise ValueError(
-            f"Rounding `positions` to float32 would change edges by {as_given:.1%} of their length. {remedy}"
-        )
-
-
-def _labels(name: str, array: np.ndarray) -> np.ndarray:
-    return array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False)
-
-
-def _mask(name: str, array: np.ndarray) -> np.ndarray:
-    if array.ndim != 1 or not np.array_equal(array, array.astype(bool)):
-        raise ValueError(
-            f"`{name}` must hold one boolean per node, not node ids or weights. "
-            f"Received: {np.array2string(array, threshold=6)}"
-        )
-    return array.astype(bool, copy=False)
-
-
-def check_finite(name: str, array: np.ndarray, mask: np.ndarray | None = None) -> None:
-    finite = np.isfinite(array)
-    if mask is not None:
-        finite[~mask] = True
-    if not finite.all():
-        index = tuple(np.argwhere(~finite)[0].tolist())
-        raise ValueError(f"`{name}` must be finite. Received {name}{list(index) or ''} = {array[index]}.")

@@ -13,8 +13,8 @@ def write_graphs(file: Path, graphs: list[Arrays]) -> None:
     edges, x, positions = map(np.concatenate, zip(*graphs, strict=True))
     ends = np.cumsum([[len(array) for array in graph] for graph in graphs], axis=0)
     edges = edges.astype(np.min_scalar_type(edges.max(initial=0)))
-    with atomic_write(file) as draft:
-        np.savez(draft, edges=edges, x=x, positions=positions, ends=ends)
+    with atomic_write(file) as temporary:
+        np.savez(temporary, edges=edges, x=x, positions=positions, ends=ends)
 
 
 def read_graphs(file: Path) -> list[Arrays]:

@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tf_spline.data.checks import check_finite, numbers
 from tf_spline.data.edges import check_edge_count, sorted_edges, undirected_edges
-from tf_spline.data.graph import Graph, check_finite, numbers
+from tf_spline.data.graph import Graph
 from tf_spline.data.graph_cache import Arrays, read_graphs, write_graphs
 from tf_spline.data.neighbors import knn_edges
 from tf_spline.extras import needs_extra
 from tf_spline.ops.arguments import whole_number
 from tf_spline.storage import digest
 
-_CACHE_VERSION = 1  # Raise it when the same arguments come to give other graphs.
+_CACHE_VERSION = 1  # Increment it when the same arguments give different graphs.
 
 
 def grid_graph(shape: Sequence[int], radius: int = 1, **fields: Any) -> Graph:
-    """Returns the graph of a grid of pixels or voxels, in which each hears from those in a square around it.
+    """Returns the graph of a grid of pixels or voxels, each with edges from a square neighbourhood.
 
     Nodes are in row-major order, so `image.reshape(-1, channels)` are their features, and their `positions`
     are their indices. Images of one size can share this graph, as `x` of shape `[B, N, C]`.
@@ -36,7 +37,7 @@ def grid_graph(shape: Sequence[int], radius: int = 1, **fields: Any) -> Graph:
     Args:
         shape: the grid's size along each axis.
         radius: the square's side is `2 * radius + 1`. Its centre is left to the convolution's root weight.
-        fields: `x`, `label`, `node_labels` and `mask`, as for `Graph`.
+        fields: further arguments of `Graph`, such as `x` and `label`.
     """
     if np.ndim(shape) != 1 or len(shape) == 0:
         raise ValueError(f"`shape` must list a size for each axis. Received: {shape!r}")
@@ -64,7 +65,7 @@ def superpixel_graphs(
     cache: str | os.PathLike | None = None,
     workers: int | None = None,
 ) -> list[Graph]:
-    """Cuts each image into superpixels with scikit-image's SLIC, and returns a graph of them.
+    """Segments each image into superpixels with scikit-image's SLIC, and returns a graph of them.
 
     A node's `x` is its superpixel's mean colour, and its position the mean row and column.
 
@@ -107,8 +108,8 @@ def superpixel_graphs(
     if cache is None:
         parts = _superpixels(pixels, *settings, jobs)
     else:
-        facts = _CACHE_VERSION, version("scikit-image"), pixels.shape, pixels.dtype.str, settings
-        file = Path(cache) / f"superpixels-{digest(repr(facts).encode(), pixels)[:32]}.npz"
+        key = _CACHE_VERSION, version("scikit-image"), pixels.shape, pixels.dtype.str, settings
+        file = Path(cache) / f"superpixels-{digest(repr(key).encode(), pixels)[:32]}.npz"
         if not file.exists():
             file.parent.mkdir(parents=True, exist_ok=True)
             write_graphs(file, _superpixels(pixels, *settings, jobs))
@@ -124,18 +125,18 @@ def _superpixels(
         import joblib
         from skimage.segmentation import slic
 
-    # The workers run nothing of ours, so they need not load TensorFlow.
-    cut = joblib.delayed(slic)
-    tasks = (cut(image, segments, compactness, convert2lab=False, start_label=0) for image in pixels)
+    # The workers run only scikit-image, so they do not import TensorFlow.
+    segment = joblib.delayed(slic)
+    tasks = (segment(image, segments, compactness, convert2lab=False, start_label=0) for image in pixels)
     regions = joblib.Parallel(jobs, return_as="generator")(tasks)
     white = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1
-    places = np.indices(pixels.shape[1:3]).reshape(2, -1)
+    coordinates = np.indices(pixels.shape[1:3]).reshape(2, -1)
     parts = []
     for image, region in zip(pixels, regions, strict=True):
         _, node, sizes = np.unique(region.ravel(), return_inverse=True, return_counts=True)
         x, positions = (
             np.stack([np.bincount(node, column) / sizes for column in columns], axis=1, dtype=np.float32)
-            for columns in (image.reshape(len(node), -1).T / white, places)
+            for columns in (image.reshape(len(node), -1).T / white, coordinates)
         )
         parts.append((undirected_edges(knn_edges(positions, neighbors)), x, positions))
     return parts

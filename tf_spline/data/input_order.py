@@ -1,12 +1,12 @@
-"""Keeps the input that has a row per label first in a batch, also after `Dataset.map`.
+"""Orders a batch's inputs so that one with a row per label comes first, also after `Dataset.map`.
 
-A plain `keras.Model` weighs each batch's loss by the length of its first input. It sorts the keys of a dict,
+A plain `keras.Model` weights each batch's loss by the length of its first input. It sorts the keys of a dict,
 which puts `edges` first, but not those of an `OrderedDict`.
 """
 
 import functools
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -28,21 +28,37 @@ _TRANSFORMATIONS = [
 ]
 
 
+def is_graph_inputs(inputs: Any) -> bool:
+    """Whether `inputs` are those of a batch of graphs, whose rows cannot be sliced independently."""
+    return isinstance(inputs, Mapping) and ("edges" in inputs or "node_counts" in inputs)
+
+
+def members(inputs: Any) -> tuple:
+    """The inputs for each graph of a pair or a longer tuple, or else `inputs` alone."""
+    return tuple(inputs) if isinstance(inputs, list | tuple) else (inputs,)
+
+
 def ordered(inputs: Mapping[str, Any], leading: tuple[str, ...]) -> OrderedDict:
     """`inputs`, starting with those of the `leading` names that it has."""
     return OrderedDict((name, inputs[name]) for name in (*leading, *inputs) if name in inputs)
 
 
 class OrderedBatches(tf.data.Dataset):
-    """The batches of `dataset`, whose inputs start with `leading`, as do those of its transformations."""
+    """The batches of `dataset` and of its transformations, with each graph's `leading` inputs first."""
 
-    def __init__(self, dataset: tf.data.Dataset, leading: tuple[str, ...]) -> None:
+    def __init__(self, dataset: tf.data.Dataset, leading: Sequence[tuple[str, ...]]) -> None:
         spec = dataset.element_spec
         inputs = spec[0] if type(spec) is tuple and len(spec) > 1 else None  # A named tuple is no batch.
-        if isinstance(inputs, Mapping) and "edges" in inputs:
-            in_order = isinstance(inputs, OrderedDict) and inputs == ordered(inputs, leading)
-            if not in_order:
-                dataset = dataset.map(lambda inputs, *labels: (ordered(inputs, leading), *labels))
+
+        def reordered(inputs: Any, *labels: Any) -> tuple:
+            each = tuple(map(ordered, members(inputs), leading))
+            return each if isinstance(inputs, tuple) else each[0], *labels
+
+        graphs = members(inputs)
+        if len(graphs) == len(leading) and all(map(is_graph_inputs, graphs)):
+            are_ordered = all(isinstance(each, OrderedDict) for each in graphs)
+            if not are_ordered or reordered(inputs) != (inputs,):
+                dataset = dataset.map(reordered)
         self._dataset, self._leading = dataset, leading
         super().__init__(tf.data.experimental.to_variant(dataset))
 

@@ -12,10 +12,10 @@ from tf_spline.ops.shapes import sizes
 
 
 class MaskedLabels(tf.experimental.ExtensionType):
-    """What `graph_dataset` yields as the labels of graphs that have a `mask`.
+    """What `graph_dataset` yields as the labels of a task that has a `mask` or missing labels.
 
-    `tf_spline.GraphModel` applies the mask. Keras alone would score the other nodes too, so this type refuses
-    to become a tensor. In a training loop of your own, `select` from both labels and outputs.
+    `tf_spline.GraphModel` applies the mask. Keras alone would score the other rows too, so this type cannot
+    be converted to a tensor. In a custom training loop, `select` from both labels and outputs.
 
     Example:
 
@@ -25,7 +25,7 @@ class MaskedLabels(tf.experimental.ExtensionType):
     [7, 9]
 
     Args:
-        values: `[N, ...]`, a label for each node. Those outside the mask may be anything.
+        values: `[N, ...]`, a label for each node or graph. Those outside the mask may be anything.
         mask: `[N]` booleans.
     """
 
@@ -46,7 +46,8 @@ class MaskedLabels(tf.experimental.ExtensionType):
         """Returns the rows of `per_node`, `[N, ...]`, that the mask selects."""
         per_node = tf.convert_to_tensor(per_node)
         shape = [*sizes(self.mask), *per_node.shape[1:]]
-        rows = guards.require_shape("an output or sample weight", per_node, shape, "a row for each node")
+        meaning = "a row for each node, or for each graph if the labels are per graph"
+        rows = guards.require_shape("an output or sample weight", per_node, shape, meaning)
         # Unlike that of `tf.boolean_mask`, this op's gradient is dense.
         return tf.dynamic_partition(rows, tf.cast(self.mask, tf.int32), 2)[1]
 
@@ -86,7 +87,7 @@ def has_mask(labels: Any) -> bool:
 
 
 def with_class_weights(class_weight: Mapping, inputs: Any, labels: Any, weights: Any = None) -> tuple:
-    """Keras's rule, which it cannot apply to masked labels: a class that is not listed has weight 1."""
+    """Adds sample weights by class, which Keras cannot do for masked labels. Unlisted classes weigh 1."""
     if keras.tree.is_nested(labels) or weights is not None:
         raise ValueError("`class_weight` needs a single output, and no sample weights.")
     values = labels.values if isinstance(labels, MaskedLabels) else tf.convert_to_tensor(labels)
@@ -97,14 +98,14 @@ def with_class_weights(class_weight: Mapping, inputs: Any, labels: Any, weights:
     return inputs, labels, tf.reduce_prod(tf.where(matches, factors, 1), -1)
 
 
-def _refuse_conversion(*_: Any, **__: Any) -> NoReturn:
+def _reject_conversion(*_: Any, **__: Any) -> NoReturn:
     raise ValueError(
-        "These labels have a mask, which Keras's losses and metrics would not apply. Build the model with "
+        "These labels are masked, which Keras's losses and metrics would not apply. Build the model with "
         "`tf_spline.GraphModel(inputs, outputs)` in place of `keras.Model`, or convert it with "
-        "`tf_spline.GraphModel(model.input, model.output)`. In a loop of your own, pass "
+        "`tf_spline.GraphModel(model.input, model.output)`. In a custom loop, pass "
         "`labels.select(labels.values)` and `labels.select(outputs)` to the loss. To change the "
         "labels in `Dataset.map`, return `tf_spline.data.MaskedLabels(new_values, labels.mask)`."
     )
 
 
-tf.register_tensor_conversion_function(MaskedLabels, _refuse_conversion)
+tf.register_tensor_conversion_function(MaskedLabels, _reject_conversion)

@@ -1,4 +1,4 @@
-"""Random splits into training, validation and test sets that keep related examples on one side."""
+"""Random splits into training, validation and test sets that keep each group in one set."""
 
 import random
 from collections.abc import Hashable, Iterable, Sequence
@@ -46,7 +46,7 @@ def split_graphs(
     keys = np.asarray(groups).tolist() if hasattr(groups, "__array__") else list(groups)
     if len(keys) != len(items):
         raise ValueError(f"`groups` needs a key for each of the {len(items)} graphs. Received {len(keys)}.")
-    labels = [item.label for item in items if isinstance(item, Graph) and item.label is not None]
+    labels = [item.label for item in items if isinstance(item, Graph) and isinstance(item.label, np.ndarray)]
     classes = [label.item() for label in labels if label.size == 1 and label.dtype.kind == "i"]
     strata = classes if len(classes) == len(items) else None
     parts = split_rows(keys, fractions, strata, seed, cover_strata=False)
@@ -70,9 +70,9 @@ def split_rows(
         cover_strata: whether every part gets some of every class, even at the cost of its share. A class
             with too few groups for that goes to the largest parts.
     """
-    shares = _checked_fractions(fractions)
-    group = _numbered(groups)
-    stratum = np.zeros_like(group) if strata is None else _numbered(strata)
+    shares = _normalized_fractions(fractions)
+    group = _factorize(groups)
+    stratum = np.zeros_like(group) if strata is None else _factorize(strata)
     sizes = np.bincount(group)
     if len(sizes) < len(shares):
         raise ValueError(
@@ -106,7 +106,7 @@ def merge_groups(*keys: Iterable[Hashable]) -> np.ndarray:
     """
     from scipy.sparse import coo_array, csgraph
 
-    columns = [_numbered(each) for each in keys]
+    columns = [_factorize(each) for each in keys]
     firsts = np.concatenate([np.unique(each, return_index=True)[1][each] for each in columns])
     count = len(columns[0])
     links = coo_array((np.ones(len(firsts)), (np.arange(len(firsts)) % count, firsts)), (count, count))
@@ -122,7 +122,7 @@ def _fill_empty_parts(parts: np.ndarray, members: np.ndarray, sizes: np.ndarray,
         parts[spare[sizes[spare].argmin()]] = part
 
 
-def _checked_fractions(fractions: Sequence[float]) -> np.ndarray:
+def _normalized_fractions(fractions: Sequence[float]) -> np.ndarray:
     shares = np.asarray(fractions, float)
     if shares.ndim != 1 or not (shares > 0).all() or abs(shares.sum() - 1) > 1e-6:
         raise ValueError(
@@ -131,7 +131,7 @@ def _checked_fractions(fractions: Sequence[float]) -> np.ndarray:
     return shares / shares.sum()
 
 
-def _numbered(keys: Iterable[Hashable]) -> np.ndarray:
+def _factorize(keys: Iterable[Hashable]) -> np.ndarray:
     numbers: dict[Hashable, int] = {}
     result = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
     if any(key != key for key in numbers):

@@ -24,7 +24,7 @@ class Batches:
         signature = tf.data.IteratorSpec(self._data.element_spec), *[tf.TensorSpec([], tf.int32)] * 2
         # A new thread is outside the strategy's scope, even if the caller is inside.
         with concurrent.futures.ThreadPoolExecutor(1) as thread:
-            trace = tf.function(self._several_steps, autograph=False).get_concrete_function
+            trace = tf.function(self._run_steps, autograph=False).get_concrete_function
             self._run = thread.submit(trace, *signature).result()
 
     def epoch(
@@ -33,10 +33,10 @@ class Batches:
         """Returns the epoch's metrics. `before` and `after` surround each `steps_per_execution` steps."""
         if self._iterator is None or not (self._steps and self._training):
             self._restart()
-        done, most = 0, self._model.steps_per_execution
+        done, per_call = 0, self._model.steps_per_execution
         while done != self.per_epoch:
             before(done)
-            wanted = min(most, self.per_epoch - done) if self.per_epoch else most
+            wanted = min(per_call, self.per_epoch - done) if self.per_epoch else per_call
             ran, agreed, logs = self._run(self._iterator, tf.constant(done), tf.constant(wanted))
             done += (count := int(ran.numpy()))
             if not agreed.numpy():
@@ -57,18 +57,18 @@ class Batches:
             )
         self._seen += done
         if self._seen == self._size:
-            self._restart()  # As `model.fit` does, even if it restarts again. So both see the same shuffles.
+            self._restart()  # `model.fit` makes an extra iterator here too, so both see the same shuffles.
         return logs
 
     def _restart(self) -> None:
         self._iterator, self._seen = iter(self._data), 0
 
-    def _several_steps(
+    def _run_steps(
         self, iterator: tf.data.Iterator, done: tf.Tensor, wanted: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor, Logs]:
         """Returns how many steps ran, whether the workers agreed on their batches, and the metrics so far."""
         strategy = self._model.distribute_strategy
-        # Eagerly, this would take several workers longer than a small step.
+        # With several workers, an eager reset takes longer than a small step.
         tf.cond(done == 0, self._model.reset_metrics, lambda: None)
 
         def next_step(count: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -78,16 +78,16 @@ class Batches:
                     batch.has_value(), lambda: batch.get_value().fingerprint, lambda: tf.zeros([], tf.int64)
                 )
                 agreed = workers.total(strategy, own) == own * strategy.num_replicas_in_sync
-            goes_on = batch.has_value() & agreed
+            proceeds = batch.has_value() & agreed
 
             def run() -> tf.Tensor:
                 step(self._model, batch.get_value(), self._training)
                 return count + 1
 
-            return tf.cond(goes_on, run, lambda: count), agreed, goes_on
+            return tf.cond(proceeds, run, lambda: count), agreed, proceeds
 
         count, agreed, _ = tf.while_loop(
-            lambda count, _, goes_on: goes_on & (count < wanted),
+            lambda count, _, proceeds: proceeds & (count < wanted),
             next_step,
             (0, True, True),
             parallel_iterations=1,

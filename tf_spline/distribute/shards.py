@@ -1,23 +1,22 @@
-"""Cuts each batch into a shard per replica: whole graphs, or else whole rows.
+"""Splits each batch into a shard per replica: whole graphs, or else whole rows.
 
 Every worker reads every batch and keeps its own replicas' shards. So it knows the totals by which the loss
-is divided without asking the others, and a fingerprint tells whether they all read the same.
+is divided without communication, and a fingerprint tells whether all workers read the same data.
 """
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
+from tf_spline.data.graph import ID_INPUTS, INPUT_ROWS
+from tf_spline.data.input_order import is_graph_inputs, members
 from tf_spline.data.labels import count_labels, select_labelled
 from tf_spline.distribute import workers
 
-_GRAPH_FIELDS = ("edges", "node_counts", "x", "positions", "pseudo")
-
 
 class Totals(NamedTuple):
-    """Of a whole batch."""
+    """The normalisers of the loss, over a whole batch."""
 
     labels: tf.Tensor  # The number of labelled rows.
     weight: tf.Tensor | None  # The sum of their sample weights.
@@ -35,7 +34,7 @@ def sharded(data: tf.data.Dataset, strategy: tf.distribute.Strategy) -> tf.data.
     replicas, count = workers.local_replicas(strategy), strategy.num_replicas_in_sync
 
     @tf.autograph.experimental.do_not_convert
-    def cut(*batch: Any) -> ShardedBatch:
+    def split(*batch: Any) -> ShardedBatch:
         inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(batch)
         shard = _graph_shard if is_graph_batch(inputs) else _row_shard
         whole = inputs, labels, weights
@@ -50,24 +49,27 @@ def sharded(data: tf.data.Dataset, strategy: tf.distribute.Strategy) -> tf.data.
             _fingerprint(batch) if len(replicas) < count else tf.zeros([], tf.int64),
         )
 
-    return data.map(cut).prefetch(1)
+    return data.map(split).prefetch(1)
 
 
 def is_graph_batch(inputs: Any) -> bool:
-    """Whether `inputs` hold graphs. If so, they must be graphs that can be told apart."""
-    if not isinstance(inputs, Mapping) or "edges" not in inputs:
+    """Whether `inputs` hold graphs, or pairs of them. If so, each row must belong to a known graph."""
+    if not any(map(is_graph_inputs, members(inputs))):
         return False
-    if "node_counts" not in inputs or not set(inputs) <= set(_GRAPH_FIELDS):
-        raise ValueError(
-            "To be cut into whole graphs, a batch needs `edges` and `node_counts`, and can also have "
-            f"`x`, `positions` and `pseudo`. Received: {list(inputs)}"
-        )
+    for each in members(inputs):
+        names = list(each) if is_graph_inputs(each) else []
+        needs_edges = any(INPUT_ROWS.get(name) == "edge" for name in names)
+        if not {"node_counts", *(["edges"] if needs_edges else [])} <= set(names) <= set(INPUT_ROWS):
+            raise ValueError(
+                "To be split into whole graphs, a batch needs `node_counts`, `edges` if it has values per "
+                f"edge, and no inputs other than {list(INPUT_ROWS)}. Received: {names or each}"
+            )
     return True
 
 
 def _row_shard(inputs: Any, labels: tf.Tensor, weights: tf.Tensor | None, replica: int, count: int) -> tuple:
     rows = _rows(labels)
-    part = _part(rows, replica, count)
+    part = _replica_slice(rows, replica, count)
 
     def take(values: tf.Tensor) -> tf.Tensor:
         message = (
@@ -82,39 +84,67 @@ def _row_shard(inputs: Any, labels: tf.Tensor, weights: tf.Tensor | None, replic
 def _graph_shard(
     inputs: Any, labels: tf.Tensor, weights: tf.Tensor | None, replica: int, count: int
 ) -> tuple:
-    shard = inputs.copy()  # Of the same type, since Keras orders a dict's keys by its type.
-    if "x" in inputs and inputs["x"].shape.rank == 3:  # Signals, which all need the whole graph.
-        shard["x"], labels, weights = _row_shard(inputs["x"], labels, weights, replica, count)
-        return shard, labels, weights
-
-    node_counts, edges = inputs["node_counts"], inputs["edges"]
-    graphs = _part(_rows(node_counts), replica, count)
-    firsts = tf.pad(tf.cumsum(tf.cast(node_counts, tf.int32)), [[1, 0]])
-    nodes = slice(firsts[graphs.start], firsts[graphs.stop])
-    first, end = tf.cast(nodes.start, edges.dtype), tf.cast(nodes.stop, edges.dtype)
-    # An edge whose source is in no graph goes to the nearest shard, where the layers will name it.
-    sources = tf.clip_by_value(edges[:, 0], 0, tf.cast(firsts[-1] - 1, edges.dtype))
-    own_edges = tf.where((first <= sources) & (sources < end))[:, 0]
-    for name, values in inputs.items():
-        if name in ("edges", "pseudo"):
-            shard[name] = tf.gather(values, own_edges)
-        else:
-            shard[name] = values[graphs if name == "node_counts" else nodes]
-    shard["edges"] -= first
-
-    def take(values: tf.Tensor) -> tf.Tensor:
-        fits_graphs, fits_nodes = _rows(values) == _rows(node_counts), _rows(values) == firsts[-1]
-        # Empty graphs can make both fit. `graph_dataset` puts first an input with a row per label.
-        by_graph = fits_graphs if next(iter(inputs)) == "node_counts" else ~fits_nodes
-        check = tf.Assert(fits_graphs | fits_nodes, ["Labels and weights need a row per graph or per node."])
-        with tf.control_dependencies([check]):
-            return tf.cond(by_graph, lambda: values[graphs], lambda: values[nodes])
-
-    labels = tf.nest.map_structure(take, labels, expand_composites=True)  # With their mask, if any.
-    return shard, labels, None if weights is None else take(weights)
+    graphs = members(inputs)
+    if all("x" in each and each["x"].shape.rank == 3 for each in graphs):  # Signals share the whole graph.
+        signals, labels, weights = _row_shard([each["x"] for each in graphs], labels, weights, replica, count)
+        shards = [_updated(each, {"x": x}) for each, x in zip(graphs, signals, strict=True)]
+    else:
+        chosen = _replica_slice(_rows(graphs[0]["node_counts"]), replica, count)
+        shards = [_select_graphs(each, chosen) for each in graphs]
+        labels, weights = tf.nest.map_structure(
+            lambda values: None if values is None else _select_labels(values, graphs, chosen),
+            (labels, weights),
+            expand_composites=True,  # With their mask, if any.
+        )
+    return tuple(shards) if isinstance(inputs, tuple) else shards[0], labels, weights
 
 
-def _part(size: tf.Tensor, replica: int, count: int) -> slice:
+def _select_graphs(inputs: Any, chosen: slice) -> Any:
+    """The inputs of a range of graphs, as a batch of their own."""
+    total, nodes = _node_range(inputs, chosen)
+    id_rows = {}
+    for name in ID_INPUTS:
+        if name in inputs:
+            # A row whose first node is in no graph goes to the nearest shard, where the layers report it.
+            ids = tf.clip_by_value(tf.cast(inputs[name][:, 0], tf.int64), 0, tf.cast(total - 1, tf.int64))
+            ids = tf.cast(ids, tf.int32)
+            id_rows[INPUT_ROWS[name]] = tf.where((nodes.start <= ids) & (ids < nodes.stop))[:, 0]
+
+    def select(name: str, values: tf.Tensor) -> tf.Tensor:
+        if (kind := INPUT_ROWS[name]) not in id_rows:
+            return values[chosen if kind == "graph" else nodes]
+        values = tf.gather(values, id_rows[kind])
+        return values - tf.cast(nodes.start, values.dtype) if name in ID_INPUTS else values
+
+    return _updated(inputs, {name: select(name, values) for name, values in inputs.items()})
+
+
+def _select_labels(values: tf.Tensor, graphs: tuple, chosen: slice) -> tf.Tensor:
+    """The labels of a range of graphs, given a row per graph or per node of one member of the batch."""
+    # Several lengths can fit by chance. `graph_dataset` then tells: its first input has a row per label.
+    preferred = [_node_range(each, chosen) for each in graphs if next(iter(each)) != "node_counts"]
+    others = [_node_range(each, chosen) for each in graphs if next(iter(each)) == "node_counts"]
+    candidates = [*preferred, (_rows(graphs[0]["node_counts"]), chosen), *others]
+    fits = tf.stack([total for total, _ in candidates]) == _rows(values)
+    first_fit = tf.reduce_min(tf.where(fits, tf.range(len(candidates)), len(candidates) - 1))
+    start, stop = tf.unstack(tf.stack([[rows.start, rows.stop] for _, rows in candidates])[first_fit])
+    check = tf.Assert(tf.reduce_any(fits), ["Labels and weights need a row per graph or per node."])
+    with tf.control_dependencies([check]):
+        return values[start:stop]
+
+
+def _node_range(inputs: Any, chosen: slice) -> tuple[tf.Tensor, slice]:
+    """The number of all nodes, and the nodes of a range of graphs."""
+    firsts = tf.pad(tf.cumsum(tf.cast(inputs["node_counts"], tf.int32)), [[1, 0]])
+    return firsts[-1], slice(firsts[chosen.start], firsts[chosen.stop])
+
+
+def _updated(inputs: Any, changes: dict) -> Any:
+    """A copy of the same type, since Keras orders a dict's keys by its type."""
+    return type(inputs)({**inputs, **changes})
+
+
+def _replica_slice(size: tf.Tensor, replica: int, count: int) -> slice:
     """Parts differ by at most one in length, and replica 0 has the longest."""
     return slice(*((size * each + count - 1) // count for each in (replica, replica + 1)))
 

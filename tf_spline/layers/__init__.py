@@ -3,6 +3,7 @@
 from tf_spline.layers.coordinates import Cartesian, Degree
 from tf_spline.layers.gaussian_basis import GaussianBasis1D, GaussianBasis2D, GaussianBasis3D
 from tf_spline.layers.global_pool import GlobalGraphPool
+from tf_spline.layers.node_degree import NodeDegree
 from tf_spline.layers.normalization import GraphNormalization
 from tf_spline.layers.point_pair import PointPair
 from tf_spline.layers.pooling import GraclusPool, Unpool, VoxelPool
@@ -24,6 +25,7 @@ __all__ = [
     "GraclusPool",
     "GraphNormalization",
     "LocalResponseNormalization",
+    "NodeDegree",
     "NormalizeScale",
     "PointPair",
     "Polar",

@@ -8,9 +8,11 @@ import tensorflow as tf
 
 from tf_spline.layers.graph_layer import GraphLayer, Shape
 from tf_spline.ops import arguments
-from tf_spline.ops.batch import graph_of_nodes
+from tf_spline.ops.batch import checked_weights, graph_of_nodes
 from tf_spline.ops.graph import cluster_max
 from tf_spline.ops.segments import SortedSegments
+from tf_spline.ops.shapes import sizes
+from tf_spline.ops.weighted import divide_by_totals
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -29,6 +31,10 @@ class GlobalGraphPool(GraphLayer):
     Input shapes:
         `[x, node_counts]`: `[N, C]` and `[G]`.
 
+    Call arguments:
+        `node_weights`, `[N]`, such as vertex areas, make the sum and the mean weighted. The mean is 0 if a
+        graph's weights are all 0. The maximum ignores them.
+
     Output shape:
         `[G, C]`.
     """
@@ -39,16 +45,18 @@ class GlobalGraphPool(GraphLayer):
         super().__init__(**kwargs)
         self.reduction = arguments.one_of("reduction", reduction, ("mean", "max", "sum"))
 
-    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+    def call(self, inputs: Sequence[tf.Tensor], node_weights: tf.Tensor | None = None) -> tf.Tensor:
         x, node_counts = inputs
         x = tf.cast(x, self.full_dtype)
         node_graphs, num_graphs = graph_of_nodes(node_counts, x), tf.size(node_counts)
         if self.reduction == "max":
-            pooled = cluster_max(x, node_graphs, num_graphs)  # TensorFlow's own would pass over a NaN.
-        else:
-            pooled = SortedSegments(node_graphs, num_graphs).sum(x)
-        if self.reduction == "mean":
-            pooled /= tf.maximum(tf.cast(node_counts, x.dtype)[:, None], 1.0)
+            # TensorFlow's segment maximum would ignore a NaN.
+            return tf.cast(cluster_max(x, node_graphs, num_graphs), self.compute_dtype)
+        graphs, totals = SortedSegments(node_graphs, num_graphs), tf.cast(node_counts, x.dtype)
+        if node_weights is not None:
+            weights = checked_weights(node_weights, sizes(x)[0], self.full_dtype)
+            x, totals = x * tf.expand_dims(weights, 1), graphs.sum(weights)
+        pooled = divide_by_totals(graphs.sum(x), totals) if self.reduction == "mean" else graphs.sum(x)
         return tf.cast(pooled, self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:

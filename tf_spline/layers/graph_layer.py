@@ -1,4 +1,4 @@
-"""What the layers that work on a batch of graphs have in common: the checks of shapes and lengths."""
+"""The base class and argument checks of the layers that work on a batch of graphs."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _SHAPES = {
     "basis": "[E, S]",
     "weight_index": "[E, S]",
 }
-_LEAST_LENGTH, _MOST_LENGTH = 1e-37, 1e37  # float32 must hold both a length and its inverse.
+_MIN_LENGTH, _MAX_LENGTH = 1e-37, 1e37  # float32 must hold both a length and its inverse.
 
 
 class GraphLayer(FullPrecisionLayer):
@@ -40,10 +40,10 @@ class GraphLayer(FullPrecisionLayer):
 
 
 def lengths(name: str, value: float | Sequence[float]) -> float | list[float]:
-    """Returns an argument that is a length, or a length per axis, in the form that a config can hold."""
+    """Returns an argument that is a length, or a length per axis, as JSON-serialisable numbers."""
     values = arguments.positive_numbers(name, value)
-    if not _LEAST_LENGTH <= min(values) <= max(values) <= _MOST_LENGTH:
-        raise ValueError(f"{name} must be from {_LEAST_LENGTH:g} to {_MOST_LENGTH:g}, got {value!r}")
+    if not _MIN_LENGTH <= min(values) <= max(values) <= _MAX_LENGTH:
+        raise ValueError(f"{name} must be from {_MIN_LENGTH:g} to {_MAX_LENGTH:g}, got {value!r}")
     return list(values) if np.ndim(value) else values[0]
 
 

@@ -8,8 +8,10 @@ import keras
 import tensorflow as tf
 
 from tf_spline.layers.graph_layer import GraphLayer, Shape
-from tf_spline.ops.batch import graph_of_nodes
+from tf_spline.ops.batch import checked_weights, graph_of_nodes
 from tf_spline.ops.segments import SortedSegments, gather
+from tf_spline.ops.shapes import sizes
+from tf_spline.ops.weighted import divide_by_totals
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -31,11 +33,14 @@ class GraphNormalization(GraphLayer):
     Input shapes:
         `[x, node_counts]`: `[N, C]` and `[G]`.
 
+    Call arguments:
+        `node_weights`, `[N]`, such as vertex areas, make the mean and the variance weighted.
+
     Output shape:
         `[N, C]`.
 
     Weights:
-        `gamma [C]`, at first 1, and `beta [C]`, at first 0.
+        `gamma [C]`, initially 1, and `beta [C]`, initially 0.
     """
 
     input_names = ("x", "node_counts")
@@ -54,19 +59,27 @@ class GraphNormalization(GraphLayer):
         self.gamma = self.add_weight(name="gamma", shape=(channels,), initializer="ones", autocast=False)
         self.beta = self.add_weight(name="beta", shape=(channels,), initializer="zeros", autocast=False)
 
-    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+    def call(self, inputs: Sequence[tf.Tensor], node_weights: tf.Tensor | None = None) -> tf.Tensor:
         x, node_counts = inputs
         x = tf.cast(x, self.full_dtype)
         graphs = SortedSegments(graph_of_nodes(node_counts, x), tf.size(node_counts))
-        sizes = tf.cast(tf.maximum(node_counts, 1), x.dtype)[:, None]
+        weights, totals = None, tf.cast(node_counts, x.dtype)
+        if node_weights is not None:
+            weights = checked_weights(node_weights, sizes(x)[0], self.full_dtype)
+            totals = graphs.sum(weights)
+
+        def mean(values: tf.Tensor) -> tf.Tensor:
+            weighted = values if weights is None else values * tf.expand_dims(weights, 1)
+            return divide_by_totals(graphs.sum(weighted), totals)
+
         # Unlike a broadcast, this gather has an accurate gradient over any number of graphs.
         first_row = tf.zeros_like(node_counts, tf.int32)
         gamma, beta = (gather(tf.cast(each, x.dtype)[None], first_row) for each in (self.gamma, self.beta))
 
         # The corrected two-pass algorithm: `residual` is the rounding error of a large mean.
-        centred = x - graphs.gather(tf.stop_gradient(graphs.sum(x) / sizes))
-        residual = graphs.sum(centred) / sizes
-        variance = tf.maximum(graphs.sum(tf.square(centred)) / sizes - tf.square(residual), 0.0)
+        centred = x - graphs.gather(tf.stop_gradient(mean(x)))
+        residual = mean(centred)
+        variance = tf.maximum(mean(tf.square(centred)) - tf.square(residual), 0.0)
         gains = gamma * tf.math.rsqrt(variance + self.epsilon)
         out = centred * graphs.gather(gains) + graphs.gather(beta - residual * gains)
         return tf.cast(out, self.compute_dtype)

@@ -17,7 +17,7 @@ def load_pyg_state(
     root_kernel: keras.Variable | None,
     bias: keras.Variable | None,
 ) -> None:
-    """Assigns the entries of `state` that start with `prefix`, once all of them are seen to fit."""
+    """Assigns the entries of `state` that start with `prefix`, after validating all of them."""
     arrays = {name.removeprefix(prefix): _array(state[name]) for name in state if name.startswith(prefix)}
     for name in ("kernel_size", "is_open_spline"):
         ours = list(getattr(grid, name))

@@ -12,8 +12,11 @@ from tf_spline.layers.full_precision import FullPrecisionLayer, Shape
 from tf_spline.layers.pyg_state import load_pyg_state
 from tf_spline.layers.weight_options import WeightOptions, fan_in_uniform
 from tf_spline.ops import arguments, dense
+from tf_spline.ops.batch import checked_weights
+from tf_spline.ops.shapes import sizes
 from tf_spline.ops.spline import AGGREGATIONS
 from tf_spline.ops.spline_grid import Grid
+from tf_spline.ops.weighted import divide_by_totals, neighbor_totals
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -48,6 +51,10 @@ class SplineConv(FullPrecisionLayer):
     Input shapes:
         `[x, edges, pseudo]`: `[N, Cin]` or `[B, N, Cin]`; `[E, 2]` with rows `(source, target)`; and `[E, D]`
         in `[0, 1]`. For a bipartite graph, add `x_target`, `[M, C]` or `[B, M, C]`, which feeds the root.
+
+    Call arguments:
+        `node_weights`, `[N]`, such as vertex areas, multiply the messages from each source. The mean then
+        divides by the sum of the weights, and is 0 if that is. The maximum ignores them.
 
     Output shape:
         `[N, filters]` or `[B, N, filters]`, with `M` for `N` on a bipartite graph.
@@ -117,7 +124,7 @@ class SplineConv(FullPrecisionLayer):
         if self.use_bias:
             self.bias = self.bias_options.add_to(self, (self.filters,))
 
-    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+    def call(self, inputs: Sequence[tf.Tensor], node_weights: tf.Tensor | None = None) -> tf.Tensor:
         x, edges, pseudo, *bipartite = inputs
         x = tf.cast(x, self.compute_dtype)
         x_target = tf.cast(bipartite[0], self.compute_dtype) if bipartite else x
@@ -126,13 +133,27 @@ class SplineConv(FullPrecisionLayer):
                 f"`x` and `x_target` must have the same rank. Received: {x.shape}, {x_target.shape}"
             )
         num_targets = tf.shape(x_target)[-2] if bipartite else None
-        out = ops.spline_conv(x, edges, pseudo, self.kernel, *self.grid, self.aggregation, num_targets)
+        if node_weights is None or self.aggregation == "max":
+            out = ops.spline_conv(x, edges, pseudo, self.kernel, *self.grid, self.aggregation, num_targets)
+        else:
+            out = self._weighted_conv(x, edges, pseudo, node_weights, num_targets)
         if self.root_kernel is not None:
             root = dense.matmul(x_target, tf.cast(self.root_kernel, self.full_dtype))
-            out = tf.add_n([out, root])  # unlike `+`, refuses an x_target with another number of signals
+            out = tf.add_n([out, root])  # unlike `+`, rejects an x_target with another number of signals
         if self.bias is not None:
             out = self.add_bias(out, self.bias)
         return self.activation(out)
+
+    def _weighted_conv(
+        self, x: tf.Tensor, edges: tf.Tensor, pseudo: tf.Tensor, weights: tf.Tensor, targets: tf.Tensor | None
+    ) -> tf.Tensor:
+        """Messages are linear in `x`, so the weights scale `x`: in full precision, since areas are small."""
+        weights = checked_weights(weights, sizes(x)[-2], self.full_dtype)
+        weighted = tf.cast(x, self.full_dtype) * tf.expand_dims(weights, 1)
+        out = ops.spline_conv(weighted, edges, pseudo, self.kernel, *self.grid, "sum", targets)
+        if self.aggregation == "mean":
+            out = divide_by_totals(out, neighbor_totals(weights, edges, tf.shape(out)[-2]))
+        return tf.cast(out, self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return (*input_shape[3 if len(input_shape) == 4 else 0][:-1], self.filters)
@@ -153,7 +174,7 @@ class SplineConv(FullPrecisionLayer):
         }
 
     def load_pyg_state(self, state: Mapping[str, Any], prefix: str = "") -> None:
-        """Takes over the weights of a PyTorch Geometric `SplineConv`: all of them, or on an error none.
+        """Loads the weights of a PyTorch Geometric `SplineConv`. After an error, no weight has changed.
 
         The state does not record `degree` and `aggregation`, so set them as they were in PyTorch.
 

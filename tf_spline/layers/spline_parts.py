@@ -1,4 +1,4 @@
-"""The two halves of a spline convolution, for models that need each edge's message."""
+"""The two stages of a spline convolution, for models that need each edge's message."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from tf_spline.ops.spline_grid import Grid
 
 @keras.saving.register_keras_serializable(package="tf_spline")
 class SplineBasis(FullPrecisionLayer):
-    """The B-spline products and weight indices of each edge's taps. Nothing in it is trained.
+    """The B-spline products and weight indices of each edge's taps. It has no weights.
 
     Example:
 

@@ -1,4 +1,4 @@
-"""The checked ids of a batch of graphs, in stock ops. They are int32, as LiteRT's segment ops need."""
+"""Validates the fields of a batch of graphs in stock ops. Ids are int32, as LiteRT's segment ops need."""
 
 import tensorflow as tf
 
@@ -16,13 +16,13 @@ def graph_of_nodes(node_counts: tf.Tensor, per_node: tf.Tensor | None = None) ->
     is_valid = in_range & (total == rows)
     message = "`node_counts` must be non-negative and add up to the {rows} nodes. Received: {counts}"
     counts = guards.require(is_valid, counts, message, lambda: {"rows": rows, "counts": counts})
-    # Where the error is dropped, a wild count must still not become a size.
+    # XLA and LiteRT drop the assertion, so an invalid count must not be used as a size.
     nodes = tf.where(is_valid, total, 1) if per_node is None else rows
     return graph_numbers(tf.cast(counts, tf.int32), tf.cast(nodes, tf.int32))
 
 
 def graph_numbers(node_counts: tf.Tensor, nodes: Size) -> tf.Tensor:
-    """`graph_of_nodes` for counts that are known to be right: how many graphs have ended at each node."""
+    """`graph_of_nodes` without validation, as a prefix sum over the graphs' ends."""
     ends = tf.math.unsorted_segment_sum(tf.ones_like(node_counts), tf.cumsum(node_counts), nodes + 1)
     return tf.cumsum(ends[:-1])
 
@@ -33,3 +33,11 @@ def checked_edges(edges: tf.Tensor, node_graphs: tf.Tensor) -> tf.Tensor:
     edges = guards.require_ids("Node ids", "edges", edges, tf.size(node_graphs))
     stays = tf.equal(*tf.split(tf.gather(node_graphs, edges), 2, axis=1))
     return guards.require_each(stays, "edges", edges, "An edge must stay within one graph of `node_counts`")
+
+
+def checked_weights(node_weights: tf.Tensor, nodes: Size, dtype: str) -> tf.Tensor:
+    """Returns the weights as `dtype`, having checked that each node has a finite, non-negative one."""
+    weights = guards.require_shape("node_weights", tf.cast(node_weights, dtype), [nodes], "one per node")
+    is_valid = (weights >= 0) & (weights <= weights.dtype.max)
+    rule = "`node_weights` must be finite and non-negative"
+    return guards.require_each(is_valid, "node_weights", weights, rule)

@@ -1,4 +1,4 @@
-"""The steps of the coordinate and pooling layers."""
+"""The ops of the coordinate and pooling layers."""
 
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ def graclus(
 
 
 def coarsen(positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, leaders: tf.Tensor) -> Coarse:
-    """Merges the nodes that have the same leader: a node of their graph that leads itself."""
+    """Merges the nodes that have the same leader: a representative in their graph, and its own leader."""
     merge = portable.coarsen if mode.is_portable() else native.tf_spline_coarsen
     return Coarse(*merge(*_batch(positions, edges, node_counts), as_indices("`leaders`", leaders)))
 
@@ -53,7 +53,7 @@ def cluster_max(
 ) -> tf.Tensor:
     """The largest value of each channel in each cluster, for `x` of shape `[N, C]` or `[B, N, C]`.
 
-    Where `cluster` is known to be in range, `check_range=False` saves waiting for a GPU.
+    Where `cluster` is known to be in range, `check_range=False` avoids a GPU synchronisation.
     """
     inputs = as_floats(x), as_indices("`cluster`", cluster), as_indices("`num_clusters`", num_clusters)
     if mode.is_portable():

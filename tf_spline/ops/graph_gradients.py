@@ -1,11 +1,12 @@
-"""Registers the gradients of the graph ops. All but one are stock ops, which have gradients of their own."""
+"""Registers the gradients of the graph ops. All but one use stock ops, so they are differentiable."""
 
 import tensorflow as tf
 
 from tf_spline.ops import segments
 from tf_spline.ops.derivatives import Gradients
 from tf_spline.ops.library import native
-from tf_spline.ops.portable.segments import at_winners, laid_out_like, rows_first
+from tf_spline.ops.portable.segments import at_winners
+from tf_spline.ops.segments import laid_out_like, rows_first
 
 
 @tf.RegisterGradient("TfSplineEdgeOffsets")
@@ -13,7 +14,7 @@ def _offsets_gradient(op: tf.Operation, gradient: tf.Tensor, scales_grad: tf.Ten
     (positions, edges, _counts), (offsets, scales, groups) = op.inputs, op.outputs
     gradient = tf.convert_to_tensor(gradient)
     if op.get_attr("scope") != b"unscaled":
-        # The components that set a scale came out as 1 or -1. They share its gradient equally.
+        # The components that determine a scale are 1 or -1 after scaling. They share its gradient equally.
         extremes = tf.stop_gradient(tf.where(tf.abs(offsets) == 1, offsets, 0.0))
         ties = _sum_by(tf.reduce_sum(extremes**2, axis=1), groups)
         # Only this function uses `scales`, so they get a gradient when it is differentiated in turn.

@@ -32,10 +32,22 @@ def gather(table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
     return _dense_gather(blocks.replicate(table), blocks.ids)
 
 
+def rows_first(x: tf.Tensor) -> tf.Tensor:
+    """Returns `[rows, channels]` or `[signals, rows, channels]` as `[rows, signals, channels]`."""
+    if x.shape.rank not in (2, 3):
+        raise ValueError(f"x must have shape [nodes, channels] or [signals, nodes, channels], got {x.shape}")
+    return tf.expand_dims(x, 1) if x.shape.rank == 2 else tf.transpose(x, (1, 0, 2))
+
+
+def laid_out_like(x: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
+    """Undoes `rows_first(x)`."""
+    return tf.squeeze(features, 1) if x.shape.rank == 2 else tf.transpose(features, (1, 0, 2))
+
+
 class SortedSegments:
     """`segment_sum` and `gather` for ascending ids, at nearly the cost of TensorFlow's own.
 
-    Only the sums of short runs of rows, and not the rows themselves, take the slower way.
+    Short runs of rows are summed in their own precision, and only those partial sums by `segment_sum`.
     """
 
     def __init__(self, ids: tf.Tensor, count: Size) -> None:

@@ -7,7 +7,7 @@ from tf_spline.ops.derivatives import Gradients
 from tf_spline.ops.library import native
 from tf_spline.ops.portable import segments
 from tf_spline.ops.portable.spline_basis import taps
-from tf_spline.ops.segments import gather, segment_sum
+from tf_spline.ops.segments import gather, laid_out_like, rows_first, segment_sum
 from tf_spline.ops.shapes import sizes
 from tf_spline.ops.spline_grid import Grid
 
@@ -94,7 +94,7 @@ def _conv_with_basis(
 ) -> tf.Tensor:
     """The convolution that `op` differentiates, with its argmax fixed, as a linear function of any basis."""
     sources, targets = tf.unstack(op.inputs[_EDGES], 2, axis=1)
-    at_sources = gather(segments.rows_first(tf.cast(x, weight.dtype)), sources)
+    at_sources = gather(rows_first(tf.cast(x, weight.dtype)), sources)
     edges, signals, channels = sizes(at_sources)
     if x.shape.rank == 3:
         edge_of_rows = tf.range(edges * signals) // signals
@@ -104,9 +104,9 @@ def _conv_with_basis(
     messages = tf.reshape(products, (edges, signals, sizes(weight)[2]))
     aggregation, count = op.get_attr("aggregation"), op.inputs[_NUM_TARGETS]
     if aggregation == b"max":
-        out = segments.at_winners(messages, targets, segments.rows_first(op.inputs[_WINNERS]))
+        out = segments.at_winners(messages, targets, rows_first(op.inputs[_WINNERS]))
     else:
         out = segment_sum(messages, targets, count)
     if aggregation == b"mean":
         out = segments.sums_to_means(out, targets)
-    return tf.cast(segments.laid_out_like(x, out), x.dtype)
+    return tf.cast(laid_out_like(x, out), x.dtype)

@@ -21,6 +21,10 @@ def test_arrays_get_the_types_that_models_take():
         (Graph([[0, 4]]), 5, 1),
         (Graph([], x=X), 3, 0),
         (Graph([[0, 1]], positions=X), 3, 1),
+        (Graph(positions=X), 3, 0),
+        (Graph(faces=[[0, 1, 3]]), 4, 6),
+        (Graph([], faces=[[0, 1, 3]]), 4, 0),
+        (Graph(faces=[[0, 1, 3]]).replace(faces=[[0, 1, 2], [2, 1, 4]]), 5, 10),
     ],
 )
 def test_sizes(graph, nodes, edges):
@@ -42,7 +46,18 @@ def test_sizes(graph, nodes, edges):
         ({"pseudo": np.zeros((2, 1))}, "each of the 3 edges"),
         ({"label": "cat"}, "array of numbers"),
         ({"label": np.inf}, "label = inf"),
-        ({"label": 1, "node_labels": [0, 1, 2]}, "either"),
+        ({"label": [1, np.nan]}, r"label\[1\] = nan.*a task each"),
+        ({"label": {"a": 1}, "node_labels": {"a": [0, 1, 2]}}, r"Both have \['a'\]"),
+        ({"label": {0: 1}}, "task names, as strings"),
+        ({"label": {"a": "cat"}}, r"label\['a'\]` must be a dense array"),
+        ({"node_labels": {"a": [0, 1, 2], "b": [0, 1]}}, "one row per node"),
+        ({"node_labels": {"a": [0, 1, 2]}, "mask": {"b": [0, 1, 1]}}, r"tasks among \['a'\]"),
+        ({"x": X, "faces": [[0, 1, 3]]}, r"faces\[0\] = \[0, 1, 3\]"),
+        ({"node_weights": [1, -2, 1]}, r"node_weights\[1\] = -2"),
+        ({"node_weights": X}, "one axis"),
+        ({"edge_features": X[:2]}, "each of the 3 edges"),
+        ({"context": 70}, "in a list"),
+        ({"context": [np.nan]}, r"context\[0\] = nan"),
         ({"node_labels": 1}, "a row for each node"),
         ({"node_labels": [0, np.nan, 2], "mask": [0, 1, 1]}, r"node_labels\[1\] = nan"),
         ({"mask": [1, 1, 0]}, "without node_labels"),
@@ -54,7 +69,7 @@ def test_bad_arguments_are_named(arguments, message):
         Graph(**{"edges": EDGES} | arguments)
 
 
-def test_replace_checks_anew_and_leaves_the_original():
+def test_replace_validates_again_and_leaves_the_original():
     graph = Graph(EDGES, x=X, node_labels=[0, 1, 2])
     assert graph.replace(mask=[1, 0, 0]).mask.tolist() == [True, False, False]
     assert graph.mask is None
@@ -75,14 +90,14 @@ def test_edges_from_faces_lists_each_side_once_each_way():
 
 @pytest.mark.parametrize("edges", [[[0, 1], [2, 0]], []])
 @pytest.mark.parametrize(("step", "offset"), [(0.1, 5e6), (0.1, -3e5), (1000, 1_700_000_000_000_000_000)])
-def test_positions_that_float32_would_collapse_are_refused(edges, step, offset):
+def test_positions_that_float32_would_collapse_are_rejected(edges, step, offset):
     points = np.array([[0, 0], [1, 0], [0, 2]]) * step
     with pytest.raises(ValueError, match=r"float32.*subtract an offset"):
         Graph(edges, positions=points + offset)
     Graph(edges, positions=points + offset - offset)
 
 
-def test_a_surveyed_cloud_is_refused_before_it_has_edges_and_beside_pseudo(rng):
+def test_a_surveyed_cloud_is_rejected_before_it_has_edges_and_beside_pseudo(rng):
     cloud = rng.uniform(0, 2000, (10_000, 2)) + 5e6
     with pytest.raises(ValueError, match="subtract an offset"):
         Graph([], positions=cloud)
@@ -98,7 +113,7 @@ def test_a_graph_too_long_for_float32_needs_pseudo():
     Graph(edges, positions=positions, pseudo=np.zeros((100, 1)))
 
 
-def test_whole_numbers_and_one_far_node_pass_the_check_of_rounding(rng):
+def test_whole_numbers_and_one_far_node_pass_the_rounding_check(rng):
     path = np.arange(99)[:, None] + [0, 1]
     assert Graph(path, positions=np.arange(100)[:, None] + 5_000_000).positions[-1] == 5_000_099
     assert Graph(path, positions=np.r_[rng.random(99), 1e12][:, None]).num_nodes == 100

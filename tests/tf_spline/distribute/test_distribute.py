@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tests.support import distribute_cases
 from tests.support.distribute_cases import CASES, outcome
-from tests.support.graph_samples import one_batch, random_graph
+from tests.support.graph_samples import one_batch, random_graph, with_all_inputs
 from tests.support.processes import finish, workers
-from tf_spline import distribute
+from tf_spline import Graph, distribute
 from tf_spline.data import graph_dataset
 from tf_spline.distribute import shards
 
@@ -69,7 +69,7 @@ def test_two_workers_train_as_one_device_or_say_why_not(tmp_path):
 def test_shards_hold_whole_graphs(strategy, rng):
     sizes = [0, 2, 1, 0, 5, 4, 9]  # The first batch has as many nodes as graphs.
     graphs = [random_graph(rng, size, node_labels=rng.integers(9, size=size)) for size in sizes]
-    graphs = [graph.replace(pseudo=rng.random((graph.num_edges, 2))) for graph in graphs]
+    graphs = [with_all_inputs(rng, each.replace(pseudo=rng.random((each.num_edges, 2)))) for each in graphs]
     cut = [
         shard
         for batch in shards.sharded(graph_dataset(graphs, 3), strategy)
@@ -79,6 +79,15 @@ def test_shards_hold_whole_graphs(strategy, rng):
         [expected] = graph_dataset([graphs[number] for number in part], 2)
         tf.nest.map_structure(np.testing.assert_array_equal, shard[:2], expected)
     assert len(cut) == 6 and not any(len(values) for values in tf.nest.flatten(cut[-1][:2]))
+
+
+def test_shards_of_pairs_follow_the_labelled_side(strategy, rng):
+    clouds = [Graph(positions=rng.random((size, 3))) for size in (1, 5)]  # Both sides have 6 nodes.
+    meshes = [random_graph(rng, size, node_labels=rng.integers(9, size=size)) for size in (4, 2)]
+    pairs = list(zip(clouds, meshes, strict=True))
+    [batch] = shards.sharded(graph_dataset(pairs, 2), strategy)
+    for shard, pair in zip(batch.shards.values(), pairs, strict=True):
+        tf.nest.map_structure(np.testing.assert_array_equal, shard[:2], one_batch([pair]))
 
 
 def test_signals_on_one_graph_share_it(strategy, rng):

@@ -5,17 +5,17 @@ import tensorflow as tf
 
 from tf_spline.ops import batch, guards, mode
 from tf_spline.ops.portable import segments
-from tf_spline.ops.segments import gather
+from tf_spline.ops.segments import gather, laid_out_like, rows_first
 from tf_spline.ops.shapes import columns, sizes
 
-_ABOVE_ANY_WEIGHT = 2.0**200
+_PRIORITY_SCALE = 2.0**200  # Larger than any edge weight.
 
 
 @guards.nan_if_invalid
 def edge_offsets(
     positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, scope: str
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    positions, sources, targets, node_graphs = _checked(positions, edges, node_counts)
+    positions, sources, targets, node_graphs = _validated(positions, edges, node_counts)
     offsets = gather(positions, sources) - gather(positions, targets)
     groups = tf.gather(node_graphs, targets) if scope == "graph" else targets
     if scope == "unscaled":
@@ -31,18 +31,18 @@ def edge_offsets(
 
 @guards.nan_if_invalid
 def cluster_max(x: tf.Tensor, cluster: tf.Tensor, num_clusters: tf.Tensor) -> tf.Tensor:
-    features, count = segments.rows_first(x), tf.cast(num_clusters, tf.int32)
+    features, count = rows_first(x), tf.cast(num_clusters, tf.int32)
     cluster = guards.require_shape("cluster", cluster, sizes(features)[:1], "one per node of x")
     cluster = guards.require_ids("`cluster`", "cluster", cluster, count)
-    return segments.laid_out_like(x, segments.maximum(features, cluster, count))
+    return laid_out_like(x, segments.maximum(features, cluster, count))
 
 
 @guards.nan_if_invalid
 def coarsen(
     positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, leaders: tf.Tensor
 ) -> tuple[tf.Tensor, ...]:
-    _refuse_xla()
-    positions, sources, targets, node_graphs = _checked(positions, edges, node_counts)
+    _reject_xla()
+    positions, sources, targets, node_graphs = _validated(positions, edges, node_counts)
     leaders = guards.require_shape("leaders", leaders, sizes(positions)[:1], "one per node")
     leaders = guards.require_ids("Leaders", "leaders", leaders, tf.size(leaders))
     fits = (tf.gather(leaders, leaders) == leaders) & (tf.gather(node_graphs, leaders) == node_graphs)
@@ -56,8 +56,8 @@ def coarsen(
 def graclus(
     positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, seed: tf.Tensor, rounds: int
 ) -> tuple[tf.Tensor, ...]:
-    _refuse_xla()
-    positions, sources, targets, node_graphs = _checked(positions, edges, node_counts)
+    _reject_xla()
+    positions, sources, targets, node_graphs = _validated(positions, edges, node_counts)
     finest = tf.stop_gradient(positions)
 
     def one_round(sources: tf.Tensor, targets: tf.Tensor, counts: tf.Tensor, cluster: tf.Tensor) -> tuple:
@@ -75,7 +75,7 @@ def graclus(
     return tf.stack([sources, targets], axis=1), _means(positions, cluster, counts), counts, cluster
 
 
-def _refuse_xla() -> None:
+def _reject_xla() -> None:
     if mode.in_xla():
         raise ValueError(
             "GraclusPool and VoxelPool cannot run under jit_compile=True, because the sizes of their results "
@@ -83,7 +83,7 @@ def _refuse_xla() -> None:
         )
 
 
-def _checked(positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor) -> tuple[tf.Tensor, ...]:
+def _validated(positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor) -> tuple[tf.Tensor, ...]:
     """Returns the positions, the edges' sources and targets, and each node's graph."""
     positions = guards.require_shape("positions", positions, [None, None], "nodes, axes")
     is_finite = tf.abs(positions) <= positions.dtype.max
@@ -100,16 +100,20 @@ def _merge(sources: tf.Tensor, targets: tf.Tensor, node_counts: tf.Tensor, leade
     node_graphs = batch.graph_numbers(node_counts, nodes)
     counts = tf.math.unsorted_segment_sum(leads, node_graphs, tf.size(node_counts))
     keys = tf.sort(_distinct_edges(tf.gather(cluster, sources), tf.gather(cluster, targets)))
-    return *_ends(keys), counts, cluster
+    return *_unpack_edges(keys), counts, cluster
+
+
+def pack_edges(sources: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """One int64 key for each edge. Keys sort by target, then by source."""
+    return tf.cast(targets, tf.int64) * 2**31 + tf.cast(sources, tf.int64)
 
 
 def _distinct_edges(sources: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
-    """One int64 key for each distinct edge that is no self-loop. Keys order by target, then by source."""
-    keys = tf.cast(targets, tf.int64) * 2**31 + tf.cast(sources, tf.int64)
-    return tf.unique(keys[sources != targets]).y
+    """The keys of the edges, without duplicates and self-loops."""
+    return tf.unique(pack_edges(sources, targets)[sources != targets]).y
 
 
-def _ends(keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _unpack_edges(keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.cast(keys % 2**31, tf.int32), tf.cast(keys // 2**31, tf.int32)
 
 
@@ -135,8 +139,9 @@ def _ranks(node_counts: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
 def _match(positions: tf.Tensor, sources: tf.Tensor, targets: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
     """Each node's leader: the smaller of its pair. cc/graph/matching.h explains the steps."""
     count = tf.size(ranks)
-    everyone = tf.range(count)
-    others, nodes = _ends(_distinct_edges(tf.concat([sources, targets], 0), tf.concat([targets, sources], 0)))
+    all_nodes = tf.range(count)
+    undirected = _distinct_edges(tf.concat([sources, targets], 0), tf.concat([targets, sources], 0))
+    others, nodes = _unpack_edges(undirected)
     offsets = tf.cast(tf.gather(positions, nodes) - tf.gather(positions, others), tf.float32)
     offsets = tf.cast(offsets, tf.float64)  # in which their squares are exact
     lengths = tf.sqrt(tf.cumsum(offsets * offsets, axis=1)[:, -1])  # Unlike a sum, this adds in order.
@@ -144,21 +149,21 @@ def _match(positions: tf.Tensor, sources: tf.Tensor, targets: tf.Tensor, ranks: 
     weights = lengths * (tf.gather(shares, nodes) + tf.gather(shares, others))
     # A node prefers the neighbours that are visited before it, the earliest first, and then the heaviest.
     lead = tf.cast(tf.gather(ranks, nodes) - tf.gather(ranks, others), tf.float64)
-    liking = tf.where(lead > 0, lead * _ABOVE_ANY_WEIGHT, tf.minimum(weights, _ABOVE_ANY_WEIGHT / 2))
+    preference = tf.where(lead > 0, lead * _PRIORITY_SCALE, tf.minimum(weights, _PRIORITY_SCALE / 2))
 
-    def step(nodes: tf.Tensor, others: tf.Tensor, liking: tf.Tensor, leaders: tf.Tensor) -> tuple:
+    def step(nodes: tf.Tensor, others: tf.Tensor, preference: tf.Tensor, leaders: tf.Tensor) -> tuple:
         """Pairs the nodes that propose to each other, and drops their edges."""
-        is_best = liking == tf.gather(tf.math.unsorted_segment_max(liking, nodes, count), nodes)
+        is_best = preference == tf.gather(tf.math.unsorted_segment_max(preference, nodes, count), nodes)
         proposals = tf.math.unsorted_segment_min(tf.where(is_best, others, count), nodes, count)
-        proposals = tf.where(proposals < count, proposals, everyone)
-        is_settled = tf.gather(proposals, proposals) == everyone
+        proposals = tf.where(proposals < count, proposals, all_nodes)
+        is_settled = tf.gather(proposals, proposals) == all_nodes
         leaders = tf.where(is_settled, tf.minimum(leaders, proposals), leaders)
         left = tf.where(~(tf.gather(is_settled, nodes) | tf.gather(is_settled, others)))[:, 0]
-        return tf.gather(nodes, left), tf.gather(others, left), tf.gather(liking, left), leaders
+        return tf.gather(nodes, left), tf.gather(others, left), tf.gather(preference, left), leaders
 
     return tf.while_loop(
         lambda nodes, *_: tf.size(nodes) > 0,
         step,
-        (nodes, others, liking, everyone),
+        (nodes, others, preference, all_nodes),
         shape_invariants=(tf.TensorShape([None]),) * 4,
     )[-1]

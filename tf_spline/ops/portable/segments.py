@@ -5,18 +5,6 @@ import tensorflow as tf
 from tf_spline.ops.shapes import Size, sizes
 
 
-def rows_first(x: tf.Tensor) -> tf.Tensor:
-    """From `[rows, channels]` or `[signals, rows, channels]`."""
-    if x.shape.rank not in (2, 3):
-        raise ValueError(f"x must have shape [nodes, channels] or [signals, nodes, channels], got {x.shape}")
-    return tf.expand_dims(x, 1) if x.shape.rank == 2 else tf.transpose(x, (1, 0, 2))
-
-
-def laid_out_like(x: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
-    """Undoes `rows_first(x)`."""
-    return tf.squeeze(features, 1) if x.shape.rank == 2 else tf.transpose(features, (1, 0, 2))
-
-
 def counts(ids: tf.Tensor, count: Size, dtype: tf.DType = tf.int32) -> tf.Tensor:
     return tf.cast(tf.math.unsorted_segment_sum(tf.ones_like(ids, tf.int32), ids, count), dtype)
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tf_spline.ops import dense, guards
 from tf_spline.ops.portable import segments
 from tf_spline.ops.portable.spline_basis import spline_basis
-from tf_spline.ops.segments import Blocks, gather, segment_sum
+from tf_spline.ops.segments import Blocks, gather, laid_out_like, rows_first, segment_sum
 from tf_spline.ops.shapes import Size, columns, sizes
 from tf_spline.ops.spline_grid import Grid
 
@@ -31,7 +31,7 @@ def spline_weighting(x: tf.Tensor, weight: tf.Tensor, basis: tf.Tensor, weight_i
     # These indices need not come from a grid, so each tap counts as an edge of its own.
     sources = tf.reshape(tf.broadcast_to(tf.expand_dims(tf.range(edges), 1), (edges, taps)), [-1])
     basis, weight_index = tf.reshape(basis, (-1, 1)), tf.reshape(weight_index, (-1, 1))
-    features = segments.rows_first(tf.cast(x, weight.dtype))
+    features = rows_first(tf.cast(x, weight.dtype))
     products = _messages_in_blocks(features, weight, sources, basis, weight_index, weights)
     return tf.cast(tf.reduce_sum(tf.reshape(products, (edges, taps, filters)), axis=1), x.dtype)
 
@@ -46,7 +46,7 @@ def spline_conv(
     aggregation: str,
     num_targets: tf.Tensor,
 ) -> tf.Tensor:
-    features, count = segments.rows_first(tf.cast(x, weight.dtype)), _as_int32(num_targets)
+    features, count = rows_first(tf.cast(x, weight.dtype)), _as_int32(num_targets)
     nodes, _, channels = sizes(features)
     meaning = "product of kernel_size, channels of x, output channels"
     weight = guards.require_shape("weight", weight, [grid.weights, channels, None], meaning)
@@ -69,7 +69,7 @@ def spline_conv(
         out = reduce(_messages_from_table(features, weight, sources, basis, index), targets, count)
     if aggregation == "mean":
         out = segments.sums_to_means(out, targets)
-    return tf.cast(segments.laid_out_like(x, out), x.dtype)
+    return tf.cast(laid_out_like(x, out), x.dtype)
 
 
 def _as_int32(num_targets: tf.Tensor) -> tf.Tensor:

@@ -1,0 +1,214 @@
+"""The fields that all items of a data set share, and the joining of items into a batch.
+
+Each field of an item is serialised as a string of bytes, since TensorFlow concatenates strings far faster
+than it gathers rows. Joining uses only TensorFlow ops, so graphs in memory need no Python during training.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_spline.data.graph import ID_INPUTS, Graph
+from tf_spline.data.input_order import ordered
+from tf_spline.data.labels import MaskedLabels
+from tf_spline.data.tasks import Task
+
+
+class Example(NamedTuple):
+    """An item of a data set: one graph or several, such as a pair."""
+
+    graphs: tuple[Graph, ...]
+    label: Graph | None  # Holds only the label that a tuple ends with, which replaces those of the graphs.
+
+    def __repr__(self) -> str:
+        parts = [*map(repr, self.graphs), *([] if self.label is None else ["a label"])]
+        return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
+
+
+class Mismatch(ValueError):
+    """An item does not fit the layout. The message says how, and the caller adds which item it is."""
+
+
+class _Format(NamedTuple):
+    dtype: np.dtype
+    row_shape: tuple[int, ...]
+
+
+class _TaskFormat(NamedTuple):
+    values: _Format
+    per_node: bool
+    is_masked: bool
+
+
+def input_formats(graph: Graph) -> dict[str, _Format]:
+    return {name: _Format(array.dtype, array.shape[1:]) for name, array in graph.inputs().items()}
+
+
+class Layout:
+    """The fields of a data set, in a fixed order: each graph's inputs, and then all labels and masks.
+
+    Args:
+        examples: all items, or a sample of them.
+        is_sample: whether there are further items, in which named tasks may be missing.
+    """
+
+    def __init__(self, examples: Sequence[Example], is_sample: bool = False) -> None:
+        first = examples[0]
+        self._inputs = [input_formats(graph) for graph in first.graphs]
+        self._has_own_label = first.label is not None
+        alike = [_label_holders(each) for each in examples if self._has_same_parts(each)]
+        self.labels = [_LabelLayout(graphs, is_sample) for graphs in zip(*alike, strict=True)]
+        self.formats = [each for inputs in self._inputs for each in inputs.values()]
+        self.formats += [each for labels in self.labels for each in labels.formats()]
+
+        # For each graph, the inputs that have a row per label.
+        self.leading: list[tuple[str, ...]] = [("node_counts",)] * len(first.graphs)
+        for number, labels in enumerate(self.labels):
+            if any(task.per_node for task in labels.tasks.values()):
+                self.leading[number] = ("x", "positions")
+                if not self._inputs[number].keys() & {"x", "positions"}:
+                    raise ValueError(
+                        "Graphs with `node_labels` need `x` or `positions`, by which Keras counts their "
+                        f"nodes. Pass x=np.ones((num_nodes, 1)) if there are no features. Received: {first}"
+                    )
+
+    def encode(self, example: Example) -> tuple[list[bytes], list[int]]:
+        """Returns the bytes and the number of rows of each field."""
+        if not self._has_same_parts(example) or list(map(input_formats, example.graphs)) != self._inputs:
+            raise Mismatch("All graphs need the same fields, of the same widths.")
+        arrays = [array for graph in example.graphs for array in graph.inputs().values()]
+        for labels, graph in zip(self.labels, _label_holders(example), strict=True):
+            arrays += labels.arrays(graph)
+        return [array.tobytes() for array in arrays], [len(array) for array in arrays]
+
+    @tf.autograph.experimental.do_not_convert
+    def join(self, pieces: Sequence[tf.Tensor], rows: tf.Tensor) -> Any:
+        """Returns a batch, given each field's `[B]` strings and the `[B, fields]` numbers of rows."""
+        row_counts = tf.unstack(rows, len(self.formats), axis=1)
+        fields = zip(map(_decode, pieces, row_counts, self.formats), row_counts, strict=True)
+        members = tuple(
+            ordered(_shift_ids({name: next(fields) for name in names}), leading)
+            for names, leading in zip(self._inputs, self.leading, strict=True)
+        )
+        labels = tuple(each.pack(values for values, _ in fields) for each in self.labels if each.tasks)
+        inputs = members[0] if len(members) == 1 else members
+        if not labels:
+            return inputs if len(members) == 1 else (inputs,)  # Keras would read a pair as inputs and labels.
+        return inputs, labels[0] if len(labels) == 1 else labels
+
+    def _has_same_parts(self, example: Example) -> bool:
+        return len(example.graphs) == len(self._inputs) and (example.label is not None) == self._has_own_label
+
+
+class _LabelLayout:
+    """The tasks of the graphs that have the same place in their items."""
+
+    def __init__(self, graphs: Sequence[Graph], is_sample: bool) -> None:
+        found: dict[str, list[Task]] = {}
+        for graph in graphs:
+            for name, task in graph.tasks().items():
+                found.setdefault(name, []).append(task)
+        self.is_named = len(found) > 1 or any(
+            isinstance(graph.label, dict) or isinstance(graph.node_labels, dict) for graph in graphs
+        )
+        self.has_labels = any(_has_labels(task) for tasks in found.values() for task in tasks)
+        self.tasks = {
+            name: _task_format(tasks, self.is_named and (is_sample or len(tasks) < len(graphs)))
+            for name, tasks in sorted(found.items())
+        }
+
+    def formats(self) -> Iterator[_Format]:
+        for task in self.tasks.values():
+            yield task.values
+            if task.is_masked:
+                yield _Format(np.dtype(bool), ())
+
+    def arrays(self, graph: Graph) -> Iterator[np.ndarray]:
+        tasks = graph.tasks()
+        if not self.is_named and tasks.keys() < self.tasks.keys():
+            raise Mismatch("All graphs need labels if any has them. Give a missing label as NaN.")
+        if unknown := tasks.keys() - self.tasks.keys():
+            raise Mismatch(
+                f"The first item lacks the tasks {sorted(unknown)}. With `load`, give it every task, with "
+                "NaN for a missing label."
+            )
+        for name, expected in self.tasks.items():
+            yield from _task_arrays(name, tasks.get(name), expected, graph.num_nodes)
+
+    def pack(self, fields: Iterator[tf.Tensor]) -> Any:
+        """Takes the next fields, in the order of `formats`."""
+        labels = {
+            name: MaskedLabels(next(fields), next(fields)) if task.is_masked else next(fields)
+            for name, task in self.tasks.items()
+        }
+        return labels if self.is_named else next(iter(labels.values()))
+
+
+def _label_holders(example: Example) -> tuple[Graph, ...]:
+    return example.graphs if example.label is None else (example.label,)
+
+
+def _has_labels(task: Task) -> bool:
+    return task.mask is None or bool(task.mask.any())
+
+
+def _task_format(tasks: list[Task], may_be_absent: bool) -> _TaskFormat:
+    """Integer labels become real if any others are. A NaN that only stands for no label has no effect."""
+    present = [task.values for task in tasks if _has_labels(task)] or [task.values for task in tasks]
+    dtype = np.float32 if any(values.dtype.kind == "f" for values in present) else np.int64
+    is_masked = may_be_absent or any(task.mask is not None for task in tasks)
+    return _TaskFormat(_Format(np.dtype(dtype), present[0].shape[1:]), tasks[0].per_node, is_masked)
+
+
+def _task_arrays(name: str, task: Task | None, expected: _TaskFormat, num_nodes: int) -> list[np.ndarray]:
+    """Returns a graph's labels in the data set's format, and their mask if that has one."""
+    dtype, row_shape = expected.values
+    rows = num_nodes if expected.per_node else 1
+    if task is not None and task.per_node != expected.per_node:
+        raise Mismatch(f"The task {name!r} must be in `label` for all graphs, or in `node_labels` for all.")
+    mask = np.full(rows, task is not None) if task is None or task.mask is None else task.mask
+    if not expected.is_masked and not mask.all():
+        raise Mismatch(
+            "Labels are masked or missing here, but not in the first item. With `load`, give every graph a "
+            "`mask`, or name the task, as in `label={'age': np.nan}`."
+        )
+    if task is not None and task.values.shape[1:] == row_shape:
+        values = task.values
+    elif mask.any():
+        raise Mismatch(f"All graphs need labels of the same shape, which is {row_shape} for {name!r}.")
+    else:
+        values = np.zeros((rows, *row_shape), dtype)
+    if values.dtype.kind == "f" and dtype.kind == "i":
+        values = np.where(mask.reshape(-1, *[1] * len(row_shape)), values, 0)
+        if (values % 1).any():
+            raise Mismatch(
+                f"{name!r} has fractions here, but integers in the first item. Give all as floats."
+            )
+    return [values.astype(dtype, copy=False), *([mask] if expected.is_masked else [])]
+
+
+def _decode(pieces: tf.Tensor, row_counts: tf.Tensor, field: _Format) -> tf.Tensor:
+    values = tf.io.decode_raw(tf.strings.reduce_join(pieces), field.dtype)
+    return tf.reshape(values, (tf.cast(tf.reduce_sum(row_counts), tf.int32), *field.row_shape))
+
+
+def _shift_ids(fields: dict[str, tuple[tf.Tensor, tf.Tensor]]) -> dict[str, tf.Tensor]:
+    """Returns the inputs, with the number of its graph's first node added to each node id."""
+    inputs = {name: values for name, (values, _) in fields.items()}
+    firsts = tf.cumsum(inputs["node_counts"], exclusive=True)
+    for name in ID_INPUTS:
+        if name in fields:
+            ids, row_counts = fields[name]
+            inputs[name] = ids + _repeat_rows(firsts, row_counts, ids.shape[1])
+    return inputs
+
+
+def _repeat_rows(values: tf.Tensor, counts: tf.Tensor, width: int) -> tf.Tensor:
+    """Rows of `width` copies of an int32 value, `counts` of them for each. `tf.repeat` is far slower."""
+    if width == 2:  # A row is then one int64, which avoids a broadcast.
+        values = tf.bitcast(tf.stack([values, values], axis=1), tf.int64)
+    values = tf.cast(values, tf.int64)
+    repeated = tf.ragged.range(values, values + counts).values - tf.ragged.range(counts).values
+    return tf.bitcast(repeated, tf.int32) if width == 2 else tf.cast(repeated, tf.int32)[:, None]
