@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import joblib
+from etils import epy
 from tqdm import tqdm
+
+with epy.lazy_imports():
+    import joblib
 
 _LOG_INTERVAL = 30  # Seconds.
 _COUNTS = "{n:,}/{total:,}, {remaining} left{postfix}"

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_models.check.compare import tf32_allowed
 from tests.simulator import build
 from tests.support.processes import new_collective_keys
+from tf_spline.check.compare import tf32_allowed
 from tf_spline.ops import mode
 
 # The references are exact, so a GPU must not round to TF32 unless a test asks for it.

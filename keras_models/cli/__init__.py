@@ -2,11 +2,10 @@
 
 import argparse
 import contextlib
-import functools
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from etils import epy
@@ -24,18 +23,16 @@ with epy.lazy_imports():
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command line and returns the exit status."""
     given = vars(_parser().parse_args(argv))
-    prepare, parser, debug = given.pop("_prepare"), given.pop("_parser"), given.pop("debug")
+    command, parser, debug = given.pop("_command"), given.pop("_parser"), given.pop("debug")
     os.environ["KERAS_BACKEND"] = "tensorflow"  # The user may prefer another for their own programs.
-    if not debug:
-        # Without this, TensorFlow logs a CUDA error on every machine that has no GPU.
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    for name, value in given.pop("_environment").items():
+    # Without a log level, TensorFlow logs a CUDA error on every machine that has no GPU.
+    for name, value in {**command.environment, **({} if debug else {"TF_CPP_MIN_LOG_LEVEL": "3"})}.items():
         os.environ.setdefault(name, value)
     try:
-        with _logging(stdout_is_data=given.pop("_prints_data")):
-            run = prepare(given)
-            with extras.needs_extra("all"):
-                run()
+        # Bad options are refused before TensorFlow loads, unless they depend on a run's task.
+        options = read_options(command.options, given) if command.options else given
+        with _logging(stdout_is_data=not command.options), extras.needs_extra("all"):
+            command.run(options)
     except UsageError as error:
         parser.error(str(error))
     except KeyboardInterrupt:
@@ -58,48 +55,26 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="tf-spline", description="Train and export models with continuous kernels.")
     parser.add_argument("--debug", action="store_true", help="show tracebacks and TensorFlow's log")
     commands, recipes = parser.add_subparsers(metavar="COMMAND", required=True), all_recipes()
-
     summary = "Train a model, and save it with its scores."
     training = commands.add_parser("train", help=summary, description=summary)
     tasks = training.add_subparsers(metavar="TASK", required=True)
-    for name, recipe in recipes.items():
-        if recipe.settings:
-            task = _add(
-                tasks, name, recipe.help, functools.partial(train.prepare, recipe), recipe.environment
-            )
-            add_options(task, recipe.settings)
-            add_options(task.add_argument_group("the run"), train.Destination)
-
-    for name, summary in apply.COMMANDS.items():
-        command = _add(commands, name, summary, functools.partial(apply.prepare, name), prints_data=True)
-        apply.add_tasks_options(command, name, recipes)
-
-    others = {name: command for recipe in recipes.values() for name, command in recipe.commands.items()}
-    for name, each in (others | info.COMMANDS).items():
-        summary = str(each.run.__doc__).splitlines()[0]
-        command = _add(commands, name, summary, functools.partial(_prepare, each), each.environment)
-        add_options(command, each.options)
+    for recipe in filter(lambda recipe: recipe.settings, recipes.values()):
+        _add(tasks, recipe.name, train.command(recipe), recipe.help)
+    for name, command in apply.COMMANDS.items():
+        apply.add_tasks_options(_add(commands, name, command), name, recipes)
+    for others in (*(recipe.commands for recipe in recipes.values()), info.COMMANDS):
+        for name, command in others.items():
+            _add(commands, name, command)
     return parser
 
 
-def _add(
-    commands: argparse._SubParsersAction,
-    name: str,
-    summary: str,
-    prepare: Callable[[dict[str, Any]], Callable[[], None]],
-    environment: Mapping[str, str] | None = None,
-    prints_data: bool = False,
-) -> argparse.ArgumentParser:
-    """`prepare` checks the given options, before TensorFlow loads, and returns what runs the command."""
+def _add(commands: Any, name: str, command: Command, summary: str | None = None) -> argparse.ArgumentParser:
+    summary = summary or str(command.run.__doc__).splitlines()[0]
     parser = commands.add_parser(name, help=summary, description=summary)
-    parser.set_defaults(
-        _prepare=prepare, _parser=parser, _environment=environment or {}, _prints_data=prints_data
-    )
+    parser.set_defaults(_command=command, _parser=parser)
+    if command.options:
+        add_options(parser, command.options)
     return parser
-
-
-def _prepare(command: Command, given: dict[str, Any]) -> Callable[[], None]:
-    return functools.partial(command.run, read_options(command.options, given))
 
 
 @contextlib.contextmanager

@@ -3,23 +3,30 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from etils import epy
 
 from keras_models.cli.options import add_options, read_options
 from keras_models.recipes import all_recipes
-from keras_models.recipes.recipe import EvaluateOptions, PredictOptions, Recipe
+from keras_models.recipes.recipe import Command, EvaluateOptions, PredictOptions, Recipe
 from keras_models.recipes.settings import flag, option_fields
 
 with epy.lazy_imports():
     from keras_models import runs
 
-COMMANDS = {
-    "predict": "Apply a run to new files, and print the predictions as CSV.",
-    "evaluate": "Score a run on labelled data, and print the scores as JSON.",
-}
+
+def predict(given: dict[str, Any]) -> None:
+    """Apply a run to new files, and print the predictions as CSV."""
+    runs.write_rows(sys.stdout, _apply("predict", given))
+
+
+def evaluate(given: dict[str, Any]) -> None:
+    """Score a run on labelled data, and print the scores as JSON."""
+    print(json.dumps(_apply("evaluate", given), indent=2, allow_nan=False))
+
+
+COMMANDS = {"predict": Command(None, predict), "evaluate": Command(None, evaluate)}
 
 
 def add_tasks_options(parser: argparse.ArgumentParser, command: str, recipes: dict[str, Recipe]) -> None:
@@ -35,18 +42,9 @@ def add_tasks_options(parser: argparse.ArgumentParser, command: str, recipes: di
             added |= own
 
 
-def prepare(command: str, given: dict[str, Any]) -> Callable[[], None]:
-    def run() -> None:
-        task = runs.read_metrics(given["run"], all_recipes())["task"]
-        options, function, _ = getattr(all_recipes()[task], command)
-        if foreign := sorted(given.keys() - option_fields(options).keys()):
-            raise ValueError(
-                f"{flag(foreign[0])} does not apply to {given['run']}, a run of the task {task}."
-            )
-        result = function(read_options(options, given))
-        if command == "predict":
-            runs.write_rows(sys.stdout, result)
-        else:
-            print(json.dumps(result, indent=2, allow_nan=False))
-
-    return run
+def _apply(command: str, given: dict[str, Any]) -> Any:
+    task = runs.read_metrics(given["run"], all_recipes())["task"]
+    options, function, _ = getattr(all_recipes()[task], command)
+    if foreign := sorted(given.keys() - option_fields(options).keys()):
+        raise ValueError(f"{flag(foreign[0])} does not apply to {given['run']}, a run of the task {task}.")
+    return function(read_options(options, given))

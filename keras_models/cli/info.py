@@ -11,7 +11,7 @@ with epy.lazy_imports():
     import tensorflow as tf
 
     from keras_models import runs
-    from keras_models.check import report
+    from tf_spline.check import report
     from tf_spline.ops import library
 
 

@@ -6,15 +6,14 @@ import contextlib
 import functools
 import json
 import logging
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from etils import epy
 
 from keras_models.cli.options import read_options
-from keras_models.recipes.recipe import Recipe
-from keras_models.recipes.settings import Options, TrainingSettings, flag, option
+from keras_models.recipes.recipe import Command, Recipe
+from keras_models.recipes.settings import Options, flag, option
 
 with epy.lazy_imports():
     import tensorflow as tf
@@ -34,21 +33,25 @@ class Destination(Options):
     distribute: bool = option(False, "share each batch among all GPUs, here or on the workers in TF_CONFIG")
 
 
-def prepare(recipe: Recipe, given: dict[str, Any]) -> Callable[[], None]:
+def command(recipe: Recipe) -> Command:
+    """`train` for one task. Its options are the recipe's settings and the `Destination`."""
     assert recipe.settings
-    settings, destination = read_options(recipe.settings, given), read_options(Destination, given)
-    if (cache := getattr(settings, "cache", None)) and _is_inside(cache.expanduser(), destination.out):
+    options = type("TrainOptions", (recipe.settings, Destination), {})
+    return Command(options, functools.partial(_train, recipe), recipe.environment)
+
+
+def _train(recipe: Recipe, options: Any) -> None:
+    assert recipe.settings
+    settings = read_options(recipe.settings, vars(options))
+    cache = getattr(settings, "cache", None)
+    if cache and cache.expanduser().resolve().is_relative_to(options.out.resolve()):
         raise ValueError("--cache must lie outside --out, which holds nothing but the run.")
-    return functools.partial(_train, recipe, settings, destination)
-
-
-def _train(recipe: Recipe, settings: TrainingSettings, destination: Destination) -> None:
     identity = {"task": recipe.name} | {flag(name): value for name, value in settings.record().items()}
     with contextlib.ExitStack() as stack:
-        strategy = stack.enter_context(devices.all_devices()) if destination.distribute else None
+        strategy = stack.enter_context(devices.all_devices()) if options.distribute else None
         folder = None  # Only the chief has one.
         if strategy is None or strategy.extended.should_checkpoint:
-            folder = stack.enter_context(runs.new_run(destination.out, recipe.name, settings.seed, identity))
+            folder = stack.enter_context(runs.new_run(options.out, recipe.name, settings.seed, identity))
 
         data = recipe.load(settings)
         if isinstance(data, contextlib.AbstractContextManager):
@@ -78,7 +81,3 @@ def _check_workers(strategy: tf.distribute.Strategy, identity: dict[str, Any], b
     if batch_size < count:
         log.warning(f"only {batch_size} of {count} devices will have work, since each takes whole examples.")
     return count
-
-
-def _is_inside(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())

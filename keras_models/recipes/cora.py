@@ -60,16 +60,10 @@ def train(
         The first split's model and history, the mean scores, and each split's scores.
     """
     graph, classes = data
-    all_scores = []
-    for number in progress_bar(range(settings.splits), "Splits", disable=settings.splits == 1):
-        result, scores = _train_split(graph, settings, settings.seed + number, trainer)
-        if number == 0:
-            first = result
-        all_scores.append(scores)
-        log.info(
-            f"Split {number + 1}/{settings.splits}: validation accuracy {scores['validation_accuracy']:.1%}, "
-            f"test accuracy {scores['test_accuracy']:.1%}"
-        )
+    numbers = progress_bar(range(settings.splits), "Splits", disable=settings.splits == 1)
+    results = (_train_split(graph, settings, number, trainer) for number in numbers)
+    first, scores = next(results)
+    all_scores = [scores, *(each for _, each in results)]
     means = {name: statistics.fmean(each[name] for each in all_scores) for name in scores}
     if settings.splits > 1:
         means["test_accuracy_std"] = spread = statistics.stdev(each["test_accuracy"] for each in all_scores)
@@ -98,9 +92,9 @@ def split_nodes(num_nodes: int, seed: int) -> splits.Split:
 
 
 def _train_split(
-    graph: tf_spline.Graph, settings: Settings, seed: int, trainer: fitting.Trainer | None
+    graph: tf_spline.Graph, settings: Settings, number: int, trainer: fitting.Trainer | None
 ) -> tuple[Result, dict[str, float]]:
-    keras.utils.set_random_seed(seed)
+    keras.utils.set_random_seed(seed := settings.seed + number)
     split, rate = split_nodes(graph.num_nodes, seed), settings.learning_rate
     num_classes = int(graph.arrays()["node_labels"].max()) + 1
     result = fitting.train(
@@ -113,7 +107,10 @@ def _train_split(
         verbose=settings.splits == 1,
     )
     scores = fitting.score(result.model, _batch(graph, split.validation), "validation")
-    return result, scores | fitting.score(result.model, _batch(graph, split.test))
+    scores |= fitting.score(result.model, _batch(graph, split.test))
+    accuracies = (f"{side} accuracy {scores[f'{side}_accuracy']:.1%}" for side in ("validation", "test"))
+    log.info(f"Split {number + 1}/{settings.splits}: {', '.join(accuracies)}")
+    return result, scores
 
 
 def node_batches(graph: tf_spline.Graph, rows: np.ndarray, size: int | None, seed: int) -> tf.data.Dataset:

@@ -11,7 +11,7 @@ from typing import Any
 from etils import epy
 
 from keras_models.recipes import mnist
-from keras_models.recipes.digits import TrainAndTest, read_digit
+from keras_models.recipes.digits import TEST_BATCH_SIZE, TrainAndTest, read_digit
 from keras_models.recipes.recipe import Command, Metrics, Reader, Recipe, Result
 from keras_models.recipes.settings import Options, TrainingSettings, option
 
@@ -27,7 +27,6 @@ with epy.lazy_imports():
 
 _GRAPH_EPOCHS = 20
 _RFNN_IMAGES, _RFNN_EPOCHS = 300, 80  # The paper has 1,000 epochs.
-_TEST_BATCH_SIZE = 250
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +48,12 @@ def demo(options: DemoOptions) -> None:
             training, test = digits.bundled_digits()
             graph_run.save(*train((training, test), TrainingSettings(epochs=options.epochs or _GRAPH_EPOCHS)))
             graphs = map(digits.ink_graph, *test)
-            _try_export(graph_run.path, tf_spline.data.graph_dataset(graphs, _TEST_BATCH_SIZE))
+            _try_export(graph_run.path, tf_spline.data.graph_dataset(graphs, TEST_BATCH_SIZE))
 
             log.info(f"\n2. Structured receptive fields on just {_RFNN_IMAGES} digits, as images.")
             few = training.sample(_RFNN_IMAGES, seed=0)
             image_run.save(*mnist.train((few, test), mnist.Settings(epochs=options.epochs or _RFNN_EPOCHS)))
-            _try_export(image_run.path, mnist.dataset(test).batch(_TEST_BATCH_SIZE))
+            _try_export(image_run.path, mnist.dataset(test).batch(TEST_BATCH_SIZE))
     if options.out is None:
         log.info("The demo's files are now deleted. Pass `--out DIR` to keep them.")
 
@@ -72,7 +71,7 @@ def train(data: TrainAndTest, settings: TrainingSettings, trainer: fitting.Train
         settings,
         trainer,
         compile=fitting.compile_graph_classifier,
-        test=tf_spline.data.graph_dataset(test, _TEST_BATCH_SIZE),
+        test=tf_spline.data.graph_dataset(test, TEST_BATCH_SIZE),
     )
 
 

@@ -22,7 +22,7 @@ with epy.lazy_imports():
     from keras_models.datasets import image_ranges, images, mnist
     from keras_models.recipes import fitting
 
-SIZE = 28
+SIZE, TEST_BATCH_SIZE = 28, 250
 IDX_FILES = "the four idx files, gzipped or not (default: Keras's download)"
 TrainAndTest = tuple["mnist.Digits", "mnist.Digits"]
 
@@ -40,29 +40,19 @@ def load(settings: DigitSettings) -> TrainAndTest:
     return train.sample(settings.train_size, settings.seed) if settings.train_size else train, test
 
 
-def train(
-    data: TrainAndTest,
-    network: Callable[[], keras.Model],
-    optimizer: Callable[[int], keras.Optimizer],
-    batches: tf.data.Dataset,
-    settings: DigitSettings,
-    trainer: fitting.Trainer | None,
-    **options: Any,
-) -> Result:
+def train(data: TrainAndTest, settings: DigitSettings, **options: Any) -> Result:
     """`fitting.train`, which also records the number of training digits and logs the test accuracy."""
     sized = dataclasses.replace(settings, train_size=len(data[0].labels))
-    result = fitting.train(network, optimizer, batches, sized, trainer, **options)
+    result = fitting.train(settings=sized, **options)
     log.info(f"Test accuracy: {result.metrics['test_accuracy']:.2%} on {len(data[1].labels):,} images")
     return result
 
 
-def graph_optimizer(rate: float, cosine_decay: bool, steps: int) -> keras.Optimizer:
+def graph_optimizer(settings: Any, steps: int) -> keras.Optimizer:
     """Adam, with a warm-up over 5% of the steps and cosine decay, or as in the SplineCNN paper."""
-    return fitting.adam(
-        fitting.warmup_cosine(rate, steps, steps // 20)
-        if cosine_decay
-        else fitting.step_decay(rate, steps // 2)
-    )
+    if settings.cosine_decay:
+        return fitting.adam(fitting.warmup_cosine(settings.learning_rate, steps, steps // 20))
+    return fitting.adam(fitting.step_decay(settings.learning_rate, steps // 2))
 
 
 def read_digit(file: Path) -> np.ndarray:

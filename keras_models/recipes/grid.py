@@ -24,7 +24,6 @@ with epy.lazy_imports():
     from keras_models.recipes import fitting
 
 GRAPHS: dict[str, Any] = {"radius": 2}  # A run records this, so that `predict` makes the same graph.
-_TEST_BATCH_SIZE = 100
 
 
 class Settings(digits.DigitSettings):
@@ -42,11 +41,11 @@ def train(data: digits.TrainAndTest, settings: Settings, trainer: fitting.Traine
     grid, examples = _grid(GRAPHS), tf.data.Dataset.from_tensor_slices(tuple(data[0]))
     result = digits.train(
         data,
-        lambda: splinecnn.grid_classifier(grid, 10, activation=settings.activation),
-        functools.partial(digits.graph_optimizer, settings.learning_rate, settings.cosine_decay),
-        _batches(grid, examples.shuffle(len(examples), settings.seed), settings.batch_size),
         settings,
-        trainer,
+        network=lambda: splinecnn.grid_classifier(grid, 10, activation=settings.activation),
+        optimizer=functools.partial(digits.graph_optimizer, settings),
+        batches=_batches(grid, examples.shuffle(len(examples), settings.seed), settings.batch_size),
+        trainer=trainer,
         compile=fitting.compile_graph_classifier,
         test=_test_batches(data[1], {"graphs": GRAPHS}),
     )
@@ -73,7 +72,7 @@ def _batches(grid: tf_spline.Graph, examples: tf.data.Dataset, size: int) -> tf.
 
 def _test_batches(test: mnist.Digits, metrics: Metrics) -> tf.data.Dataset:
     return _batches(
-        _grid(metrics["graphs"]), tf.data.Dataset.from_tensor_slices(tuple(test)), _TEST_BATCH_SIZE
+        _grid(metrics["graphs"]), tf.data.Dataset.from_tensor_slices(tuple(test)), digits.TEST_BATCH_SIZE
     )
 
 

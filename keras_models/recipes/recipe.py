@@ -52,7 +52,7 @@ class Reader(NamedTuple):
 class Command(NamedTuple):
     """A function of one `Options` object. Its docstring's first line is the command's help."""
 
-    options: type[Options]
+    options: type[Options] | None  # Without it, the function gets the given values by name.
     run: Callable[[Any], Any]
     environment: Mapping[str, str] = {}  # Defaults for variables that TensorFlow reads when it loads.
 

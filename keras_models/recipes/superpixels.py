@@ -25,7 +25,6 @@ with epy.lazy_imports():
 
 # A run records these, so that `predict` makes the graphs that its model knows.
 GRAPHS: dict[str, Any] = {"segments": 75, "neighbors": 12, "compactness": 0.5}
-_TEST_BATCH_SIZE = 250
 
 log = logging.getLogger(__name__)
 
@@ -48,13 +47,13 @@ def train(data: digits.TrainAndTest, settings: Settings, trainer: fitting.Traine
     keras.utils.set_random_seed(settings.seed)
     result = digits.train(
         data,
-        lambda: splinecnn.graph_classifier(graphs[0], 10, aggregation=settings.aggregation),
-        functools.partial(digits.graph_optimizer, settings.learning_rate, settings.cosine_decay),
-        tf_spline.data.graph_dataset(graphs, settings.batch_size, shuffle=True, seed=settings.seed),
         settings,
-        trainer,
+        network=lambda: splinecnn.graph_classifier(graphs[0], 10, aggregation=settings.aggregation),
+        optimizer=functools.partial(digits.graph_optimizer, settings),
+        batches=tf_spline.data.graph_dataset(graphs, settings.batch_size, shuffle=True, seed=settings.seed),
+        trainer=trainer,
         compile=fitting.compile_graph_classifier,
-        test=tf_spline.data.graph_dataset(test, _TEST_BATCH_SIZE),
+        test=tf_spline.data.graph_dataset(test, digits.TEST_BATCH_SIZE),
     )
     return Result(result.model, result.metrics | {"graphs": GRAPHS})
 
@@ -70,7 +69,7 @@ def _reader(metrics: Metrics) -> Reader:
 
 def _test_batches(test: mnist.Digits, metrics: Metrics) -> tf.data.Dataset:
     graphs = tf_spline.data.superpixel_graphs(*test, **metrics["graphs"])
-    return tf_spline.data.graph_dataset(graphs, _TEST_BATCH_SIZE)
+    return tf_spline.data.graph_dataset(graphs, digits.TEST_BATCH_SIZE)
 
 
 RECIPE = Recipe(

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_models.check.compare import tf32_allowed
 from tests.support.checks import assert_close
 from tests.support.raw_ops import rules
 from tests.support.raw_ops.corners import CORNERS, Corner
 from tests.support.raw_ops.draws import OPS, Draw
 from tests.support.raw_ops.spoilers import SPOILERS, with_plan
+from tf_spline.check.compare import tf32_allowed
 from tf_spline.ops import kernel_info
 from tf_spline.ops.library import native
 

@@ -25,7 +25,6 @@ with epy.lazy_imports():
     from keras_models.recipes import fitting
 
 _MAX_STEPS_PER_CALL = 50
-_TEST_BATCH_SIZE = 100
 
 log = logging.getLogger(__name__)
 
@@ -49,17 +48,17 @@ def train(data: digits.TrainAndTest, settings: Settings, trainer: fitting.Traine
     steps_per_call = max(count for count in range(1, _MAX_STEPS_PER_CALL + 1) if steps % count == 0)
     return digits.train(
         data,
-        rfnn.rfnn if settings.model == "rfnn" else rfnn.cnn_b,
-        lambda _: keras.optimizers.Adadelta(rate, rho=0.95, epsilon=1e-6),
-        dataset(data[0])
+        dataclasses.replace(settings, epochs=epochs),
+        network=rfnn.rfnn if settings.model == "rfnn" else rfnn.cnn_b,
+        optimizer=lambda _: keras.optimizers.Adadelta(rate, rho=0.95, epsilon=1e-6),
+        batches=dataset(data[0])
         .shuffle(size, settings.seed)
         .repeat()
         .batch(settings.batch_size, drop_remainder=True),
-        dataclasses.replace(settings, epochs=epochs),
-        trainer,
+        trainer=trainer,
         steps_per_epoch=steps,
         compile=functools.partial(fitting.compile_classifier, steps_per_execution=steps_per_call),
-        test=dataset(data[1]).batch(_TEST_BATCH_SIZE),
+        test=dataset(data[1]).batch(digits.TEST_BATCH_SIZE),
         callbacks=[keras.callbacks.LearningRateScheduler(lambda epoch: rate * (1 - epoch / epochs))],
     )
 
@@ -78,7 +77,7 @@ RECIPE = Recipe(
     reader=lambda _: Reader(
         lambda file: digits.read_digit(file)[None, :, :, None], image_files.IMAGE_SUFFIXES
     ),
-    evaluate=digits.evaluation("mnist", lambda test, _: dataset(test).batch(_TEST_BATCH_SIZE)),
+    evaluate=digits.evaluation("mnist", lambda test, _: dataset(test).batch(digits.TEST_BATCH_SIZE)),
     commands={"mnist-table": Command(table.TableOptions, table.run)},
     environment=ONEDNN,
 )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from etils import epy
 
 from keras_models.recipes.mri.options import EvaluateOptions, PredictOptions, PreprocessOptions, Settings
-from keras_models.recipes.recipe import Command, Metrics, Recipe, Result
+from keras_models.recipes.recipe import Command, Metrics, Recipe, Result, Rows
 from keras_models.recipes.settings import cache_folder
 
 with epy.lazy_imports():
@@ -68,6 +68,11 @@ def train(data: Scans | cohorts.Cohort, settings: Settings, trainer: fitting.Tra
     }
     tables = [("predictions.csv", list(report.predictions(outcome)))]
     return Result(outcome.model, metrics, [*tables, *report.figures(outcome)])
+
+
+def predict(options: PredictOptions) -> Rows:
+    predictor = scan_prediction.ScanPredictor(options.run, options.orientation)
+    return predictor.rows(options.paths, options.saliency)
 
 
 def evaluate(options: EvaluateOptions) -> Metrics:
@@ -136,12 +141,7 @@ RECIPE = Recipe(
     load=load,
     train=train,
     content=lambda scans: (scans.digests(), [(r.person, r.label, r.is_test) for r in scans.cohort.records]),
-    predict=Command(
-        PredictOptions,
-        lambda options: scan_prediction.ScanPredictor(options.run, options.orientation).rows(
-            options.paths, options.saliency
-        ),
-    ),
+    predict=Command(PredictOptions, predict),
     evaluate=Command(EvaluateOptions, evaluate),
     commands={"preprocess": Command(PreprocessOptions, preprocess)},
 )

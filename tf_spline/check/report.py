@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from keras_models.check import compare
-from keras_models.check.cases import Case, cases
-from keras_models.check.compare import PRECISIONS, Results
+from tf_spline.check import compare
+from tf_spline.check.cases import Case, cases
+from tf_spline.check.compare import PRECISIONS, Results
 from tf_spline.ops.library import gpu_problem, kernel_info
 
 _FIRST_WIDTH, _WIDTH = 26, 9

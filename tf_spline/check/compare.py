@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_models.check.cases import Case, cases, features
+from tf_spline.check.cases import Case, cases, features
 
 Results = dict[str, np.ndarray]
 
