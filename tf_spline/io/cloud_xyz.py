@@ -9,7 +9,7 @@ import numpy as np
 from tf_spline.io.mesh_elements import NO_FACES, Polygons, Properties
 
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
-_COMMENT_MARKS = ("#", "//", "%")
+_COMMENT = re.compile(r"//|%|#(?![A-Z]+[/!?])")  # A spreadsheet's #N/A or #VALUE! starts a damaged point.
 _UNIT = re.compile(r"\s*[(\[].*")
 _AXIS_NAMES = (("x", "easting", "east"), ("y", "northing", "north"), ("z", "elevation", "height"))
 _ID_NAMES = ("", "id", "index", "point", "no", "nr")  # Such a column is no coordinate.
@@ -29,11 +29,7 @@ def read_xyz(path: Path) -> Polygons:
     start = next((number for number, line in enumerate(lines) if _is_point(line)), None)
     if start is None:
         raise ValueError("it has no line of three coordinates")
-    rows = [
-        line
-        for line in lines[start:]
-        if line and not line.isdecimal() and not line.startswith(_COMMENT_MARKS)
-    ]
+    rows = [line for line in lines[start:] if line and not line.isdecimal() and not _COMMENT.match(line)]
     separator = _separator(rows[0])
     columns = _columns(rows, separator, lines)
     counts = [int(line) for line in lines if line.isdecimal()]  # A .pts file has one before each scan.
@@ -65,7 +61,7 @@ def _fields(line: str, separator: str | None) -> list[str]:
 
 def _is_point(line: str) -> bool:
     """A damaged first point counts too, so that it is refused and not skipped as a title."""
-    if line.startswith(_COMMENT_MARKS):
+    if _COMMENT.match(line):
         return False
     is_number = [bool(_NUMBER.fullmatch(field)) for field in _fields(line, _separator(line)) if field]
     return sum(is_number) >= 2 and (sum(is_number) >= 3 or 2 * sum(is_number) > len(is_number))
@@ -83,7 +79,7 @@ def _columns(rows: list[str], separator: str | None, lines: list[str]) -> list[n
 
     def parse(block: list[str]) -> np.ndarray:
         cleaned = (row.replace(",", ".") for row in block) if has_decimal_commas else iter(block)
-        return np.loadtxt(cleaned, dtype, delimiter=separator, comments="#", quotechar='"', ndmin=1)
+        return np.loadtxt(cleaned, dtype, delimiter=separator, comments=None, quotechar='"', ndmin=1)
 
     try:
         table = parse(rows)

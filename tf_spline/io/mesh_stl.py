@@ -12,7 +12,8 @@ from tf_spline.io.mesh_elements import Lists, Polygons, library_errors
 from tf_spline.io.mesh_text import clean_text
 
 _HEADER_BYTES, _TRIANGLE_BYTES = 84, 50
-_NAME = re.compile(rb"solid.*")
+# trimesh may take a name for a keyword, and logs a traceback for a normal that it cannot parse.
+_NAME_OR_NORMAL = re.compile(rb"(solid).*|normal.*")
 
 
 def read_stl(path: Path) -> Polygons:
@@ -40,8 +41,8 @@ def read_stl(path: Path) -> Polygons:
 
 
 def _checked_text(content: bytes) -> tuple[bytes, int]:
-    """Returns the text, without the names that trimesh may take for keywords, and its number of facets."""
-    text = _NAME.sub(b"solid", clean_text(content).lower())
+    """Returns the text without names and normals, and its number of facets."""
+    text = _NAME_OR_NORMAL.sub(rb"\1", clean_text(content).lower())
     if not text.rstrip().endswith(b"endsolid"):
         raise ValueError("it is truncated or not STL, since it does not end with `endsolid`")
     return text, text.count(b"endfacet")

@@ -129,6 +129,7 @@ def test_xyz_columns(read):
         ("a.xyz", "5\n" + XYZ, "promise 5 points, but 4 follow"),
         ("a.xyz", XYZ + "1 2", "line 5 should hold 3 numbers"),
         ("a.xyz", "1 2 3x\n" + XYZ, "line 1 should hold 3 numbers"),
+        ("a.csv", "x,y,z\n#N/A,2,3\n4,5,6\n", "line 2 should hold 3 numbers"),
         ("a.xyz", XYZ + "1,234 5 6\n", "line 5 .* thousands separators"),
         ("a.xyz", "x y z\n1 0.5 0.5 0.5\n", "names 3 columns, but its rows have 4"),
         ("a.xyz", "1 2\n3 4\n", "three columns"),
@@ -140,7 +141,7 @@ def test_xyz_columns(read):
         ("a.las", las(False)[:100] + b"\xff" * 4 + las(False)[104:], "promises"),
         ("a.laz", las(True, 3)[:107] + b"\xff" * 4 + las(True, 3)[111:], "expands to more than"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_malformed_files_are_refused(read, name, content, message):
     with pytest.raises(ValueError, match=message):
