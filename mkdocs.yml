@@ -4,7 +4,7 @@ site_dir: build/manual
 strict: true
 use_directory_urls: false
 exclude_docs: "*.py"
-hooks: [docs/theme/mathml.py]
+hooks: [docs/theme/mathml.py, docs/theme/recipes.py]
 extra_css: [theme/extra.css]
 watch: [tf_spline, keras_models]
 
@@ -47,6 +47,7 @@ nav:
       - keras_models:
           - reference/models.md
           - reference/datasets.md
+          - reference/recipes.md
           - reference/prediction.md
           - MRI preprocessing: reference/preprocessing.md
       - File formats:

@@ -45,6 +45,7 @@ def _meshes(folder):
 def _images(folder):
     write_mnist(folder / "mnist", stripes(3000), stripes(10, seed=1))
     write_class_folders(folder / "pets")
+    shutil.copytree(folder / "pets", folder / "more_pets")
     Image.fromarray(stripes(1)[0][0]).save(folder / "new.jpg")
 
 
