@@ -12,7 +12,7 @@ from tf_spline.data.checks import MAX_NODES
 from tf_spline.data.graph import ID_INPUTS, Graph
 from tf_spline.data.input_order import OrderedBatches
 from tf_spline.data.items import Loader, as_example
-from tf_spline.data.layout import Example, Layout, Mismatch, input_formats
+from tf_spline.data.layout import DIFFERENT_INPUTS, Example, Layout, Mismatch, row_shapes
 from tf_spline.ops.arguments import whole_number
 
 _PREFETCHED_BATCHES = 2
@@ -136,11 +136,12 @@ def as_batch(graphs: Graph | Iterable[Graph | tuple]) -> Any:
     """
     items = _as_list(graphs)
     examples = _examples(items, len(items))
-    expected = list(map(input_formats, examples[0].graphs))
-    for number, example in enumerate(examples):
-        if list(map(input_formats, example.graphs)) != expected:
-            raise _mismatch("All graphs need the same fields, of the same widths.", examples, number)
-    members = tuple(map(_joined, zip(*(each.graphs for each in examples), strict=True)))
+    inputs = [[graph.inputs() for graph in example.graphs] for example in examples]
+    expected = list(map(row_shapes, inputs[0]))
+    for number, each in enumerate(inputs):
+        if list(map(row_shapes, each)) != expected:
+            raise _mismatch(DIFFERENT_INPUTS, examples, number)
+    members = tuple(map(_joined, zip(*inputs, strict=True)))
     return members[0] if len(members) == 1 else members
 
 
@@ -169,9 +170,8 @@ class _Store:
         return self.layout.join(pieces, tf.gather(self._rows, numbers))
 
 
-def _joined(graphs: Sequence[Graph]) -> dict[str, np.ndarray]:
-    inputs = [graph.inputs() for graph in graphs]
-    firsts = np.cumsum([0, *(graph.num_nodes for graph in graphs[:-1])], dtype=np.int32)
+def _joined(inputs: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    firsts = np.cumsum([0, *(each["node_counts"][0] for each in inputs[:-1])], dtype=np.int32)
     for each, first in zip(inputs, firsts, strict=True):
         each |= {name: each[name] + first for name in ID_INPUTS if name in each}
     return {name: np.concatenate([each[name] for each in inputs]) for name in inputs[0]}

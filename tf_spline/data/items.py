@@ -83,7 +83,7 @@ class Loader:
             raise ValueError(f"Cannot load {self._name(number)}. {type(error).__name__}: {error}") from error
 
     def _name(self, number: int) -> str:
-        return f"item {number}, {_short.repr(self._items[number])}"
+        return f"item {number} ({_short.repr(self._items[number])})"
 
 
 def _split_label(item: tuple) -> tuple[tuple, tuple]:

@@ -15,6 +15,8 @@ from tf_spline.data.input_order import ordered
 from tf_spline.data.labels import MaskedLabels
 from tf_spline.data.tasks import Task
 
+DIFFERENT_INPUTS = "All graphs need the same fields, of the same widths."
+
 
 class Example(NamedTuple):
     """An item of a data set: one graph or several, such as a pair."""
@@ -42,8 +44,9 @@ class _TaskFormat(NamedTuple):
     is_masked: bool
 
 
-def input_formats(graph: Graph) -> dict[str, _Format]:
-    return {name: _Format(array.dtype, array.shape[1:]) for name, array in graph.inputs().items()}
+def row_shapes(inputs: dict[str, np.ndarray]) -> dict[str, tuple[int, ...]]:
+    """The part of each input's shape that does not depend on the graph's size."""
+    return {name: array.shape[1:] for name, array in inputs.items()}
 
 
 class Layout:
@@ -56,11 +59,12 @@ class Layout:
 
     def __init__(self, examples: Sequence[Example], is_sample: bool = False) -> None:
         first = examples[0]
-        self._inputs = [input_formats(graph) for graph in first.graphs]
+        inputs = [graph.inputs() for graph in first.graphs]
+        self._inputs = list(map(row_shapes, inputs))
         self._has_own_label = first.label is not None
         alike = [_label_holders(each) for each in examples if self._has_same_parts(each)]
         self.labels = [_LabelLayout(graphs, is_sample) for graphs in zip(*alike, strict=True)]
-        self.formats = [each for inputs in self._inputs for each in inputs.values()]
+        self.formats = [_Format(array.dtype, array.shape[1:]) for each in inputs for array in each.values()]
         self.formats += [each for labels in self.labels for each in labels.formats()]
 
         # For each graph, the inputs that have a row per label.
@@ -76,9 +80,11 @@ class Layout:
 
     def encode(self, example: Example) -> tuple[list[bytes], list[int]]:
         """Returns the bytes and the number of rows of each field."""
-        if not self._has_same_parts(example) or list(map(input_formats, example.graphs)) != self._inputs:
-            raise Mismatch("All graphs need the same fields, of the same widths.")
-        arrays = [array for graph in example.graphs for array in graph.inputs().values()]
+        inputs = [graph.inputs() for graph in example.graphs]
+        if not self._has_same_parts(example) or list(map(row_shapes, inputs)) != self._inputs:
+            raise Mismatch(DIFFERENT_INPUTS)
+        formats = iter(self.formats)
+        arrays = [array.astype(next(formats).dtype, copy=False) for each in inputs for array in each.values()]
         for labels, graph in zip(self.labels, _label_holders(example), strict=True):
             arrays += labels.arrays(graph)
         return [array.tobytes() for array in arrays], [len(array) for array in arrays]
@@ -168,6 +174,9 @@ def _task_arrays(name: str, task: Task | None, expected: _TaskFormat, num_nodes:
     rows = num_nodes if expected.per_node else 1
     if task is not None and task.per_node != expected.per_node:
         raise Mismatch(f"The task {name!r} must be in `label` for all graphs, or in `node_labels` for all.")
+    needs_mask = expected.is_masked or task is None or task.mask is not None
+    if task and not needs_mask and (task.values.dtype, task.values.shape[1:]) == expected.values:
+        return [task.values]
     mask = np.full(rows, task is not None) if task is None or task.mask is None else task.mask
     if not expected.is_masked and not mask.all():
         raise Mismatch(

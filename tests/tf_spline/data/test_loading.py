@@ -91,12 +91,12 @@ def test_items_are_loaded_in_parallel():
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        (Path("absent.ply").read_bytes, "Cannot load item 2, 'c'. FileNotFoundError.*absent.ply"),
-        (lambda: next(iter([])), "Cannot load item 2, 'c'. StopIteration"),
-        (lambda: None, "item 2, 'c'.*must be a tf_spline.Graph"),
-        (lambda: Graph(x=[[1, 2]], label=1), r"same widths.*item 2, 'c' is Graph\(x=\[1, 2\]"),
-        (lambda: Graph(x=[[1]], label=np.nan), "name the task.*item 2, 'c'"),
-        (lambda: Graph(x=[[1]], label=0.5), "fractions.*item 2, 'c'"),
+        (Path("absent.ply").read_bytes, r"Cannot load item 2 \('c'\). FileNotFoundError.*absent.ply"),
+        (lambda: next(iter([])), r"Cannot load item 2 \('c'\). StopIteration"),
+        (lambda: None, r"item 2 \('c'\).*must be a tf_spline.Graph"),
+        (lambda: Graph(x=[[1, 2]], label=1), r"same widths.*item 2 \('c'\) is Graph\(x=\[1, 2\]"),
+        (lambda: Graph(x=[[1]], label=np.nan), "name the task.*item 2"),
+        (lambda: Graph(x=[[1]], label=0.5), "fractions.*item 2"),
         (lambda: Graph(x=[[1]], label=1, node_labels=[1]), r"lacks the tasks \['node_labels'\].*item 2"),
     ],
 )
@@ -107,5 +107,5 @@ def test_a_bad_item_is_named(bad, message):
 
 
 def test_a_bad_first_item_is_named_at_once():
-    with pytest.raises(ValueError, match=r"item 0, \('1', 'x'\). ValueError.*'x'\n.*whole tuple.*TypeError"):
+    with pytest.raises(ValueError, match=r"item 0 .*'1', 'x'.* ValueError.*'x'\n.*whole tuple.*TypeError"):
         graph_dataset([("1", "x")], load=numbered)
