@@ -16,7 +16,7 @@ from tf_spline.data.batch_forms import (
     used_inputs,
     without_labels,
 )
-from tf_spline.data.input_order import members
+from tf_spline.data.input_order import is_graph_inputs, members
 from tf_spline.data.labels import count_labels, has_mask, select_labelled, with_class_weights
 
 _BATCH_SIZE = 32  # as in Keras
@@ -51,6 +51,8 @@ class GraphModel(keras.Model):
     """
 
     def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
+        if isinstance(inputs, list) and len(inputs) > 1 and all(map(is_graph_inputs, inputs)):
+            inputs = tuple(inputs)  # A pair is reloaded as a list, and an export would then reject a tuple.
         super().__init__(inputs=inputs, outputs=outputs, name=name, **kwargs)
         self.supports_jit = False  # XLA would recompile for each size of batch and mask.
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tf_spline.data.checks import node_ids, numbers
 from tf_spline.data.edges import undirected_edges
-from tf_spline.data.graph import node_ids, numbers
 from tf_spline.data.shortest_paths import path_lengths
 from tf_spline.data.surfaces import checked_mesh, face_areas, total_area
 from tf_spline.extras import needs_extra

@@ -36,7 +36,7 @@ def linear_model(graph, pooled, width=3):
 
 
 def logits_and_labels(model, graphs):
-    """Of the rows that count."""
+    """For the rows that have labels."""
     if graphs[0].label is None:
         rows, labels = np.concatenate([g.x for g in graphs]), np.concatenate([g.node_labels for g in graphs])
     else:
@@ -88,7 +88,7 @@ def test_every_kind_of_metric_sees_only_the_mask_also_after_reloading(argument, 
 
 
 @pytest.mark.parametrize("options", [{}, {"run_eagerly": True}, {"steps_per_execution": 4}])
-def test_a_batch_without_labels_spoils_no_mean(options):
+def test_a_batch_without_labels_leaves_the_means_finite(options):
     def mean_loss(labels, logits):
         return tf.reduce_mean(keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True))
 
@@ -101,7 +101,7 @@ def test_a_batch_without_labels_spoils_no_mean(options):
 
 
 @pytest.mark.parametrize("one_hot", [False, True])
-def test_class_and_sample_weights_go_with_a_mask(one_hot):
+def test_class_and_sample_weights_work_with_a_mask(one_hot):
     graphs = labelled_graphs("masked")
     model = linear_model(graphs[0], pooled=False)
     logits, labels = logits_and_labels(model, graphs)
@@ -172,7 +172,7 @@ def test_nan_outside_the_mask_reaches_neither_loss_nor_weights():
 
 
 @pytest.mark.parametrize("loss", [LOSS, "mse", lambda labels, logits: tf.reduce_mean(logits)])
-def test_a_plain_model_is_told_the_remedy(loss):
+def test_a_plain_model_rejects_masked_labels(loss):
     graphs = labelled_graphs("masked")
     model = linear_model(graphs[0], pooled=False)
     plain = keras.Model(model.input, model.output)
@@ -183,7 +183,7 @@ def test_a_plain_model_is_told_the_remedy(loss):
     assert len(plain.predict(graph_dataset(graphs), verbose=0)) == sum(SIZES)
 
 
-def test_an_output_per_graph_does_not_pass_for_one_per_node():
+def test_an_output_per_graph_is_rejected_for_node_labels():
     graphs = labelled_graphs("masked")
     model = linear_model(graphs[0], pooled=True)
     model.compile("sgd", LOSS)

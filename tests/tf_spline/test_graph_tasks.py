@@ -76,13 +76,14 @@ def test_a_siamese_model_of_clouds_trains_reloads_and_exports(rng, tmp_path):
     model.compile("sgd", "mse")
     model.fit(pairs, validation_data=pairs[0], verbose=0)
     model.save(tmp_path / "model.keras")
-    export_portable(model, tmp_path / "portable")
+    reloaded = keras.saving.load_model(tmp_path / "model.keras")
+    export_portable(reloaded, tmp_path / "portable")
 
     kernel, bias = encoder.get_weights()
     codes = np.array([cloud.positions.mean(0) for cloud in clouds]) @ kernel + bias
     for data in clouds, as_batch(clouds):
         assert_close(encoder.predict(data, verbose=0), codes, 1e-6)
-    expected, reloaded = np.roll(codes, 1) - codes, keras.saving.load_model(tmp_path / "model.keras")
+    expected = np.roll(codes, 1) - codes
     for data in pairs, as_batch(pairs):
         assert_close(reloaded.predict(data, verbose=0), expected, 1e-6)
     assert_close(model.predict(pairs[1][:2]), expected[1:2], 1e-6)

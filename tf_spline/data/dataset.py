@@ -12,7 +12,8 @@ from tf_spline.data.checks import MAX_NODES
 from tf_spline.data.graph import ID_INPUTS, Graph
 from tf_spline.data.input_order import OrderedBatches
 from tf_spline.data.items import Loader, as_example
-from tf_spline.data.layout import DIFFERENT_INPUTS, Example, Layout, Mismatch, row_shapes
+from tf_spline.data.label_layout import Mismatch
+from tf_spline.data.layout import DIFFERENT_INPUTS, Example, Layout, row_shapes
 from tf_spline.ops.arguments import whole_number
 
 _PREFETCHED_BATCHES = 2

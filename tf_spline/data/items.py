@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_spline.data.graph import Graph
-from tf_spline.data.layout import Example, Layout, Mismatch
+from tf_spline.data.label_layout import Mismatch
+from tf_spline.data.layout import Example, Layout
 
 _SAMPLED_ITEMS = 16  # How many items are loaded in advance, to find all named tasks.
 _LABEL_TYPES = (bool | np.bool_, numbers.Number, np.ndarray | list, Mapping)
@@ -78,7 +79,7 @@ class Loader:
                 members, label = _split_label(item)
                 return as_example((*map(self._load, members), *label), "The result")
             return as_example(self._load(item), "The result")
-        # Any type could be misread: tf.data takes StopIteration for the end of the epoch.
+        # All types are wrapped, since tf.data would take StopIteration for the end of the epoch.
         except Exception as error:
             raise ValueError(f"Cannot load {self._name(number)}. {type(error).__name__}: {error}") from error
 

@@ -6,7 +6,7 @@ from typing import Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tf_spline.data.graph import check_finite, node_ids, numbers
+from tf_spline.data.checks import check_finite, node_ids, numbers
 from tf_spline.data.neighbors import radius_edges
 from tf_spline.data.signs import consistent_signs
 from tf_spline.ops.arguments import whole_number

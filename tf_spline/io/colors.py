@@ -5,7 +5,7 @@ import colorsys
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tf_spline.data.graph import numbers
+from tf_spline.data.checks import numbers
 from tf_spline.data.surfaces import checked_points
 
 _TABLEAU_10 = "4e79a7 f28e2b 59a14f e15759 b07aa1 edc948 76b7b2 ff9da7 9c755f"  # Without its grey.

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tf_spline.data.graph import numbers
+from tf_spline.data.checks import numbers
 from tf_spline.data.surfaces import checked_mesh
 from tf_spline.io.mesh_ply import C_TYPES
 from tf_spline.storage import atomic_write

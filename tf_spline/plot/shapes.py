@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tf_spline.data.graph import numbers
+from tf_spline.data.checks import numbers
 from tf_spline.data.surfaces import area_vectors, checked_mesh
 from tf_spline.extras import needs_extra
 from tf_spline.io.colors import label_colors

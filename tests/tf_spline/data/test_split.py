@@ -21,7 +21,7 @@ def test_a_rare_class_is_divided_like_the_others():
         assert [sum(g.label for g in part) for part in split_graphs(graphs, [0.8, 0.2], seed=seed)] == [8, 2]
 
 
-def test_seeds_decide_the_split():
+def test_seeds_determine_the_split():
     def drawn(seed=None):
         return split_graphs(range(50), [0.5, 0.5], seed=seed)
 
@@ -32,7 +32,7 @@ def test_seeds_decide_the_split():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_groups_stay_whole_and_classes_reach_every_part(seed):
+def test_groups_are_not_split_and_every_part_has_every_class(seed):
     rng = np.random.default_rng(seed)
     groups = np.repeat(np.arange(30), rng.integers(1, 20, 30))
     classes = np.digitize(groups, [1, 4, 10])  # Of 1, 3, 6 and 20 groups.
@@ -42,7 +42,7 @@ def test_groups_stay_whole_and_classes_reach_every_part(seed):
     assert [set(classes[rows]) for rows in parts] == [{1, 2, 3}, {0, 1, 2, 3}, {1, 2, 3}]
 
 
-def test_a_repeated_graph_stays_on_one_side():
+def test_a_repeated_graph_stays_in_one_part():
     train, test = split_graphs([Graph([[0, 1]]) for _ in range(10)] * 2, [0.5, 0.5])
     assert len(train) == len(test) == 10 and not set(train) & set(test)
 

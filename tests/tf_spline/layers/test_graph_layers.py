@@ -135,7 +135,7 @@ def test_gradients_match_finite_differences_and_are_finite_for_awkward_graphs(ki
 
 
 @every_case
-def test_mixed_precision_spoils_neither_coordinates_nor_sums(kind, options):
+def test_mixed_precision_keeps_coordinates_and_sums_in_float32(kind, options):
     graph = random_graph(np.random.default_rng(0), 30)
     graph = graph.replace(positions=graph.positions + 5000, x=graph.x + 300)
     inputs = graph_inputs(graph)

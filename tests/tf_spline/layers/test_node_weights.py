@@ -22,7 +22,7 @@ def batch(rng):
 
 @pytest.mark.parametrize("aggregation", ["mean", "sum"])
 @pytest.mark.parametrize("signals", [(), (2,)])
-def test_a_whole_weight_counts_like_repeated_edges(form, aggregation, signals, rng):
+def test_an_integer_weight_counts_like_repeated_edges(form, aggregation, signals, rng):
     x, x_target = rng.normal(size=(*signals, 9, 3)), rng.normal(size=(*signals, 12, 2))
     edges, pseudo, weights = rng.integers(0, (9, 12), (30, 2)), rng.random((30, 2)), rng.integers(4, size=9)
     conv, repeats = layers.SplineConv(4, 3, aggregation=aggregation), weights[edges[:, 0]]
@@ -38,7 +38,7 @@ def test_tiny_weights_survive_mixed_precision(rng):
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
-def test_a_whole_weight_counts_like_repeated_nodes(form, reduction, rng):
+def test_an_integer_weight_counts_like_repeated_nodes(form, reduction, rng):
     x, weights, counts = rng.normal(size=(7, 2)), np.array([1, 3, 0, 2, 0, 4, 1]), np.array([4, 0, 1, 2])
     repeated = [x.repeat(weights, 0), np.array([6, 0, 0, 5])]
     pool, norm = layers.GlobalGraphPool(reduction), layers.GraphNormalization()
@@ -96,7 +96,7 @@ def test_node_degree_counts_incoming_edges(batch):
 
 
 @pytest.mark.parametrize(
-    ("name", "spoil", "message"),
+    ("name", "corrupt", "message"),
     [
         ("node_weights", lambda each: each[1:], "node_weights must have shape"),
         ("node_weights", lambda each: each[:, None], "node_weights must have shape"),
@@ -106,7 +106,7 @@ def test_node_degree_counts_incoming_edges(batch):
         ("faces", lambda each: each + 1000, r"faces\[0\]"),
     ],
 )
-def test_bad_call_arguments_are_named(batch, name, spoil, message):
+def test_bad_call_arguments_are_named(batch, name, corrupt, message):
     calls = [lambda **given: apply(layers.GraclusPool(), batch, **given)]
     if name == "node_weights":
         inputs = [batch["x"], batch["edges"], np.zeros((len(batch["edges"]), 1))]
@@ -116,4 +116,4 @@ def test_bad_call_arguments_are_named(batch, name, spoil, message):
         ]
     for call in calls:
         with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=message):
-            call(**{name: spoil(batch[name])})
+            call(**{name: corrupt(batch[name])})

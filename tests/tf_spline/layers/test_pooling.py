@@ -48,7 +48,7 @@ def test_each_graph_gets_its_own_reference_result(form, kind, options, rng):
     [128, 129, 256, 257, 1500],
     ids=["small", "grouped-in-bits", "small-on-a-gpu", "large-on-a-gpu", "grouped-by-counting"],
 )
-def test_a_batch_that_is_shared_among_threads_with_a_seed_and_wide_ids(form, rng, largest):
+def test_a_batch_that_is_shared_among_threads_with_a_seed_and_int64_ids(form, rng, largest):
     graphs = [random_graph(rng, nodes, 9 * nodes) for nodes in [largest, *rng.integers(0, 90, 30)]]
     batch = one_batch(graphs)
     ids = (tf.cast(batch[name], tf.int64) for name in ("edges", "node_counts"))
@@ -122,7 +122,7 @@ def test_gradients_match_finite_differences(make, rng):
     assert_matches_finite_differences(down_and_up, [rng.normal(size=(2, 9, 2)), batch["positions"].numpy()])
 
 
-def test_a_nan_wins_its_cluster_and_a_tie_has_one_winner(form):
+def test_the_maximum_propagates_nan_and_one_tied_node_gets_the_gradient(form):
     x = tf.constant([[1.0, np.nan, 2.0, -np.inf, -0.0], [np.nan, 1.0, 2.0, -np.inf, 0.0]])
     with tf.GradientTape() as tape:
         tape.watch(x)
@@ -132,7 +132,7 @@ def test_a_nan_wins_its_cluster_and_a_tie_has_one_winner(form):
 
 
 @every_case
-def test_mixed_precision_leaves_positions_alone(kind, options, rng):
+def test_mixed_precision_keeps_positions_in_float32(kind, options, rng):
     graph = random_graph(rng, 30)
     graph = graph.replace(positions=graph.positions + 5000)
     inputs = graph_inputs(graph)

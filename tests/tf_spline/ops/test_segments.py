@@ -48,7 +48,7 @@ def test_sums_and_gradients_of_gathers_are_accurate(rng, form, make_ids):
     np.testing.assert_allclose(gather_gradient(*inputs), expected, rtol=5e-6)
 
 
-def test_they_are_accurate_under_xla():
+def test_sums_are_accurate_under_xla():
     inputs, expected = case(np.arange(ROWS) % 3, 4)
     both = tf.function(
         lambda *inputs: (sum_and_gather(*inputs)[0], gather_gradient(*inputs)), SIGNATURE, jit_compile=True
@@ -58,7 +58,7 @@ def test_they_are_accurate_under_xla():
 
 
 @pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter is deprecated")
-def test_they_are_accurate_in_litert(tmp_path):
+def test_sums_are_accurate_in_litert(tmp_path):
     with mode.portable_forms():
         tf.saved_model.save(tf.Module(), tmp_path, tf.function(sum_and_gather, SIGNATURE))
     converter = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path))

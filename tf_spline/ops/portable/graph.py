@@ -1,5 +1,8 @@
-"""Edge offsets, coarsening and Graclus. Stored models depend on their clusters, so those equal the native
-ones exactly: every sum that decides a cluster is taken in the precision and order of cc/graph."""
+"""Edge offsets, coarsening and Graclus in stock ops.
+
+Stored models depend on their clusters, which must equal the native ones exactly. So every sum that affects a
+cluster has the same precision and order as in cc/graph.
+"""
 
 import tensorflow as tf
 
