@@ -48,7 +48,8 @@ class Predictor:
 
     def __call__(self, file: Path) -> tuple[list[int] | list[str], np.ndarray]:
         """Returns the most likely classes, by name if the run has names, and their probabilities."""
-        classes, probabilities = self._best_classes(self._inputs(Path(file)))
+        inputs, rows = self._inputs(Path(file))
+        classes, probabilities = (each[rows] for each in self._best_classes(inputs))
         if not np.isfinite(probabilities).all():
             raise ValueError(f"The model's output for {file} is not finite.")
         names = self.metrics.get("classes")
@@ -74,12 +75,14 @@ class Predictor:
             is_training_data = tested and tested < set(given)
             trained = len(given) - len(tested) if is_training_data else (data.sides or []).count("train")
             files = progress_bar(data.files, "Evaluating")
-            logits = np.concatenate([self.model.predict_on_batch(self._inputs(file)) for file in files])
+            logits = np.concatenate([self.model.predict_on_batch(self._inputs(file)[0]) for file in files])
         return scores.class_scores(labels, logits) | {"classes": names} | overlap(trained, len(labels))
 
-    def _inputs(self, file: Path) -> Any:
-        inputs = self._read(file)
-        return batch_for(self.model, inputs, file) if isinstance(inputs, tf_spline.Graph) else inputs
+    def _inputs(self, file: Path) -> tuple[Any, Any]:
+        """The model's inputs, and the rows of its output that belong to the file."""
+        content = self._read(file)
+        inputs, rows = content if isinstance(content, tuple) else (content, slice(None))
+        return batch_for(self.model, inputs, file) if isinstance(inputs, tf_spline.Graph) else inputs, rows
 
 
 def find_files(paths: Sequence[Path], suffixes: Sequence[str]) -> list[Path]:

@@ -26,7 +26,7 @@ def add_options(
     fields = [field for name, field in option_fields(options).items() if name not in skip]
     for field in sorted(fields, key=lambda field: not field.metadata.get("required")):
         details, default = field.metadata, field.default
-        has_default = default is not None and default is not False
+        has_default = default is not None and default is not False and "(default:" not in details["help"]
         notes = f" (default: {default})" * has_default
         arguments = _parsing(kinds[field.name]) | {"help": (details["help"] + notes).replace("%", "%%")}
         if details["metavar"]:

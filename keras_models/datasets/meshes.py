@@ -17,13 +17,16 @@ _FAR = 4  # A mesh this many radii from the origin is centred, since float32 col
 
 
 class Mesh(NamedTuple):
+    """A mesh as its file has it, and the graph of its edges, in which seams are closed."""
+
     vertices: np.ndarray
     faces: np.ndarray
-    graph: tf_spline.Graph  # With `positions`, and vertex numbers as `node_labels`.
+    graph: tf_spline.Graph  # With `positions`, and as `node_labels` the number of each node's first vertex.
+    nodes: np.ndarray  # The node of each vertex.
 
 
 def read_registered_meshes(path: Path | str) -> dict[str, Mesh]:
-    """Reads the PLY, OBJ and OFF files in a folder or an archive, and returns them by name, in name order."""
+    """Reads the meshes in a folder or an archive, and returns them by name, in name order."""
     with data_files(path) as files:
         meshes = {file.name: read_mesh_graph(file) for file in _mesh_files(files, path)}
     [(usual, _)] = collections.Counter(len(mesh.vertices) for mesh in meshes.values()).most_common(1)
@@ -73,12 +76,12 @@ def _are_close(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _mesh_files(files: list[Path], path: Path | str) -> list[Path]:
-    files = [file for file in files if file.suffix.lower() in tf_spline.io.MESH_SUFFIXES]
+    files = [file for file in files if tf_spline.io.is_mesh_file(file)]
     folders = sorted({file.parent for file in files})
     # FAUST's download has raw scans beside its registrations.
     registrations = [folder for folder in folders if folder.name.lower() == "registrations"]
     if not folders:
-        raise ValueError(f"{path} holds no PLY, OBJ or OFF file.")
+        raise ValueError(f"{path} holds no mesh file, such as PLY, OBJ or OFF.")
     if len(registrations or folders) > 1:
         raise ValueError(f"The meshes must be in one folder, but are in {folders[0]} and {folders[1]}.")
     files = [file for file in files if file.parent == (registrations or folders)[0]]
@@ -95,8 +98,9 @@ def read_mesh_graph(file: Path) -> Mesh:
     vertices, faces = tf_spline.io.read_mesh(file)
     if len(faces) == 0:
         raise ValueError(f"{file} has no faces, so its vertices have no neighbours.")
-    edges = tf_spline.data.edges_from_faces(faces)
-    centre = np.median(vertices, axis=0)
-    is_far = np.abs(centre).max() > _FAR * np.median(np.linalg.norm(vertices - centre, axis=1))
-    graph = tf_spline.Graph(edges, positions=vertices - centre * is_far, node_labels=np.arange(len(vertices)))
-    return Mesh(vertices, faces, graph)
+    points, closed_faces, nodes = tf_spline.data.merge_vertices(vertices, faces)
+    centre = np.median(points, axis=0)
+    is_far = np.abs(centre).max() > _FAR * np.median(np.linalg.norm(points - centre, axis=1))
+    edges, labels = tf_spline.data.edges_from_faces(closed_faces), np.unique(nodes, return_index=True)[1]
+    graph = tf_spline.Graph(edges, positions=points - centre * is_far, node_labels=labels)
+    return Mesh(vertices, faces, graph, nodes)

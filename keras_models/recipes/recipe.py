@@ -42,7 +42,10 @@ class Result:
 
 
 class Reader(NamedTuple):
-    """Turns a file into a graph or into a batch of one, and tells which files of a folder to read."""
+    """Turns a file into a graph or into a batch of one, and tells which files of a folder to read.
+
+    Where a file's vertices are not the graph's nodes, `read` returns the graph and each vertex's node.
+    """
 
     read: Callable[[Path], Any]
     suffixes: Sequence[str]

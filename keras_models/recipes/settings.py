@@ -15,7 +15,7 @@ def option(default: Any, help: str, metavar: str | None = None, **details: Any) 
 
     Args:
         default: a value, or `by_recipe(...)`.
-        help: its text in `--help`, to which the default is added unless it is `None`.
+        help: its text in `--help`, to which the default is added unless it is `None` or the text gives it.
         details: `required=True`, `positional=True`, or a number's `bounds`. Without these, a number
             must be positive.
     """

@@ -17,6 +17,8 @@ from tf_spline import distribute
 
 _LOG_INTERVAL = 10  # Seconds. An epoch that ends sooner after the last logged one may get no line.
 
+History = dict[str, list[float]]
+
 log = logging.getLogger(__name__)
 
 
@@ -43,8 +45,9 @@ class Trainer:
         load: Callable[[tf.data.Dataset], tf.data.Dataset] = lambda batches: batches,
         callbacks: Sequence[keras.callbacks.Callback] = (),
         verbose: int = 1,
+        until: Callable[[History], bool] = lambda _: False,
         **options: Any,
-    ) -> tuple[keras.Model, dict[str, list[float]]]:
+    ) -> tuple[keras.Model, History]:
         """Returns a trained model that belongs to no strategy, and its history.
 
         Args:
@@ -52,6 +55,7 @@ class Trainer:
             data: an epoch's batches, or with `steps_per_epoch` endless ones. Its order must be seeded.
             load: the costly end of the input pipeline, which the batches of finished epochs skip on resuming.
             verbose: whether to show a progress bar and to log the epochs.
+            until: stops the training early once it is true of the history.
             options: for `keras.Model.fit`, such as `validation_data`.
 
         Raises:
@@ -66,10 +70,10 @@ class Trainer:
         self.earlier_seconds += progress.seconds
         if saved:
             log.info(f"Resuming after epoch {progress.epochs:,} of {epochs:,}.")
-        if progress.epochs == epochs:
+        if progress.epochs == epochs or (saved and until(progress.history)):
             return model, progress.history
 
-        callbacks = [_StopOnDivergence(), *callbacks, checkpoints.CheckpointCallback(progress, file)]
+        callbacks = [_StopOnDivergence(), *callbacks, checkpoints.CheckpointCallback(progress, file, until)]
         if verbose:
             callbacks.append(_ProgressBar(progress.epochs))
         options |= {"epochs": epochs, "initial_epoch": progress.epochs, "steps_per_epoch": steps_per_epoch}

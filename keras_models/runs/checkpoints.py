@@ -8,6 +8,7 @@ import dataclasses
 import io
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -47,11 +48,15 @@ def restore(model: keras.Model, checkpoint: bytes) -> Progress:
 
 
 class CheckpointCallback(keras.callbacks.Callback):
-    """Adds each epoch to `progress`, and keeps a checkpoint in `file`. It skips some if epochs are short."""
+    """Adds each epoch to `progress`, and keeps a checkpoint in `file`. It skips some if epochs are short.
 
-    def __init__(self, progress: Progress, file: Path | None) -> None:
+    It stops the training once `until` is true of the history, which unlike the state of Keras's
+    `EarlyStopping` survives resuming.
+    """
+
+    def __init__(self, progress: Progress, file: Path | None, until: Callable[[dict], bool]) -> None:
         super().__init__()
-        self.progress, self.file = progress, file
+        self.progress, self.file, self.until = progress, file, until
         self._start, self._due = time.monotonic() - progress.seconds, 0.0
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
@@ -59,7 +64,8 @@ class CheckpointCallback(keras.callbacks.Callback):
         self.progress.epochs, self.progress.seconds = epoch + 1, now - self._start
         for name, value in logs.items():
             self.progress.history.setdefault(name, []).append(float(value))
-        if self.file and (now >= self._due or epoch + 1 == self.params["epochs"]):
+        self.model.stop_training |= self.until(self.progress.history)
+        if self.file and (now >= self._due or self.model.stop_training or epoch + 1 == self.params["epochs"]):
             with atomic_write(self.file) as draft:
                 draft.write_bytes(pack(self.model, self.progress))
             self._due = now + _INTERVAL * (time.monotonic() - now)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from etils import epy
 
@@ -12,14 +12,13 @@ from keras_models.recipes.recipe import Command, EvaluateOptions, Metrics, Reade
 from keras_models.recipes.settings import TrainingSettings, by_recipe, data_option, option
 
 with epy.lazy_imports():
-    import keras
     import numpy as np
 
     import tf_spline
-    from keras_models import prediction, runs, splinecnn
+    from keras_models import prediction, runs
     from keras_models.datasets import meshes
     from keras_models.recipes import fitting
-    from keras_models.recipes.correspondence import report, wide_softmax
+    from keras_models.recipes.correspondence import report, training, wide_softmax
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,11 @@ class Settings(TrainingSettings):
     recipe: Literal["default", "paper"] = option(
         "default", "the paper's has no normalisation or residual connections, and can diverge"
     )
-    epochs: int = by_recipe(10, paper=100)
+    epochs: int = option(
+        by_recipe(None, paper=100),
+        "passes over the data (default: until the validation score stops improving; 100 for the paper's)",
+        "N",
+    )
     batch_size: int = 1
     learning_rate: float = by_recipe(0.005, paper=0.01)
     residual: bool = by_recipe(True, paper=False)
@@ -46,20 +49,8 @@ def train(data: dict[str, meshes.Mesh], settings: Settings, trainer: fitting.Tra
     train_files, _, test_files, _ = (
         np.array(list(data))[rows].tolist() for rows in meshes.split_meshes(data)
     )
-    graphs = [data[name].graph for name in train_files]
-    log.info(
-        f"Training on {len(graphs)} meshes of {graphs[0].num_nodes:,} vertices, testing on {len(test_files)}."
-    )
-    keras.utils.set_random_seed(settings.seed)
-    options: dict[str, Any] = {"residual": settings.residual, "robust": settings.robust_scale}
-    wide, metrics = fitting.train(
-        lambda: wide_softmax.WideSoftmaxModel(splinecnn.correspondence_network(graphs[0], **options)),
-        lambda steps: fitting.adam(fitting.step_decay(settings.learning_rate, steps * 3 // 5)),
-        tf_spline.data.graph_dataset(graphs, settings.batch_size, shuffle=True, seed=settings.seed),
-        settings,
-        trainer,
-        compile=wide_softmax.WideSoftmaxModel.compile,
-    )
+    log.info(f"Training on {len(train_files)} meshes, testing on {len(test_files)}.")
+    wide, metrics = training.train([data[name] for name in train_files], settings, trainer)
     test = report.MatchReport(wide, data, test_files)
     log.info(f"Exact matches on the test meshes: {test.scores['test_accuracy']:.2%}")
     files = {"train_files": train_files, "test_files": test_files}
@@ -83,7 +74,7 @@ def evaluate(options: EvaluateOptions) -> Metrics:
 
 def _reader(_: Metrics) -> Reader:
     return prediction.graph_reader(
-        lambda file: meshes.read_mesh_graph(file).graph, tf_spline.io.MESH_SUFFIXES, per_node=True
+        lambda file: meshes.read_mesh_graph(file)[2:], tf_spline.io.MESH_SUFFIXES, per_node=True
     )
 
 

@@ -22,8 +22,14 @@ class MatchReport:
         self.meshes = {name: meshes[name] for name in test_files}
         batches = tf_spline.data.graph_dataset(mesh.graph for mesh in self.meshes.values())
         match = best_classes(model.network)
-        matches = [match(inputs)[0] for inputs, _ in batches]
-        self.errors = tf_spline.metrics.geodesic_errors(reference.vertices, reference.faces, matches)
+        matches = [
+            match(inputs)[0][mesh.nodes]
+            for (inputs, _), mesh in zip(batches, self.meshes.values(), strict=True)
+        ]
+        nodes = reference.nodes
+        self.errors = tf_spline.metrics.geodesic_errors(
+            reference.vertices[reference.graph.node_labels], nodes[reference.faces], nodes[matches], nodes
+        )
         mean = float(self.errors.mean())  # Infinite if a match lies on a component that no path reaches.
         shares = tf_spline.metrics.geodesic_curve(self.errors, _RADII)
         self.scores: dict[str, Any] = fitting.score(model, batches) | {

@@ -100,6 +100,9 @@ def test_correspondence_learns_and_exports_a_model_of_raw_meshes(sheets, tmp_pat
     np.testing.assert_array_equal(
         np.int64([table["node"], table["prediction"]]), [range(25), np.argmax(logits, 1)]
     )
+    write_obj(tmp_path / "seams.obj", vertices[faces.ravel()], np.arange(faces.size).reshape(-1, 3))
+    on_seams = predict(tmp_path / "run", tmp_path / "seams.obj")["prediction"]
+    assert on_seams == np.array(table["prediction"])[faces.ravel()].tolist()
 
 
 def test_the_papers_recipe_has_the_papers_network(sheets, tmp_path):
@@ -135,7 +138,7 @@ def test_info(capsys):
         ("cora", "missing", "no folder or archive"),
         ("cora", "sheets", "neither Planetoid"),
         ("cora", "cora/cora.cites", "neither a folder nor"),
-        ("correspondence", "cora", "no PLY, OBJ or OFF"),
+        ("correspondence", "cora", "no mesh file"),
     ],
 )
 def test_bad_data_gives_one_line_and_leaves_no_run(cora, sheets, tmp_path, capsys, task, data, message):

@@ -68,9 +68,10 @@ def test_short_epochs_share_a_checkpoint(tmp_path, monkeypatch):
 
     model, written, clock = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]), [], [0]
     model.compile("sgd")
+    model.stop_training = False
     monkeypatch.setattr(checkpoints, "pack", pack)
     monkeypatch.setattr(checkpoints.time, "monotonic", lambda: clock[0])
-    recorder = checkpoints.CheckpointCallback(checkpoints.Progress(), tmp_path / "1.npz")
+    recorder = checkpoints.CheckpointCallback(checkpoints.Progress(), tmp_path / "1.npz", lambda _: False)
     callbacks = keras.callbacks.CallbackList([recorder], model=model, epochs=9)
     for epoch, seconds in enumerate([1, 20, 20, 20, 60, 60, 1, 1, 1]):
         clock[0] += seconds
