@@ -8,7 +8,7 @@ NUMPY = "numpy<2.6"  # TensorFlow admits later ones, but then fails to import.
 HOST_SOURCES = ["runtime/*.cc", "ops/*.cc"]
 
 # Compiled once per instruction set. Those not named for the CPU are compiled for CUDA too.
-KERNEL_SOURCES = ["spline/*.cc", "gaussian/*.cc", "graph/*.cc"]
+KERNEL_SOURCES = ["spline/*.cc", "gaussian/*.cc", "graph/*.cc", "search/*.cc"]
 CPU_ONLY_SOURCES = ["*/*_cpu.cc"]
 CUDA_SOURCES = ["*/*_gpu.cu"]
 

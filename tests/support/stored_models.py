@@ -27,6 +27,7 @@ def graph_outputs(x, edges, positions, counts):
     graclus = layers.GraclusPool(rounds=2, seed=1)(nodes)
     weights = keras.ops.abs(x[:, 0])
     weighted_voxels = layers.VoxelPool(5, "mean")(nodes, node_weights=weights, edge_features=polar)
+    farthest = layers.FarthestPointPool(0.3, "mean")([x, positions, counts])
     basis = layers.SplineBasis(3, degree=2, is_open_spline=[True, False])(polar)
     return {
         "spherical": layers.Spherical()(geometry),
@@ -48,6 +49,10 @@ def graph_outputs(x, edges, positions, counts):
         "weighted_global_pool": layers.GlobalGraphPool()([x, counts], node_weights=weights),
         **{f"weighted_voxel_{i}": out for i, out in enumerate(weighted_voxels)},
         "unpool": layers.Unpool()([graclus[0], graclus[-1]]),
+        "knn": layers.KNNGraph(3)([positions, counts]),
+        "radius": layers.RadiusGraph(6, 4)([positions, counts]),
+        "interpolate": layers.KNNInterpolate(2)([*farthest[:3], positions, counts]),
+        **{f"farthest_{i}": out for i, out in enumerate(farthest)},
         **{f"graclus_{i}": out for i, out in enumerate(graclus)},
         **{f"voxel_{i}": out for i, out in enumerate(layers.VoxelPool([4, 5, 6])(nodes))},
     }

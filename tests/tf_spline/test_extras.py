@@ -23,7 +23,6 @@ def test_the_package_imports_without_them():
 @pytest.mark.parametrize(
     ("extra", "use"),
     [
-        ("graphs", lambda _: data.knn_edges(POINTS, 1)),
         ("graphs", lambda _: data.superpixel_graphs(np.ones((1, 8, 8)))),
         ("graphs", lambda _: metrics.geodesic_errors(POINTS, FACES, [0], [1])),
         ("plot", lambda _: plot.mesh_errors(POINTS, FACES, np.zeros(3))),

@@ -59,6 +59,8 @@ def test_the_cap_holds():
         ("past the limit of 268,435,456", lambda: grid_graph((200, 200), radius=10**9)),
         ("past the limit of 268,435,456", lambda: knn_edges(CLOUD, 10**9)),
         ("past the limit of 268,435,456", lambda: event_graph(CLOUD, 9, max_neighbors=10**4)),
+        ("past the limit of 268,435,456", lambda: layers.KNNGraph(10**4)([CLOUD, np.array([len(CLOUD)])])),
+        (r"at most 1e\+150", lambda: knn_edges([[0], [1e200]], 1)),
         ("max_neighbors", lambda: radius_edges(CLOUD, 0.25)),
         ("max_neighbors", lambda: radius_edges(PILED, 1e-6)),
     ],

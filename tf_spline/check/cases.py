@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_spline import layers, ops
+from tf_spline.ops import search
 from tf_spline.ops.gaussian import apply_bank
 from tf_spline.ops.gaussian_bank import Bank
 
@@ -88,6 +89,26 @@ def _graph_layer(rng: np.random.Generator, kind: Any, graphs: int, nodes: int, *
     )
 
 
+def _radius_graph(positions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The edges, and their ends' positions, since every case has a gradient."""
+    edges = search.neighbors(positions, [400, 200], k=8, radius=0.2)
+    return edges, tf.gather(positions, edges)
+
+
+def _interpolation(rng: np.random.Generator) -> Case:
+    def forward(x: tf.Tensor, coarse: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+        inputs = [x, coarse, tf.constant([70, 30]), positions, tf.constant([200, 100])]
+        return layer_for(x.dtype)(inputs)
+
+    layer_for = functools.cache(lambda dtype: layers.KNNInterpolate(dtype=dtype.name))
+    leaves = {
+        "x": features(rng, 100, 10),
+        "coarse": _uniform(rng, 100, 3),
+        "positions": _uniform(rng, 300, 3),
+    }
+    return Case(forward, leaves)
+
+
 def cases() -> dict[str, Case]:
     """Returns the cases by name. They are seeded, so every process gets the same."""
     rng = np.random.default_rng(0)
@@ -108,4 +129,7 @@ def cases() -> dict[str, Case]:
         "GraclusPool, small graphs": _graph_layer(rng, layers.GraclusPool, 8, 50, rounds=2),
         "GraclusPool, large graph": _graph_layer(rng, layers.GraclusPool, 1, 3000),
         "VoxelPool": _graph_layer(rng, layers.VoxelPool, 3, 400, size=0.25),
+        "RadiusGraph": Case(_radius_graph, {"positions": _uniform(rng, 600, 3)}),
+        "FarthestPointPool": _graph_layer(rng, layers.FarthestPointPool, 3, 200, ratio=0.1),
+        "KNNInterpolate": _interpolation(rng),
     }

@@ -15,7 +15,6 @@ from tf_spline.data.checks import check_finite, numbers
 from tf_spline.data.edges import check_edge_count, sorted_edges, undirected_edges
 from tf_spline.data.graph import Graph
 from tf_spline.data.graph_cache import Arrays, read_graphs, write_graphs
-from tf_spline.data.neighbors import knn_edges
 from tf_spline.extras import needs_extra
 from tf_spline.ops.arguments import whole_number
 from tf_spline.storage import digest
@@ -138,5 +137,16 @@ def _superpixels(
             np.stack([np.bincount(node, column) / sizes for column in columns], axis=1, dtype=np.float32)
             for columns in (image.reshape(len(node), -1).T / white, coordinates)
         )
-        parts.append((undirected_edges(knn_edges(positions, neighbors)), x, positions))
+        parts.append((_nearest_centroids(positions, neighbors), x, positions))
     return parts
+
+
+def _nearest_centroids(positions: np.ndarray, k: int) -> np.ndarray:
+    """Not `knn_edges`: most images have ties, and stored models depend on how SciPy breaks them."""
+    from scipy.spatial import KDTree
+
+    count, k = len(positions), min(k, len(positions) - 1)
+    check_edge_count(count * k, f"{k:,} neighbours for each of {count:,} superpixels")
+    points = positions.astype(np.float64) - positions.min(axis=0)
+    _, nearest = KDTree(points).query(points, range(1, k + 2))  # Each point finds itself too.
+    return undirected_edges(np.column_stack([nearest.ravel(), np.arange(count).repeat(k + 1)]))

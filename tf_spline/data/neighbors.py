@@ -1,25 +1,26 @@
-"""Edges between nearby points, for point clouds and event streams. The searches are SciPy's k-d tree."""
+"""Edges between nearby points, for point clouds and event streams. They are searched in float64."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from tf_spline.data.edges import MAX_BUILT_EDGES, check_edge_count, sorted_edges
-from tf_spline.data.graph import Graph, check_finite, numbers
-from tf_spline.data.nearest import nearest, nearest_earlier
-from tf_spline.extras import needs_extra
+from tf_spline.data.checks import check_finite, numbers
+from tf_spline.data.graph import Graph
+from tf_spline.ops import mode, search
 from tf_spline.ops.arguments import per_axis, whole_number
 
 Scale = float | Sequence[float]
-_MODEST_CAP = 64
-_SAMPLE_EVERY, _BATCH = 64, 64
 
 
 def knn_edges(points: ArrayLike, k: int, scale: Scale = 1.0, time_axis: int | None = None) -> np.ndarray:
     """Returns an edge to each point from each of its `k` nearest others, or from as many as there are.
+
+    Ties go to the smaller index.
 
     Example:
 
@@ -36,7 +37,7 @@ def knn_edges(points: ArrayLike, k: int, scale: Scale = 1.0, time_axis: int | No
         int32 rows `(source, target)`, sorted by target and then by source. Pass them to `undirected_edges`
         to have each in both directions.
     """
-    return _edges(_Points(points, scale), whole_number("k", k, 1), math.inf, time_axis)
+    return _Points(points, scale).edges(whole_number("k", k, 1), math.inf, time_axis)
 
 
 def radius_edges(
@@ -56,21 +57,18 @@ def radius_edges(
     Args:
         points, scale, time_axis: as for `knn_edges`.
         radius: in the units of the scaled points.
-        max_neighbors: if given, a point keeps only this many, the nearest. This also bounds the memory.
+        max_neighbors: if given, a point keeps only this many, the nearest. Ties go to the smaller index.
 
     Returns:
         int32 rows `(source, target)`, sorted by target and then by source.
     """
-    if not 0 < radius < math.inf:
-        raise ValueError(f"`radius` must be positive and finite. Received: {radius}")
-    cap = None if max_neighbors is None else whole_number("max_neighbors", max_neighbors, 1)
-    return _edges(_Points(points, scale), cap, radius, time_axis)
+    return _Points(points, scale).radius_edges(radius, max_neighbors, time_axis)
 
 
 def event_graph(
     events: ArrayLike, radius: float, max_neighbors: int | None = 16, scale: Scale = 1.0, **fields: Any
 ) -> Graph:
-    """Returns the graph of an event stream, in which each event hears from the nearest earlier ones.
+    """Returns the graph of an event stream, with edges to each event from the nearest earlier ones.
 
     Its `positions` are the scaled events, with the time counted from the first. Its `pseudo` is what
     `Cartesian(max_value=radius)` would give, but taken before rounding to float32, so it stays exact however
@@ -88,16 +86,16 @@ def event_graph(
         radius, max_neighbors, scale: as for `radius_edges`.
         fields: `x`, `label`, `node_labels` and `mask`, as for `Graph`.
     """
-    edges = radius_edges(events, radius, max_neighbors, scale, time_axis=-1)
     points = _Points(events, scale)
+    edges = points.radius_edges(radius, max_neighbors, time_axis=-1)
     pseudo = points.offsets(*edges.T) / (2 * radius) + 0.5
-    times = points.scaled[:, -1].astype(np.float32)  # `Graph` would refuse to round those of a long stream.
+    times = points.scaled[:, -1].astype(np.float32)  # `Graph` would refuse to round a long stream's times.
     positions = np.column_stack([points.given[:, :-1] * points.factors[:-1], times])
     return Graph(edges, positions=positions, pseudo=pseudo, **fields)
 
 
 class _Points:
-    """Checked points, as they were `given`, and `scaled` in float64 with each axis starting at 0."""
+    """Validated points, as they were `given`, and `scaled` in float64 with each axis starting at 0."""
 
     def __init__(self, points: ArrayLike, scale: Scale) -> None:
         self.given = given = numbers("points", points)
@@ -115,67 +113,23 @@ class _Points:
     def offsets(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return self.scaled.take(sources, axis=0) - self.scaled.take(targets, axis=0)
 
+    def radius_edges(self, radius: float, max_neighbors: int | None, time_axis: int | None) -> np.ndarray:
+        if not 0 < radius < math.inf:
+            raise ValueError(f"`radius` must be positive and finite. Received: {radius}")
+        k = None if max_neighbors is None else whole_number("max_neighbors", max_neighbors, 1)
+        return self.edges(k, radius, time_axis)
 
-def _edges(points: _Points, cap: int | None, radius: float, time_axis: int | None) -> np.ndarray:
-    with needs_extra("graphs"):
-        from scipy.spatial import KDTree
-
-    scaled, (count, axes) = points.scaled, points.given.shape
-    if time_axis is not None and time_axis not in range(-axes, axes):
-        raise ValueError(f"`time_axis` must be one of the points' {axes} axes. Received: {time_axis!r}")
-    if count < 2:
-        return np.zeros((0, 2), np.int32)
-    # SciPy's searches round differently at the radius, so all go a little further, and one test decides.
-    reach = radius * (1 + 1e-12)
-    if cap is None:
-        tree = KDTree(scaled)
-        if count * count > MAX_BUILT_EDGES:
-            _check_density(tree, radius)
-        pairs = tree.query_pairs(reach, output_type="ndarray")
-        sources, targets = np.concatenate([pairs, pairs[:, ::-1]]).T
+    def edges(self, k: int | None, radius: float, time_axis: int | None) -> np.ndarray:
+        count, axes = self.scaled.shape
         if time_axis is not None:
-            is_earlier = points.given[sources, time_axis] < points.given[targets, time_axis]
-            sources, targets = sources[is_earlier], targets[is_earlier]
-    else:
-        cap = min(cap, count - 1)
-        if cap > _MODEST_CAP and radius < math.inf:  # The table has `cap` columns, whether needed or not.
-            cap = _columns_needed(KDTree(scaled), reach, cap)
-        check_edge_count(count * cap, f"{cap:,} neighbours for each of {count:,} points")
-        table = (
-            nearest(scaled, cap, reach)
-            if time_axis is None
-            else nearest_earlier(scaled, cap, reach, time_axis)
-        )
-        targets, sources = np.nonzero(table >= 0)[0], table[table >= 0]
-    if radius < math.inf:
-        is_within = np.linalg.norm(points.offsets(sources, targets), axis=1) <= radius
-        sources, targets = sources[is_within], targets[is_within]
-    return sorted_edges(sources, targets)
-
-
-def _neighbour_counts(tree: Any, points: np.ndarray, radius: float) -> Iterator[np.ndarray]:
-    """A few at a time, so that the caller can stop once it knows enough. Each point counts itself."""
-    for start in range(0, len(points), _BATCH):
-        yield tree.query_ball_point(points[start : start + _BATCH], radius, return_length=True)
-
-
-def _check_density(tree: Any, radius: float) -> None:
-    """Estimates the number of edges from a sample, since counting all takes as long as finding them."""
-    sample = tree.data[np.random.default_rng(0).integers(tree.n, size=tree.n // _SAMPLE_EVERY)]
-    edges = 0
-    for counts in _neighbour_counts(tree, sample, radius):
-        edges += int((counts - 1).sum()) * _SAMPLE_EVERY
-        if edges > MAX_BUILT_EDGES:
-            raise ValueError(
-                f"radius={radius} would give these {tree.n:,} points more edges than the limit of "
-                f"{MAX_BUILT_EDGES:,}. Lower it, or set `max_neighbors`."
-            )
-
-
-def _columns_needed(tree: Any, radius: float, cap: int) -> int:
-    most = 1
-    for counts in _neighbour_counts(tree, tree.data, radius):
-        most = max(most, int(counts.max()))
-        if most >= cap:
-            return cap
-    return most
+            if time_axis not in range(-axes, axes):
+                raise ValueError(
+                    f"`time_axis` must be one of the points' {axes} axes. Received: {time_axis!r}"
+                )
+            time_axis = int(time_axis) % axes
+        try:
+            # The result is an array, even if this is called while a model is being traced or exported.
+            with tf.init_scope(), tf.device("CPU"), mode.portable_forms(False):
+                return search.neighbors(self.scaled, [count], k, radius, time_axis=time_axis).numpy()
+        except tf.errors.InvalidArgumentError as error:
+            raise ValueError(re.sub(r"\{\{.*?\}\} | \[Op:.*", "", error.message)) from None

@@ -3,8 +3,10 @@
 from tf_spline.layers.coordinates import Cartesian, Degree
 from tf_spline.layers.gaussian_basis import GaussianBasis1D, GaussianBasis2D, GaussianBasis3D
 from tf_spline.layers.global_pool import GlobalGraphPool
+from tf_spline.layers.neighbor_graphs import KNNGraph, RadiusGraph
 from tf_spline.layers.node_degree import NodeDegree
 from tf_spline.layers.normalization import GraphNormalization
+from tf_spline.layers.point_hierarchy import FarthestPointPool, KNNInterpolate
 from tf_spline.layers.point_pair import PointPair
 from tf_spline.layers.pooling import GraclusPool, Unpool, VoxelPool
 from tf_spline.layers.radial_coordinates import Distance, Polar, Spherical
@@ -18,17 +20,21 @@ __all__ = [
     "Cartesian",
     "Degree",
     "Distance",
+    "FarthestPointPool",
     "GaussianBasis1D",
     "GaussianBasis2D",
     "GaussianBasis3D",
     "GlobalGraphPool",
     "GraclusPool",
     "GraphNormalization",
+    "KNNGraph",
+    "KNNInterpolate",
     "LocalResponseNormalization",
     "NodeDegree",
     "NormalizeScale",
     "PointPair",
     "Polar",
+    "RadiusGraph",
     "RandomJitter",
     "RandomRotate",
     "RandomScale",

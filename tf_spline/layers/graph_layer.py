@@ -14,6 +14,8 @@ _SHAPES = {
     "normals": "[N, P]",
     "edges": "[E, 2]",
     "node_counts": "[G]",
+    "coarse_positions": "[M, P]",
+    "coarse_counts": "[G]",
     "cluster": "[N]",
     "basis": "[E, S]",
     "weight_index": "[E, S]",
@@ -33,7 +35,7 @@ class GraphLayer(FullPrecisionLayer):
         if not is_list or not all(isinstance(shape, list | tuple | tf.TensorShape) for shape in input_shape):
             raise ValueError(f"{layer} takes the list [{', '.join(names)}]. Received shapes: {input_shape}")
         for name, shape in zip(names, input_shape, strict=True):
-            rank = 1 if name in ("node_counts", "cluster") else 2
+            rank = 1 if name in ("node_counts", "coarse_counts", "cluster") else 2
             ranks = (2, 3) if name == "x" and self.takes_signals else (rank,)
             if len(shape) not in ranks or (name == "edges" and shape[1] not in (2, None)):
                 raise ValueError(f"{layer} needs `{name}` of shape {_SHAPES[name]}. Received shape {shape}.")

@@ -10,9 +10,9 @@ _requested = ContextVar("portable forms are requested", default=False)
 
 
 @contextlib.contextmanager
-def portable_forms() -> Iterator[None]:
+def portable_forms(enabled: bool = True) -> Iterator[None]:
     """Ops that this thread calls or traces within the block take their portable forms."""
-    token = _requested.set(True)
+    token = _requested.set(enabled)
     try:
         yield
     finally:

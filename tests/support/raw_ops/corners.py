@@ -72,6 +72,18 @@ class Corner(Draw):
             "node_counts": self.ids([self.nodes]),
         }
 
+    def cloud_counts(self, graphs):
+        return np.array([self.nodes], np.int64)
+
+    def clouds(self):
+        return {"positions": self.normal((self.nodes, 2), self.features), "node_counts": self.cloud_counts(1)}
+
+    def neighbors(self):
+        return super().neighbors() | {"k": self.count}
+
+    def farthest_points(self):
+        return self.clouds() | {"sample_counts": np.array([self.count], np.int64)}
+
 
 def _convolutions():
     layouts = itertools.product([(2,), (5, 5, 5)], [(), (2,)], [(8, 20), (20, 8)])
@@ -105,6 +117,14 @@ CORNERS = {
     "a thousand parts of a weight gradient": (
         ["TfSplineConvGrad"],
         [_MANY_ROWS | {"features": each} for each in (np.float32, np.float64)],
+    ),
+    "more neighbours than a sorted list holds on a GPU": (
+        ["TfSplineNeighbors"],
+        [{"features": each, "nodes": 90, "count": 70} for each in (np.float32, np.float64)],
+    ),
+    "more points than one launch sorts, and more buckets than threads": (
+        ["TfSplineFarthestPoints"],
+        [{"nodes": 17_000, "count": 30}],
     ),
     "more edges than a block sorts": (
         _GRAPH_OPS,

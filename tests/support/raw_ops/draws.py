@@ -5,7 +5,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from tests.support.raw_ops import gaussian, graph, spline
+from tests.support.raw_ops import gaussian, graph, search, spline
 
 _FULL = np.float32, np.float64
 _FEATURES = *_FULL, *_FULL, np.float16, tf.bfloat16.as_numpy_dtype
@@ -203,6 +203,36 @@ class Draw:
             "check_range": check_range,
         }
 
+    def cloud_counts(self, graphs):
+        most = self.one_of(8, 40, 300)
+        return np.array([self.size(most) for _ in range(graphs)], np.int64)
+
+    def clouds(self):
+        counts = self.cloud_counts(self.size(4))
+        positions = self.normal((counts.sum(), self.size(self.one_of(3, 3, 20), 1)), self.one_of(*_FULL))
+        # Tenths give exact ties, and near ones that depend on the rounding of each step.
+        positions = self.one_of(positions, np.round(positions), np.round(positions, 1))
+        return {"positions": positions, "node_counts": counts}
+
+    def neighbors(self):
+        call = self.clouds()
+        (_, axes), dtype = call["positions"].shape, call["positions"].dtype
+        counts = self.cloud_counts(len(call["node_counts"]))
+        return call | {
+            "queries": np.round(self.normal((counts.sum(), axes), dtype), 1),
+            "query_counts": counts,
+            "max_squared_distance": np.array(self.one_of(np.inf, np.inf, axes, axes / 10, 0), dtype),
+            "k": self.size(self.one_of(20, 200), 1),
+            "bipartite": self.one_of(False, True),
+            "time_axis": self.one_of(-1, -1, int(self.rng.integers(axes))),
+        }
+
+    def farthest_points(self):
+        call = self.clouds()
+        return call | {
+            "sample_counts": np.array([min(self.size(n, 1), n) for n in call["node_counts"]], np.int64)
+        }
+
 
 def _taps(grid):
     return (grid["degree"] + 1) ** len(grid["kernel_size"])
@@ -227,4 +257,6 @@ OPS = {
     "TfSplineGraclus": (Draw.graclus, graph.graclus),
     "TfSplineClusterMax": (Draw.cluster_max, graph.cluster_max),
     "TfSplineClusterMaxGrad": (Draw.cluster_max_grad, graph.cluster_max_grad),
+    "TfSplineNeighbors": (Draw.neighbors, search.neighbors),
+    "TfSplineFarthestPoints": (Draw.farthest_points, search.farthest_points),
 }

@@ -118,7 +118,8 @@ def wild_index(draw, call):
 
 
 def wild_coordinate(draw, call):
-    names = [name for name in ("pseudo", "positions", "sigma") if name in call and call[name].size]
+    coordinates = "pseudo", "positions", "sigma", "queries", "max_squared_distance"
+    names = [name for name in coordinates if name in call and call[name].size]
     return _with_entry(draw, {name: call[name] for name in names}, lambda _: _WILD_REALS)
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tf_spline.data import event_graph, grid_graph, knn_edges, radius_edges, superpixel_graphs
 
@@ -12,7 +13,7 @@ def all_pairs(points, k=None, radius=np.inf, scale=1, time_axis=None):
         allowed = (distances <= radius) & (np.arange(len(points)) != target)
         if time_axis is not None:
             allowed &= points[:, time_axis] < point[time_axis]
-        order = np.argsort(distances)
+        order = np.argsort(distances, kind="stable")
         edges += [[source, target] for source in sorted(order[allowed[order]][:k])]
     return edges
 
@@ -27,6 +28,11 @@ def test_neighbours_are_those_of_a_full_search(rng, count, time_axis, scale):
     assert knn_edges(points, 6, **options).tolist() == all_pairs(points, 6, **options)
     for cap in (None, 1, 10**9):
         assert radius_edges(points, 0.15, cap, **options).tolist() == all_pairs(points, cap, 0.15, **options)
+
+
+def test_the_builders_return_arrays_while_a_function_is_traced(form):
+    constant = tf.function(lambda: tf.constant(knn_edges([[0], [1], [3]], 1).tolist()), jit_compile=True)
+    assert constant().numpy().tolist() == [[1, 0], [0, 1], [1, 2]]
 
 
 def test_points_in_one_place_are_not_their_own_neighbours_and_the_radius_is_included():

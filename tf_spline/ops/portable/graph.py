@@ -44,7 +44,7 @@ def cluster_max(x: tf.Tensor, cluster: tf.Tensor, num_clusters: tf.Tensor) -> tf
 def coarsen(
     positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, leaders: tf.Tensor
 ) -> tuple[tf.Tensor, ...]:
-    _reject_xla()
+    reject_xla()
     positions, sources, targets, node_graphs = _validated(positions, edges, node_counts)
     leaders = guards.require_shape("leaders", leaders, sizes(positions)[:1], "one per node")
     leaders = guards.require_ids("Leaders", "leaders", leaders, tf.size(leaders))
@@ -59,7 +59,7 @@ def coarsen(
 def graclus(
     positions: tf.Tensor, edges: tf.Tensor, node_counts: tf.Tensor, seed: tf.Tensor, rounds: int
 ) -> tuple[tf.Tensor, ...]:
-    _reject_xla()
+    reject_xla()
     positions, sources, targets, node_graphs = _validated(positions, edges, node_counts)
     finest = tf.stop_gradient(positions)
 
@@ -78,11 +78,11 @@ def graclus(
     return tf.stack([sources, targets], axis=1), _means(positions, cluster, counts), counts, cluster
 
 
-def _reject_xla() -> None:
+def reject_xla() -> None:
     if mode.in_xla():
         raise ValueError(
-            "GraclusPool and VoxelPool cannot run under jit_compile=True, because the sizes of their results "
-            "depend on their inputs' values. Compile only the layers between them."
+            "Layers that coarsen a graph or search for neighbours cannot run under jit_compile=True, because "
+            "the sizes of their results depend on their inputs' values. Compile only the layers between them."
         )
 
 
