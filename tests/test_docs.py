@@ -67,7 +67,8 @@ def users_files(tmp_path_factory):
 
 def test_docstring_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    results = [doctest.testmod(importlib.import_module(name), extraglobs=NAMES) for name in MODULES]
+    modules = list(map(importlib.import_module, MODULES))  # First, or doctest would trigger lazy imports.
+    results = [doctest.testmod(module, extraglobs=NAMES) for module in modules]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
 
