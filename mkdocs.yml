@@ -17,6 +17,7 @@ nav:
   - Guides:
       - Training from files:
           - training.md
+          - nodes.md
           - images.md
           - mri.md
           - mri-preprocessing.md

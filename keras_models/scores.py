@@ -1,4 +1,4 @@
-"""Scores of a classifier that class imbalance cannot inflate, for every task on users' own data."""
+"""Scores for every task on users' own data, beside those of a constant prediction."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -39,6 +39,26 @@ def class_scores(labels: np.ndarray, logits: np.ndarray, side: str = "test") -> 
     if side == "test":
         scores |= {"majority_share": majority_share(table), "confusion_matrix": table.tolist()}
     return scores
+
+
+def per_class_scores(table: Sequence[Sequence[float]], classes: Sequence[str]) -> dict[str, dict[str, float]]:
+    """Each class's precision, recall, F1 score and count, from a confusion matrix. 0/0 counts as 0."""
+    right, actual, predicted = np.diagonal(table), np.sum(table, axis=1), np.sum(table, axis=0)
+    totals = {"precision": predicted, "recall": actual, "f1": (actual + predicted) / 2}
+    return {
+        name: {score: float(right[n] / (total[n] or 1)) for score, total in totals.items()}
+        | {"count": actual[n].item()}
+        for n, name in enumerate(classes)
+    }
+
+
+def number_scores(targets: np.ndarray, predicted: np.ndarray, side: str = "test") -> dict[str, Any]:
+    """Like `class_scores`, for regression. The test side adds the MAE of always predicting its median."""
+    squared_error, variance = float(np.mean((predicted - targets) ** 2)), float(np.var(targets))
+    scores = {f"{side}_mae": float(np.abs(predicted - targets).mean()), f"{side}_rmse": squared_error**0.5}
+    if side == "test":
+        scores["median_mae"] = float(np.abs(targets - np.median(targets)).mean())
+    return scores | {f"{side}_r2": 1 - squared_error / variance if variance else None}
 
 
 def confusion_lines(table: Sequence[Sequence[float]], classes: Sequence[str]) -> list[str]:

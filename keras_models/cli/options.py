@@ -34,7 +34,8 @@ def add_options(
         if require and details.get("required"):
             arguments["required"] = True
         name = field.name if details.get("positional") else flag(field.name)
-        parser.add_argument(name, default=argparse.SUPPRESS, **arguments)
+        action = parser.add_argument(name, default=argparse.SUPPRESS, **arguments)
+        action.required &= require or action.nargs != "+"  # Some tasks take options in place of the list.
 
 
 def read_options(options: type[AnyOptions], given: dict[str, Any]) -> AnyOptions:
@@ -43,8 +44,10 @@ def read_options(options: type[AnyOptions], given: dict[str, Any]) -> AnyOptions
     argparse cannot require an option that only some runs need, so this does.
     """
     fields = option_fields(options)
-    if missing := [name for name in fields if fields[name].metadata.get("required") and name not in given]:
-        raise UsageError(f"the following arguments are required: {', '.join(map(flag, missing))}")
+    needed = {name: field.metadata for name, field in fields.items() if name not in given}
+    missing = [flag(name) for name, details in needed.items() if details.get("required")]
+    if missing := missing + [details["metavar"] for details in needed.values() if details.get("positional")]:
+        raise UsageError(f"the following arguments are required: {', '.join(missing)}")
     try:
         return options(**{name: given[name] for name in fields if name in given})
     except ValueError as error:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_models.cohort.sheet import listing
+from keras_models.tables.sheet import listing
 
 _EXAMPLES = 5
 

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keras_models.cohort.sheet import folded
+from keras_models.tables.numbers import without_number_format
+from keras_models.tables.sheet import folded
 
 _START, _END = r"(?<![^\W_])", r"(?![^\W_])"  # Unlike \b, these take an underscore for a boundary.
 _ABIDE_SITES = "caltech|cmu|kki|leuven|maxmun|nyu|ohsu|olin|pitt|sbl|sdsu|stanford|trinity|ucla|um|usm|yale"
@@ -65,7 +66,7 @@ def parse_subject(cell: str) -> Subject:
     >>> subject.spelling, subject.session, subject.person == parse_subject("sub-OASIS10001").person
     ('OAS1_0001', '2', True)
     """
-    cell = _without_number_format(cell)
+    cell = without_number_format(cell)
     spelling = _SESSION_SUFFIX.sub("", cell)
     if mention := next(study_ids(folded(cell)), None):
         person, rest = mention
@@ -109,7 +110,7 @@ def session_key(text: str) -> str:
     >>> [session_key(text) for text in ("ses-M006", "m06", "bl", "MR2", "visit 02", "2.0")]
     ['m6', 'm6', 'm0', '2', '2', '2']
     """
-    key = "_".join(words(_without_number_format(text)))
+    key = "_".join(words(without_number_format(text)))
     key = re.sub(rf"^(?:(?:{_SESSION_WORD}|mr|v)(?:_|(?=\d)))+", "", key)
     return "m0" if key in ("bl", "baseline") else re.sub(r"(?<!\d)0+(?=\d)", "", key)
 
@@ -133,15 +134,8 @@ def image_key(text: str) -> str:
     >>> image_key("I45108") == image_key("45108") == image_key("45108.0")
     True
     """
-    return re.sub(r"^i?0*(?=\d+$)", "", "_".join(words(_without_number_format(text))))
+    return re.sub(r"^i?0*(?=\d+$)", "", "_".join(words(without_number_format(text))))
 
 
 def words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", folded(text))
-
-
-def _without_number_format(cell: str) -> str:
-    """pandas writes 77 as 77.0 in a column that has an empty cell, and a spreadsheet may group thousands."""
-    if re.fullmatch(r"[1-9]\d{0,2}([,\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]\d{3})+", cell):
-        return re.sub(r"\D", "", cell)
-    return re.sub(r"^(\d+)[.,]0$", r"\1", cell)

@@ -15,7 +15,7 @@ from keras_models.cohort.conventions import (
 )
 from keras_models.cohort.people import People
 from keras_models.cohort.scan_paths import Scan, ScanPath, parse_scan
-from keras_models.cohort.sheet import Column, Sheet, listing
+from keras_models.tables.sheet import Column, Sheet, listing
 
 _IMAGE_COLUMNS = ("Image Data ID", "Image ID", "IMAGEUID", "MRI ID", "MR ID", "Scan ID")
 # ADNI's VISCODE2 counts months in every phase, as Clinica's sessions do.

@@ -6,7 +6,7 @@ from collections.abc import Container
 from keras_models.cohort import conventions
 from keras_models.cohort.cohort import Record
 from keras_models.cohort.conventions import Person
-from keras_models.cohort.sheet import Column, Sheet, folded, plain
+from keras_models.tables.sheet import Column, Sheet, folded, plain
 
 SUBJECT_COLUMNS = ["participant_id", "PTID", "Subject ID", "OASISID", "SUB_ID", "IXI_ID", "Subject", "RID"]
 SUBJECT_COLUMNS += ["ID"]  # The last resort: in ADNI's tables it numbers the rows.

@@ -9,7 +9,7 @@ from nibabel.filename_parser import splitext_addext
 
 from keras_models.cohort import conventions
 from keras_models.cohort.conventions import Mention
-from keras_models.cohort.sheet import folded
+from keras_models.tables.sheet import folded
 
 # What may follow an id in a name of no known convention, beside a session or an image id.
 _SCAN_WORDS = {"t1", "t1w", "mprage", "mpr", "spgr", "mr", "mri", "anat", "struct", "structural"}

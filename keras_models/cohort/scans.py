@@ -4,9 +4,9 @@ import fnmatch
 import re
 from pathlib import Path
 
-from keras_models.cohort.sheet import Column, Sheet, listing
 from keras_models.datasets.analyze_pairs import one_per_pair
 from keras_models.datasets.files import data_files
+from keras_models.tables.sheet import Column, Sheet, listing
 from tf_spline.io import VOLUME_SUFFIXES
 
 _PATH_COLUMNS = ("path", "file path", "scan path", "image path")

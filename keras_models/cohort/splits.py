@@ -3,8 +3,8 @@
 import numpy as np
 
 from keras_models.cohort.cohort import Cohort
-from keras_models.cohort.sheet import listing
 from keras_models.datasets.splits import Split, cross_validation, given_split, with_validation
+from keras_models.tables.sheet import listing
 
 _MIN_TRAINING_PEOPLE = 2  # Of each class. With fewer, the linear model cannot choose its penalty.
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from keras_models.cohort.cohort import Cohort, Record, describe_left_out
-from keras_models.cohort.labels import Labels, read_labels
 from keras_models.cohort.matching import Match, key_columns, match_scans
 from keras_models.cohort.people import (
     SUBJECT_ADVICE,
@@ -15,10 +14,10 @@ from keras_models.cohort.people import (
     check_other_columns,
 )
 from keras_models.cohort.scans import path_column, scans_in
-from keras_models.cohort.sheet import Column, listing, read_sheet
+from keras_models.tables.labels import Labels, read_labels, read_sides
+from keras_models.tables.sheet import errors_of, listing, read_sheet
 
-_IS_TEST: dict[str, bool | None] = {"train": False, "training": False, "test": True, "testing": True}
-_IS_TEST |= dict.fromkeys(("val", "valid", "validation", ""))
+_IS_TEST = {"train": False, "test": True}
 
 
 def read_cohort(
@@ -40,11 +39,9 @@ def read_cohort(
     The records are sorted by person and scan, so the order of the table's rows does not matter.
     An empty `missing` stands for `--missing none`.
     """
-    if not table.is_file():
-        raise FileNotFoundError(f"There is no table at {table}.")
     if scans and not scans.is_dir():
         raise NotADirectoryError(f"There is no folder of scans at {scans}.")
-    try:
+    with errors_of(table):
         subject_titles = [subject] if subject else SUBJECT_COLUMNS
         sheet = read_sheet(table, [subject_titles, (label,)], encoding)
         label_column = sheet.require(label)
@@ -64,25 +61,15 @@ def read_cohort(
             matches = match_scans(sheet, people, scans, scans_in(scans, pattern))
         else:
             raise ValueError("Its scans are unknown. Give it a column `path`, or their folder with --scans.")
-        sides = _sides(sheet.require(split)) if split else None
+        sides = list(map(_IS_TEST.get, read_sides(sheet.require(split)))) if split else None
         _check_visits(ids.lines, labels, matches)
         records, left_out = _records(ids.lines, people, labels, matches, sides)
         if not subject:
             check_file_names(records, people)
-    except ValueError as error:
-        raise ValueError(f"{table}: {error}") from error
     # A class that was not asked for by name may have lost all its rows.
     present = {record.label for record in records}
     kept = labels.classes and [name for name in labels.classes if classes or name in present]
     return Cohort(label_column.title, kept, records, left_out)
-
-
-def _sides(column: Column) -> list[bool | None]:
-    """Whether each row is in the test set, or `None` if it is in neither that nor the training set."""
-    for line, cell in zip(column.lines, column.values, strict=True):
-        if cell.casefold() not in _IS_TEST:
-            raise ValueError(f"Line {line}: {column.title} is {cell!r}, not train or test.")
-    return [_IS_TEST[cell.casefold()] for cell in column.values]
 
 
 def _records(

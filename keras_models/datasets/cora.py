@@ -1,4 +1,4 @@
-"""The Cora citation graph, from the Planetoid files or the original LINQS files."""
+"""Citation graphs: any Planetoid set, such as Cora, Citeseer or Pubmed, and Cora's original LINQS files."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -9,26 +9,46 @@ import numpy as np
 
 import tf_spline
 from keras_models.datasets.files import data_files
-from keras_models.datasets.pickles import unpickle
+from keras_models.datasets.pickles import check_shape, unpickle
 from tf_spline.io import bounded
 
-_PLANETOID = tuple(f"ind.cora.{part}" for part in ("allx", "tx", "ally", "ty", "graph", "test.index"))
+_PLANETOID = ("allx", "tx", "ally", "ty", "graph", "test.index")
+_PLANETOID_FILE = re.compile(rf"ind\.(.+)\.({'|'.join(_PLANETOID)})")
 _LINQS = ("cora.content", "cora.cites")
 _MAX_BYTES = 2**28
 
 
 def read_cora(path: Path | str) -> tuple[tf_spline.Graph, list[str]]:
-    """Reads Cora from a folder or an archive.
+    """Reads Cora, or else another Planetoid set, from a folder or an archive.
 
     Returns:
         The graph, with word features as `x`, classes as `node_labels` and each citation in both directions;
-        and the classes' names, which in the Planetoid files are only numbers.
+        and the classes' names, which in the Planetoid files are only numbers. Nodes that the files give no
+        features, as in Citeseer, get zeros, and are outside the graph's `mask`.
     """
     with data_files(path) as files:
-        for names, read in ((_PLANETOID, _read_planetoid), (_LINQS, _read_linqs)):
-            if any(file.name.lower() in names for file in files):
-                return read(*(_only_file(name, files, path) for name in names))
-    raise ValueError(f"{path} holds neither Planetoid files (ind.cora.*) nor cora.content and cora.cites.")
+        return read_citations(files, path, preferred="cora")
+
+
+def citation_sets(files: list[Path]) -> set[str]:
+    """The names of the sets that some of `files` belong to."""
+    names = [file.name.lower() for file in files]
+    planetoid = {match[1] for match in map(_PLANETOID_FILE.fullmatch, names) if match}
+    return planetoid | {"cora" for name in names if name in _LINQS}
+
+
+def read_citations(
+    files: list[Path], path: Path | str, preferred: str | None = None
+) -> tuple[tf_spline.Graph, list[str]]:
+    """Like `read_cora`, for the files of `path`. They must hold one set, or the `preferred` one."""
+    if not (sets := citation_sets(files)):
+        raise ValueError(f"{path} holds neither Planetoid files (ind.*) nor cora.content and cora.cites.")
+    if len(sets) > 1 and preferred not in sets:
+        raise ValueError(f"{path} holds several sets: {', '.join(sorted(sets))}. Give each its own folder.")
+    names = [f"ind.{preferred if preferred in sets else min(sets)}.{part}" for part in _PLANETOID]
+    if any(file.name.lower() in names for file in files):
+        return _read_planetoid(*(_only_file(name, files, path) for name in names))
+    return _read_linqs(*(_only_file(name, files, path) for name in _LINQS))
 
 
 def _only_file(name: str, files: list[Path], path: Path | str) -> Path:
@@ -95,12 +115,15 @@ def _read_planetoid(*files: Path) -> tuple[tf_spline.Graph, list[str]]:
         x, one_hot = np.concatenate([allx, tx]), np.concatenate([ally, ty])
         # The rows of tx and ty belong to the nodes that test.index lists, in that order.
         nodes = np.concatenate([np.arange(len(allx)), np.array(test_rows, dtype=np.int64)])
-        rows = np.argsort(nodes)
-        if len(one_hot) != len(x) or not np.array_equal(nodes[rows], np.arange(len(x))):
+        if not len(x) == len(one_hot) == len(nodes) == len(np.unique(nodes[nodes >= 0])):
             raise ValueError(f"the labels and {test_index.name} must cover each of the {len(x)} nodes once")
+        count = max([nodes.max(), *neighbours]) + 1
+        check_shape((count, x.shape[1]))
+        features, labels = np.zeros((count, x.shape[1]), x.dtype), np.full(count, -1)
+        features[nodes], labels[nodes] = x, np.where(one_hot.any(axis=1), one_hot.argmax(axis=1), -1)
         citations = [(node, other) for node, others in neighbours.items() for other in others]
-        edges = tf_spline.data.undirected_edges(citations)
-        graph = tf_spline.Graph(edges, x=x[rows], node_labels=one_hot.argmax(axis=1)[rows])
+        edges, mask = tf_spline.data.undirected_edges(citations), labels >= 0
+        graph = tf_spline.Graph(edges, x=features, node_labels=labels, mask=None if mask.all() else mask)
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"The Planetoid files in {test_index.parent} do not fit together: {error}") from None
     return graph, [str(number) for number in range(one_hot.shape[1])]

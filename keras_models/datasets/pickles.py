@@ -23,7 +23,7 @@ def unpickle(content: bytes) -> np.ndarray | dict:
         if isinstance(value, _CsrMatrix):
             return value.dense()
         if isinstance(value, np.ndarray):
-            _check_shape(value.shape)
+            check_shape(value.shape)
         elif not isinstance(value, dict):
             raise ValueError(f"it holds a {type(value).__name__}, not a matrix or a graph")
         elif sum(map(len, value.values())) > len(content):  # Many keys can share one list.
@@ -33,7 +33,7 @@ def unpickle(content: bytes) -> np.ndarray | dict:
         raise ValueError(error) from None
 
 
-def _check_shape(shape: Sequence[int]) -> None:
+def check_shape(shape: Sequence[int]) -> None:
     if math.prod(max(int(size), 1) for size in shape) > _MAX_VALUES:
         raise ValueError(f"it claims the shape {shape}, past the limit of {_MAX_VALUES:,} values")
 
@@ -47,7 +47,7 @@ class _CsrMatrix:
     _shape: tuple[int, int]
 
     def dense(self) -> np.ndarray:
-        _check_shape(self._shape)
+        check_shape(self._shape)
         lengths = np.diff(self.indptr)
         if lengths.sum(dtype=float) != len(self.indices):
             raise ValueError(f"its rows do not add up to its {len(self.indices):,} values")

@@ -7,6 +7,7 @@ from keras_models.recipes.recipe import Recipe
 MODULES = [
     "keras_models.recipes.images",
     "keras_models.recipes.mri",
+    "keras_models.recipes.nodes",
     "keras_models.recipes.correspondence",
     "keras_models.recipes.cora",
     "keras_models.recipes.superpixels",

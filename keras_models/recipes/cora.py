@@ -76,26 +76,32 @@ def evaluate(options: EvaluateOptions) -> Metrics:
     model, metrics = runs.load_run(options.run, ["cora"])
     graph, classes = data = cora.read_cora(options.data)
     prediction.batch_for(model, graph, options.data)
-    rows = np.arange(graph.num_nodes)
+    rows = _labelled(graph)
     if metrics.get("data_digest") in (None, storage.digest(data)):
-        rows = split_nodes(graph.num_nodes, metrics["seed"]).test
+        rows = split_nodes(graph, metrics["seed"]).test
     labels = prediction.class_numbers(classes, metrics["classes"], options.data)[graph.node_labels]
     return fitting.score(model, _batch(graph.replace(node_labels=labels), rows)) | {"examples": len(rows)}
 
 
-def split_nodes(num_nodes: int, seed: int) -> splits.Split:
+def split_nodes(graph: tf_spline.Graph, seed: int) -> splits.Split:
+    num_nodes = len(nodes := _labelled(graph))
     held_out = round(num_nodes * _HELD_OUT)
     if held_out == 0:
         raise ValueError(f"A split needs at least 3 nodes. Received a graph of {num_nodes}.")
-    order = np.random.default_rng(seed).permutation(num_nodes).argsort()
+    order = nodes[np.random.default_rng(seed).permutation(num_nodes).argsort()]
     return splits.consecutive_split(order, test=held_out, validation=held_out, train=num_nodes - 2 * held_out)
+
+
+def _labelled(graph: tf_spline.Graph) -> np.ndarray:
+    """Some of Citeseer's nodes have no label."""
+    return np.flatnonzero(graph.arrays()["node_labels"] >= 0)
 
 
 def _train_split(
     graph: tf_spline.Graph, settings: Settings, number: int, trainer: fitting.Trainer | None
 ) -> tuple[Result, dict[str, float]]:
     keras.utils.set_random_seed(seed := settings.seed + number)
-    split, rate = split_nodes(graph.num_nodes, seed), settings.learning_rate
+    split, rate = split_nodes(graph, seed), settings.learning_rate
     num_classes = int(graph.arrays()["node_labels"].max()) + 1
     result = fitting.train(
         lambda: splinecnn.node_classifier(graph, num_classes, 16, settings.input_dropout, l2=settings.l2),

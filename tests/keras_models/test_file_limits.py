@@ -15,13 +15,13 @@ import openpyxl
 import pytest
 import scipy.sparse
 
-from keras_models.cohort.sheet import read_sheet
 from keras_models.datasets.archives import unpack
 from keras_models.datasets.cora import read_cora
 from keras_models.datasets.images import read_image
 from keras_models.datasets.mnist import read_idx
 from keras_models.datasets.pickles import unpickle
 from keras_models.prediction import _stored_graph
+from keras_models.tables.sheet import read_sheet
 from tests.support.capped import assert_refused, capped
 from tests.support.graph_samples import citation_data, write_linqs
 from tf_spline.data.graph_cache import read_graphs

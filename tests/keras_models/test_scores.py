@@ -47,3 +47,10 @@ def test_every_batch_is_balanced():
     labels = np.repeat([0, 1], [95, 5])
     batches = np.array(list(balanced_batches(np.arange(100) + 7, labels, 10, seed=0).take(200))) - 7
     assert (labels[batches].sum(axis=1) == 5).all() and len(np.unique(batches)) == 100
+
+
+def test_per_class_scores_equal_scikit_learns(rng):
+    labels, logits = rng.integers(3, size=50), rng.normal(size=(50, 4)) * [1, 1, 0, 1] - [0, 0, 9, 0]
+    found = scores.per_class_scores(scores.confusion(labels, logits), "abcd")
+    expected = metrics.precision_recall_fscore_support(labels, logits.argmax(axis=1), zero_division=0)
+    np.testing.assert_allclose([list(each.values()) for each in found.values()], np.transpose(expected))

@@ -1,7 +1,11 @@
 """Small seeded graphs and meshes for the tests."""
 
+import collections
+import pickle
+
 import keras
 import numpy as np
+import scipy.sparse
 
 import tf_spline
 from tf_spline import layers
@@ -76,6 +80,23 @@ def citation_data(nodes=90):
     x = rng.random((nodes, 12)) < np.where(np.arange(12) % 3 == labels[:, None], 0.7, 0.1)
     citations = [(node, (node + 3 * int(rng.integers(1, 20))) % nodes) for node in 2 * list(range(nodes))]
     return x.astype(np.float32), labels, citations
+
+
+def write_planetoid(folder, x, labels, citations, name="cora", absent=()):
+    """The last third are test nodes. As in Citeseer, the `absent` ones have neither features nor a label."""
+    folder.mkdir(exist_ok=True)
+    known = np.arange(2 * len(x) // 3)
+    test = np.random.default_rng(0).permutation(np.setdiff1d(np.arange(len(known), len(x)), absent))
+    neighbours = collections.defaultdict(list)
+    for node, other in citations:
+        neighbours[node].append(other)
+    parts = {"graph": neighbours}
+    for prefix, rows in (("all", known), ("t", test)):
+        parts |= {f"{prefix}x": scipy.sparse.csr_matrix(x[rows]), f"{prefix}y": np.eye(3)[labels[rows]]}
+    for part, value in parts.items():
+        (folder / f"ind.{name}.{part}").write_bytes(pickle.dumps(value, protocol=4))
+    np.savetxt(folder / f"ind.{name}.test.index", test, fmt="%d")
+    return folder
 
 
 def write_linqs(folder, x, labels, citations):

@@ -32,6 +32,7 @@ from tests.support.users_files import write_users_files
 _MRI = "train mri --scans ADNI --voxel-size 8 --folds 2 --epochs 4 --cache cache"
 COMMANDS = {
     "cora": "train cora --data cora.tgz --epochs 10",
+    "nodes": "train nodes --nodes nodes.csv --edges links.csv --epochs 10",
     "correspondence": "train correspondence --data registrations --epochs 10",
     "superpixels": "train superpixels --data mnist --train-size 256 --epochs 8 --cache cache",
     "grid": "train grid --data mnist --train-size 1000 --epochs 4",
@@ -44,6 +45,7 @@ COMMANDS = {
 _PICTURES = ["0.png", "1.png", "wide.jpg", "clear.png"]
 FILES = {
     "cora": ["graph.npz"],
+    "nodes": ["graph"],
     "correspondence": ["new_pose.obj"],
     "mri_classes": ["new.nii.gz"],
     "mri_number": ["new.nii.gz"],
@@ -74,6 +76,9 @@ def write_inputs(folder):
     Image.fromarray(np.dstack(pixels[2:])).save(folder / "clear.png")
     for name in ("new_pose.obj", "new.nii.gz"):
         shutil.copy(name, folder)
+    (folder / "graph").mkdir()
+    for name in ("nodes.csv", "links.csv"):
+        shutil.copy(name, folder / "graph")
 
 
 def store(archive):

@@ -40,7 +40,9 @@ def test_cora_reports_the_saved_models_accuracy_on_its_test_nodes(cora, tmp_path
     graph, _ = read_cora(cora)
     model = keras.saving.load_model(tmp_path / "a/model.keras")
     right = np.argmax(model.predict(tf_spline.data.graph_dataset(graph), verbose=0), 1) == graph.node_labels
-    assert right[split_nodes(90, seed=0).test].mean() == pytest.approx(metrics["splits"][0]["test_accuracy"])
+    assert right[split_nodes(graph, seed=0).test].mean() == pytest.approx(
+        metrics["splits"][0]["test_accuracy"]
+    )
 
     np.savez(tmp_path / "papers.npz", edges=graph.edges, x=graph.x)
     named = np.array(metrics["classes"])[graph.node_labels]
@@ -62,7 +64,7 @@ def test_cora_reports_the_saved_models_accuracy_on_its_test_nodes(cora, tmp_path
 
 
 def test_cora_splits_have_the_papers_sizes_and_do_not_overlap():
-    split = split_nodes(2708, seed=3)
+    split = split_nodes(tf_spline.Graph([], node_labels=np.zeros(2708)), seed=3)
     assert list(map(len, split)) == [1708, 500, 500, 0]
     assert sorted(np.concatenate(split)) == list(range(2708))
 

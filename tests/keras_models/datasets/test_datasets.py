@@ -1,4 +1,3 @@
-import collections
 import io
 import os
 import pickle
@@ -9,30 +8,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.sparse
 
 from keras_models.datasets.cora import read_cora
 from keras_models.datasets.digits import ink_graph
 from keras_models.datasets.files import data_files
 from keras_models.datasets.meshes import read_registered_meshes, split_meshes
+from keras_models.recipes.cora import split_nodes
+from tests.support import graph_samples
 from tests.support.graph_samples import bumpy_sheet, citation_data, write_linqs, write_obj
 
 X, LABELS, CITATIONS = citation_data()
 
 
-def write_planetoid(folder):
-    folder.mkdir()
-    known, test = np.arange(60), 60 + np.random.default_rng(0).permutation(30)
-    neighbours = collections.defaultdict(list)
-    for node, other in CITATIONS:
-        neighbours[node].append(other)
-    parts = {"graph": neighbours}
-    for prefix, rows in (("all", known), ("t", test)):
-        parts |= {f"{prefix}x": scipy.sparse.csr_matrix(X[rows]), f"{prefix}y": np.eye(3)[LABELS[rows]]}
-    for name, value in parts.items():
-        (folder / f"ind.cora.{name}").write_bytes(pickle.dumps(value, protocol=4))
-    np.savetxt(folder / "ind.cora.test.index", test, fmt="%d")
-    return folder
+def write_planetoid(folder, **options):
+    return graph_samples.write_planetoid(folder, X, LABELS, CITATIONS, **options)
 
 
 def assert_is_the_citation_graph(graph):
@@ -74,6 +63,17 @@ def test_a_bad_linqs_line_is_named(tmp_path, name, line, message):
         file.write(line)
     with pytest.raises(ValueError, match=message):
         read_cora(tmp_path)
+
+
+def test_any_planetoid_set_reads_and_cora_comes_first(tmp_path):
+    graph, _ = read_cora(write_planetoid(tmp_path, name="citeseer", absent=[70, 89]))
+    assert np.flatnonzero(~graph.mask).tolist() == [70, 89] and not graph.x[~graph.mask].any()
+    np.testing.assert_array_equal(graph.x[graph.mask], X[graph.mask])
+    np.testing.assert_array_equal(graph.node_labels[graph.mask], LABELS[graph.mask])
+    assert sorted(np.concatenate(split_nodes(graph, seed=0))) == np.flatnonzero(graph.mask).tolist()
+    with pytest.raises(ValueError, match="several sets: citeseer, pubmed"):
+        read_cora(write_planetoid(tmp_path, name="pubmed"))
+    assert_is_the_citation_graph(read_cora(write_planetoid(tmp_path))[0])
 
 
 def test_a_pickle_cannot_run_code(tmp_path):

@@ -1,5 +1,6 @@
 """Reads a CSV, TSV or xlsx file into columns of text."""
 
+import contextlib
 import csv
 import dataclasses
 import functools
@@ -13,7 +14,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import charset_normalizer
 import openpyxl
@@ -44,13 +45,17 @@ class Column:
         return ["" if cell.casefold() in _MISSING else cell for cell in self.cells]
 
 
-class Sheet(NamedTuple):
-    columns: list[Column]
+class Sheet:
+    def __init__(self, columns: list[Column]) -> None:
+        self.columns = columns
+        self._by_title: dict[str, list[Column]] = {}
+        for column in columns:
+            self._by_title.setdefault(plain(column.title), []).append(column)
 
     def find_all(self, *names: str) -> Iterator[Column]:
         """Yields the column of each of these names that the header has, ignoring case and spacing."""
         for name in names:
-            found = [column for column in self.columns if plain(column.title) == plain(name)]
+            found = self._by_title.get(plain(name), [])
             found = [column for column in found if column.title == name] or found
             if any(column.cells != found[0].cells for column in found[1:]):
                 raise ValueError(f"Several columns are named {name!r}, and they differ.")
@@ -65,16 +70,29 @@ class Sheet(NamedTuple):
         raise ValueError(f"No column is named {wanted}. The columns are: {titles}. {advice}".strip())
 
 
-def read_sheet(path: Path, wanted: Sequence[Sequence[str]], encoding: str | None = None) -> Sheet:
+@contextlib.contextmanager
+def errors_of(table: Path) -> Iterator[None]:
+    """Around the reading of a table: starts the message of any `ValueError` with its path."""
+    if not table.is_file():
+        raise FileNotFoundError(f"There is no table at {table}.")
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{table}: {error}") from error
+
+
+def read_sheet(
+    path: Path, wanted: Sequence[Sequence[str]], encoding: str | None = None, max_bytes: int = _MAX_BYTES
+) -> Sheet:
     """Reads the table whose header has the `wanted` columns, each given by its possible names.
 
     That rule picks the separator or the worksheet, and skips titles and notes above the header. If no row has
     them all, the likeliest header is returned without cells. Text is Unicode or Windows-1252 by default.
     """
-    content = bounded.read_bytes(path, _MAX_BYTES)
+    content = bounded.read_bytes(path, max_bytes)
     is_text = path.suffix.lower() not in (".xlsx", ".xlsm")
     if is_text:
-        text = io.StringIO(_decode(content, encoding), newline=None).readlines()
+        text = _decode(content, encoding).encode()
         candidates = {separator: _parse(text, separator) for separator in _SEPARATORS}
     else:
         candidates = _worksheets(content)
@@ -130,11 +148,12 @@ def _find_header(rows: _Rows, wanted: Sequence[Sequence[str]]) -> tuple[tuple[in
     names = [set(map(plain, each)) for each in wanted]
     best: tuple[tuple[int, int], list[str]] = (0, 0), []
     for _, cells in itertools.islice(rows, _MAX_HEADER_ROW):
-        titles = set(map(plain, cells))
+        titles = set(map(plain, set(cells)))
         if (found := sum(not titles.isdisjoint(each) for each in names)) == len(names):
             return (found, 0), cells
-        if (score := (found, sum(map(bool, cells)))) > best[0]:
-            best = score, cells
+        width = max(number for number, cell in enumerate(cells, start=1) if cell)
+        if (found, width) > best[0]:
+            best = (found, width), cells
     return best
 
 
@@ -163,8 +182,10 @@ def _decode(content: bytes, encoding: str | None) -> str:
     return str(decoded)
 
 
-def _parse(text: list[str], separator: str, strict: bool = False) -> _Rows:
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+def _parse(text: bytes, separator: str, strict: bool = False) -> _Rows:
+    csv.field_size_limit(2**31 - 1)  # With the wrong separator, a whole line is one field.
+    stream = io.TextIOWrapper(io.BytesIO(text), "utf-8")
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for row in reader:
