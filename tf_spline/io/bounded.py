@@ -1,5 +1,7 @@
-"""Size-limited reads, which do not trust declared sizes."""
+"""Size-limited reads, which do not trust declared sizes, and errors that name the file."""
 
+import contextlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,3 +27,12 @@ def chunks(stream: Any, limit: int) -> Iterator[bytes]:
     while chunk := stream.read(min(limit, 1 << 20)):
         limit -= len(chunk)
         yield chunk
+
+
+@contextlib.contextmanager
+def errors_naming(path: str | os.PathLike) -> Iterator[None]:
+    """Puts the file's name before the message of a `ValueError`."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"Cannot read {Path(path)}: {error}") from None

@@ -1,8 +1,7 @@
 """Meshes and point clouds of any supported format, as checked vertices and triangles."""
 
-import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +68,7 @@ def read_mesh(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray]:
         ValueError: naming the file, if it is malformed, truncated or over 1 GiB, if a position is not
             finite, or if a face points past the vertices.
     """
-    with _errors_naming(path):
+    with bounded.errors_naming(path):
         stored = _read_polygons(Path(path))
         return _vertices(stored.vertices), _triangles(stored.faces, len(stored.vertices))
 
@@ -85,7 +84,7 @@ def read_shape(path: str | os.PathLike) -> Shape:
     >>> shape.normals[0].tolist(), shape.colors, shape.polygon_index.tolist()
     ([0.0, 0.0, 1.0], None, [0, 0])
     """
-    with _errors_naming(path):
+    with bounded.errors_naming(path):
         stored = _read_polygons(Path(path))
         vertices, faces = _vertices(stored.vertices), _triangles(stored.faces, len(stored.vertices))
         properties = stored.vertex_properties | stored.lazy_properties()
@@ -119,14 +118,6 @@ def is_mesh_file(path: str | os.PathLike) -> bool:
         return "lh." in name or "rh." in name
     is_gifti_data = name.removesuffix(".gz").endswith((".label.gii", ".func.gii", ".shape.gii", ".time.gii"))
     return name.endswith(MESH_SUFFIXES) and not name.startswith(".") and not is_gifti_data
-
-
-@contextlib.contextmanager
-def _errors_naming(path: str | os.PathLike) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"Cannot read {Path(path)}: {error}") from None
 
 
 def _read_polygons(path: Path) -> Polygons:
