@@ -20,7 +20,7 @@ class Record(NamedTuple):
     person: str  # Spelled alike in all of a person's records.
     scan: Path
     label: str | float
-    is_test: bool | None = None  # Set if the table gives the split.
+    side: str | None = None  # "train", "validation" or "test", if the table gives the split.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """A cohort's folds or its fixed split. All scans of a person stay on one side."""
 
+import collections
+
 import numpy as np
 
 from keras_models.cohort.cohort import Cohort
@@ -17,7 +19,7 @@ def plan_splits(cohort: Cohort, folds: int, seed: int) -> list[Split]:
     labels = {record.label for record in cohort.records}
     if len(cohort.classes or labels) < 2:
         raise ValueError(f"There is nothing to learn: every scan's {cohort.label} is {listing(labels)}.")
-    if cohort.records[0].is_test is None:
+    if cohort.records[0].side is None:
         _require(cohort, folds, f"{folds} folds need")
         splits = stratified_folds(cohort, folds, seed)
     else:
@@ -47,15 +49,16 @@ def head_counts(cohort: Cohort) -> np.ndarray:
 
 
 def _fixed_split(cohort: Cohort) -> Split:
-    trained, tested = ({each.person for each in cohort.records if each.is_test == side} for side in (0, 1))
-    if trained & tested:
+    split, records = given_split([str(each.side) for each in cohort.records]), cohort.records
+    counts = collections.Counter(person for rows in split for person in {records[row].person for row in rows})
+    if parted := sorted(person for person, count in counts.items() if count > 1):
         raise ValueError(
-            f"The split puts {listing(sorted(trained & tested))} on both sides, which would inflate the "
-            "scores. All scans of a person must be train, or all test."
+            f"The split puts {listing(parted)} on both sides, which would inflate the scores. "
+            "All scans of a person must be on one side."
         )
-    if not (trained and tested):
-        raise ValueError(f"The split has no usable row for {'the test' if trained else 'training'}.")
-    return given_split(["test" if record.is_test else "train" for record in cohort.records])
+    if not (len(split.train) and len(split.test)):
+        raise ValueError(f"The split has no usable row for {'the test' if len(split.train) else 'training'}.")
+    return split
 
 
 def _require(cohort: Cohort, minimum: int, demand: str) -> None:

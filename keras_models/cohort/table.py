@@ -17,8 +17,6 @@ from keras_models.cohort.scans import path_column, scans_in
 from keras_models.tables.labels import Labels, read_labels, read_sides
 from keras_models.tables.sheet import errors_of, listing, read_sheet
 
-_IS_TEST = {"train": False, "test": True}
-
 
 def read_cohort(
     table: Path,
@@ -61,7 +59,7 @@ def read_cohort(
             matches = match_scans(sheet, people, scans, scans_in(scans, pattern))
         else:
             raise ValueError("Its scans are unknown. Give it a column `path`, or their folder with --scans.")
-        sides = list(map(_IS_TEST.get, read_sides(sheet.require(split)))) if split else None
+        sides = read_sides(sheet.require(split)) if split else None
         _check_visits(ids.lines, labels, matches)
         records, left_out = _records(ids.lines, people, labels, matches, sides)
         if not subject:
@@ -73,7 +71,7 @@ def read_cohort(
 
 
 def _records(
-    lines: list[int], people: People, labels: Labels, matches: list[Match], sides: list[bool | None] | None
+    lines: list[int], people: People, labels: Labels, matches: list[Match], sides: list[str] | None
 ) -> tuple[list[Record], dict[str, list[int]]]:
     """Returns the scans of the usable rows, and the lines of the others by reason."""
     left_out = collections.defaultdict(list)
@@ -99,8 +97,8 @@ def _records(
                     _check_agreement(claims.setdefault(file, record), record)
             if labels.classes and label not in labels.classes:
                 left_out["another class"].append(line)
-            elif sides and side is None:
-                left_out["neither train nor test"].append(line)
+            elif sides and not side:
+                left_out["no side of the split"].append(line)
             elif not is_clear:
                 raise ValueError(
                     f"Line {line}: {person} matches {len(match.scans)} scans: {listing(match.scans)}. "
@@ -135,7 +133,7 @@ def _check_visits(lines: list[int], labels: Labels, matches: list[Match]) -> Non
 
 
 def _check_agreement(first: Record, second: Record) -> None:
-    for field, noun in (("person", "subjects"), ("label", "labels"), ("is_test", "sides of the split")):
+    for field, noun in (("person", "subjects"), ("label", "labels"), ("side", "sides of the split")):
         if getattr(first, field) != getattr(second, field):
             raise ValueError(
                 f"Lines {first.line} and {second.line} ({first.person}, {first.label}; {second.person}, "

@@ -43,7 +43,9 @@ class _Table(TableOptions):
 class Settings(_Method, LabelOptions, _Table, TrainingSettings):
     label: str = option(None, "the class or number to predict", "COLUMN", required=True)
     folds: int | None = option(None, f"of people (default: {_DEFAULT_FOLDS})", "N", bounds=(2, 1000))
-    split: str | None = option(None, "a fixed split in place of folds, which says train or test", "COLUMN")
+    split: str | None = option(
+        None, "a fixed split in place of folds, which says train, val or test", "COLUMN"
+    )
     model: Literal["structured", "cnn"] = option("structured", "cnn is the plain control")
     mirror: bool = option(False, "also learn from mirror images, if the label has no side")
     registration: Literal["affine", "rigid"] = "rigid"

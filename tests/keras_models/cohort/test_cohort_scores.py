@@ -37,9 +37,11 @@ def test_folds_test_each_person_once_and_are_stratified(kind, seed):
 
 
 def test_a_fixed_split_is_kept_unless_it_parts_a_person():
-    sides = [False] * 4 + [True] * 2
+    sides = ["train"] * 4 + ["test"] * 2
     [split] = plan_splits(cohort_of(range(6), "ABABAB", sides), 5, 0)
     assert (sorted([*split.train, *split.validation]), split.test.tolist()) == ([0, 1, 2, 3], [4, 5])
+    [split] = plan_splits(cohort_of(range(7), "ABABABA", [*sides, "validation"]), 5, 0)
+    assert list(map(list, split)) == [[0, 1, 2, 3], [6], [4, 5], []]
     with pytest.raises(ValueError, match="puts p1 on both sides"):
         plan_splits(cohort_of([0, 1, 2, 3, 4, 1], "ABABAB", sides), 5, 0)
 
@@ -53,9 +55,9 @@ def test_a_fixed_split_is_kept_unless_it_parts_a_person():
             "3 folds need at least 3 people of each class, but B has 1",
         ),
         (cohort_of([0, 1, 1], [1.0, 2.0, 3.0]), "at least 3 people, not 2"),
-        (cohort_of(range(5), "AABBA", [False] * 4 + [True]), "The test needs .* B has 0"),
-        (cohort_of(range(5), "AABBA", [False] * 3 + [True] * 2), "Training needs .* B has 1"),
-        (cohort_of(range(4), "AABB", [False] * 4), "no usable row for the test"),
+        (cohort_of(range(5), "AABBA", ["train"] * 4 + ["test"]), "The test needs .* B has 0"),
+        (cohort_of(range(5), "AABBA", ["train"] * 3 + ["test"] * 2), "Training needs .* B has 1"),
+        (cohort_of(range(4), "AABB", ["train"] * 4), "no usable row for the test"),
     ],
 )
 def test_too_small_a_cohort_is_refused(cohort, message):

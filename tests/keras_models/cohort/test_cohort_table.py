@@ -125,17 +125,17 @@ def test_labels_are_classes_or_numbers(read, cells, options, classes, labels):
 
 def test_rows_left_out_are_counted_by_reason(read):
     rows = ["1,CN,a.nii,train", "2,ad,b.nii,Test", "3,MCI,c.nii,train", "4,n/a,d.nii,train", "5,CN,,train"]
-    rows += [",CN,e.nii,train", "1,CN,a.nii,train", "6,AD,f.nii,val", "7,MCI,gone.nii,test"]
+    rows += [",CN,e.nii,train", "1,CN,a.nii,train", "6,AD,f.nii,", "7,MCI,gone.nii,test"]
     cohort = read("\n".join(["ID,dx,path,set", *rows]), "dx", classes=["CN", "AD"], split="set")
     assert contents(cohort) == [("1", "a.nii", "CN"), ("2", "b.nii", "AD")]
-    assert [record.is_test for record in cohort.records] == [False, True]
+    assert [record.side for record in cohort.records] == ["train", "test"]
     assert cohort.left_out == {
         "another class": [4, 10],
         "no label": [5],
         "no scan": [6],
         "no subject": [7],
         "a scan that an earlier row has": [8],
-        "neither train nor test": [9],
+        "no side of the split": [9],
     }
     assert "Left out 2 rows with another class: lines 4, 10." in cohort.summary()
 

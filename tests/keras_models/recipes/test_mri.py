@@ -220,7 +220,7 @@ def test_test_people_have_no_say_in_either_model(table, tmp_path):
     cohort = read_cohort(table, "age", split="set")
     [split] = plan_splits(cohort, 5, 0)
     nibabel.save(nibabel.Nifti1Image(np.full(SETTINGS.shape, 9, "f4"), np.eye(4)), tmp_path / "odd.nii")
-    others = [each._replace(label=500.0) if each.is_test else each for each in cohort.records]
+    others = [each._replace(label=500.0) if each.side == "test" else each for each in cohort.records]
     others[split.test[-1]] = others[split.test[-1]]._replace(scan=tmp_path / "odd.nii")
     results = []
     for each in (cohort, dataclasses.replace(cohort, records=others)):
