@@ -1,4 +1,4 @@
-"""Compiles the ops against the installed TensorFlow, with ninja. build.sh and setup.py both come here.
+"""Compiles the ops against the installed TensorFlow, with ninja. build.sh and setup.py both call it.
 
 The sources and flags are in settings.bzl, which Bazel reads too.
 """
@@ -26,10 +26,10 @@ FIRST_INSTALL = [SETTINGS.DEFAULT_TENSORFLOW, SETTINGS.NUMPY]
 
 def _probe(subject: str, *python_options: str) -> Any:
     command = [sys.executable, *python_options, str(CC / "probe.py"), subject]
-    answer = subprocess.run(command, stdout=subprocess.PIPE)
-    if answer.returncode:
-        sys.exit(answer.returncode)  # It has said why.
-    return json.loads(answer.stdout)
+    result = subprocess.run(command, stdout=subprocess.PIPE)
+    if result.returncode:
+        sys.exit(result.returncode)  # The probe has printed the reason.
+    return json.loads(result.stdout)
 
 
 @dataclass
@@ -109,7 +109,7 @@ def _rules(tensorflow: TensorFlow, cuda: Cuda | None, library: Path) -> str:
             objects.append(f"{name}/{source.parent.name}/{source.stem}.o")
             relative = _ROOT_FROM_BUILD / source.relative_to(ROOT)
             lines.append(f"build {objects[-1]}: {name} {escape_path(str(relative))}")
-    # Renamed into place, so that a running program keeps the library it has loaded.
+    # Replaced atomically, so that a running program keeps the library it has loaded.
     command_line = f"{escape(shlex.join(link))} $in {escape(shlex.join(tensorflow.link_flags))} -o linked.so"
     lines += ["rule link", f"  command = {command_line} && mv linked.so $out", "  description = $out"]
     lines.append(f"build {escape_path(str(library))}: link {' '.join(objects)}")

@@ -2,7 +2,7 @@
 
 Usage: python cc/probe.py tensorflow | cuda | advice
 
-Bazel and cc/build.py both ask here. It is a program so that it can answer for another Python environment.
+Bazel and cc/build.py both run it. It is a separate program so that it can inspect another Python environment.
 """
 
 import contextlib
@@ -23,8 +23,8 @@ from typing import Any
 SETTINGS = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("settings.bzl"))))
 
 # NVIDIA's pip packages for CUDA 12 hold no nvcc. ops/gpu_support.cc prints the same command.
-OWN_TOOLKIT = "~/.tf-spline/cuda"
-GET_NVCC = f"conda create -p {OWN_TOOLKIT} -c conda-forge cuda-nvcc=12.9"
+USER_TOOLKIT = "~/.tf-spline/cuda"
+GET_NVCC = f"conda create -p {USER_TOOLKIT} -c conda-forge cuda-nvcc=12.9"
 
 
 def tensorflow() -> dict[str, Any] | None:
@@ -61,7 +61,7 @@ def _driver_version() -> int:
     return version.value // 1000
 
 
-def _ask(nvcc: str, *arguments: str) -> str:
+def _run_nvcc(nvcc: str, *arguments: str) -> str:
     return subprocess.check_output([nvcc, *arguments], stderr=subprocess.STDOUT, text=True)
 
 
@@ -71,14 +71,14 @@ def _compilers() -> dict[str, tuple[int, int]]:
         paths = [shutil.which(name) or sys.exit(f"NVCC is {name!r}, but there is no such program.")]
     elif name is None:
         home = os.environ.get("CUDA_HOME", "/usr/local/cuda")
-        own = os.path.expanduser(OWN_TOOLKIT)  # noqa: PTH111 (pathlib raises for a user without a home)
-        names = [f"{own}/bin/nvcc", "nvcc", f"{home}/bin/nvcc"]
+        user = os.path.expanduser(USER_TOOLKIT)  # noqa: PTH111 (pathlib raises for a user without a home)
+        names = [f"{user}/bin/nvcc", "nvcc", f"{home}/bin/nvcc"]
         paths = [path for path in map(shutil.which, names) if path]
     else:
         paths = []
     compilers = {}
     for path in dict.fromkeys(paths):
-        major, minor = map(int, re.findall(r"release (\d+)\.(\d+)", _ask(path, "--version"))[0])
+        major, minor = map(int, re.findall(r"release (\d+)\.(\d+)", _run_nvcc(path, "--version"))[0])
         if major in (12, 13):
             compilers[str(Path(path).absolute())] = major, minor
         else:
@@ -93,7 +93,7 @@ def cuda() -> dict[str, Any] | None:
         return None
     nvcc = min(compilers, key=lambda path: compilers[path][0] > driver)
     major, minor = compilers[nvcc]
-    known = _ask(nvcc, "--list-gpu-code").split()
+    known = _run_nvcc(nvcc, "--list-gpu-code").split()
     numbers = [number for number in SETTINGS.CUDA_ARCHITECTURES if f"sm_{number}" in known]
     return {
         "nvcc": nvcc,
@@ -107,7 +107,7 @@ def cuda() -> dict[str, Any] | None:
             f"TFS_CUDA={1000 * major + 10 * minor}",
             f"TFS_CUDA_ARCHITECTURES={','.join(map(str, numbers))}",
         ],
-        "library_folders": re.findall(r'-L"?([^"\s]+)', _ask(nvcc, "--dryrun", "unread.o")),
+        "library_folders": re.findall(r'-L"?([^"\s]+)', _run_nvcc(nvcc, "--dryrun", "unread.o")),
     }
 
 

@@ -1,6 +1,7 @@
-// Streams through the rows of a tile, filtering one axis after the other and sharing the partial results:
+// Separable filtering. A task streams through the rows of a tile, one axis after the other, and the terms
+// share their partial results:
 //
-//   input --z--> a ring of rows per z order --y--> a row per (z, y) order --x--> a row per term
+//   input --z--> a ring buffer of rows per z order --y--> a row per (z, y) order --x--> a row per term
 //
 // A few rows of responses at a time are recombined, or multiplied for the weight gradient, while in cache.
 #include "cc/gaussian/lines_cpu.h"
@@ -11,7 +12,8 @@
 namespace tf_spline::gaussian {
 namespace {
 
-constexpr int64_t kProductDepth = 128;
+constexpr int64_t kGemmDepth = 128;  // terms are grouped into GEMMs of about this depth
+
 // The weight gradient accumulates this many chunks in the features' precision, and such blocks in double.
 constexpr int64_t kChunksPerBlock = 256;
 
@@ -96,8 +98,9 @@ class Analyser {
     Split(window_.Around(line.radius, plane), line, terms_.Orders(kZ, 0), inside_.Size() * channels_, out);
   }
 
-  // The window along x of a padded row. With a stride, the pixels that one tap meets are first put together.
-  const T* const* Shifts(const T* row) {
+  // The window along x of a padded row. With a stride, the row is first split into its polyphase components,
+  // so that the pixels under each tap are contiguous.
+  const T* const* WindowAlongX(const T* row) {
     const int radius = scale_->lines[kX].radius;
     const int64_t stride = bank_.axes[kX].stride, span = Span(tile_.x.Size(), radius);
     if (stride == 1) return window_.Around(radius, [&](int j) { return row + (radius + j) * channels_; });
@@ -114,7 +117,8 @@ class Analyser {
 
   // Puts the responses along coarse row y at `offset` in their fields.
   void FilterRow(int64_t y, int64_t offset) {
-    const Line<T>&y_line = scale_->lines[kY], &x_line = scale_->lines[kX];
+    const Line<T>& y_line = scale_->lines[kY];
+    const Line<T>& x_line = scale_->lines[kX];
     const int64_t centre = bank_.axes[kY].Centre(y), height = bank_.axes[kY].fine;
     if (terms_.rank == 3) {
       next_ring_row_ = Max(next_ring_row_, centre - y_line.radius);
@@ -134,7 +138,7 @@ class Analyser {
         const int orders = terms_.Orders(kX, nz + ny);
         for (int nx = 0; nx < orders; ++nx)
           out[nx] = &responses_[terms_.number[nz][ny][nx] * field_ + offset];
-        Split(Shifts(&rows_[ny * line_]), x_line, orders, tile_.x.Size() * channels_, out);
+        Split(WindowAlongX(&rows_[ny * line_]), x_line, orders, tile_.x.Size() * channels_, out);
       }
     }
   }
@@ -149,7 +153,7 @@ class Analyser {
 
   void Recombine(Range pixels) const {
     const int64_t columns = job_.pass.weights.Columns(), terms = bank_.TermsOf(*scale_);
-    const int64_t group = CeilDiv(terms, CeilDiv(terms, Max<int64_t>(1, kProductDepth / channels_)));
+    const int64_t group = CeilDiv(terms, CeilDiv(terms, Max<int64_t>(1, kGemmDepth / channels_)));
     const Rows<T> out{job_.pass.out + pixels.begin * columns, columns};
     for (int64_t m = 0; m < terms; m += group) {
       const int64_t count = Min(group, terms - m), first = scale_->first_term + m;
@@ -180,8 +184,8 @@ class Analyser {
     }
     for (int64_t m = 0; m < terms; ++m) {
       const Panels<T> response{Response(m), channels_};
-      const Panels<T> left = weights.transposed ? out_grad : response,
-                      right = weights.transposed ? response : out_grad;
+      const Panels<T> left = weights.transposed ? out_grad : response;
+      const Panels<T> right = weights.transposed ? response : out_grad;
       Multiply<Result::kAdd>({weights.in, pixels.Size(), weights.out},
                              Matrix<T>{left.data, 1, left.row_stride}, right, matrix(m));
     }

@@ -1,4 +1,4 @@
-// A bank of separable filters on a batch of images: its terms, its taps and where its outputs sit.
+// A bank of separable filters on a batch of images: its terms, its taps and the positions of its outputs.
 //
 // Every rank is treated as three axes (z, y, x). The leading ones that an image lacks have length 1 and the
 // single tap 1.
@@ -31,7 +31,7 @@ struct Axis {
 
   TFS_INLINE int64_t Centre(int64_t o) const { return o * stride + offset; }
 
-  // No tap further than this from its centre ever meets the image.
+  // Taps further than this from the centre only ever cover padding.
   int64_t MaxUsefulRadius() const { return std::max<int64_t>({fine - 1 - offset, Centre(coarse - 1), 0}); }
 
   // The first coarse position whose centre is not before fine position p, or `coarse` if there is none.
@@ -54,7 +54,7 @@ struct Terms {
     }
   }
 
-  // How many orders an axis takes, after the axes before it have used up some of the total.
+  // The number of derivative orders along an axis, if the orders along the earlier axes add up to `used`.
   TFS_INLINE int Orders(int axis, int used) const { return axis < 3 - rank ? 1 : order - used + 1; }
 };
 

@@ -1,6 +1,6 @@
-// Filtering and recombination commute, so each product can be had in two ways: filter the input's channels
-// and recombine, or recombine and filter the output's channels. A rough count of operations picks between
-// them.
+// Filtering and the 1x1 recombination commute, so there are two ways to compute a convolution: an *analysis*
+// filters the input's channels and recombines, and a *synthesis* recombines and filters the output's
+// channels. A rough count of operations picks the cheaper one.
 #include "cc/gaussian/conv.h"
 
 #include "cc/runtime/target.h"
@@ -13,14 +13,15 @@ bool IsEmpty(const Bank<T>& bank, int64_t channels) {
   return bank.FinePixels() == 0 || bank.CoarsePixels() == 0 || channels == 0;
 }
 
-// Costs are in multiply-adds per term.
-constexpr int64_t kColumnGrain = 16;  // narrower products take as long
+// Costs are in multiply-adds per term. The coefficients are rough estimates, with no recorded calibration.
+constexpr int64_t kColumnGrain = 16;  // one AVX-512 vector of floats: a narrower GEMM takes as long
 
 template <typename T>
 double FilterCost(const Bank<T>& bank) {
+  constexpr double kFixedCost = 4, kTapCost = 1, kTapCostPerAxis = 0.5;  // per value, and per pair of taps
   double radii = 0;
   for (const Scale<T>& scale : bank.scales) radii += scale.lines[kX].radius;
-  return 4 + (1 + 0.5 * bank.terms.rank) * (1 + radii / bank.scales.size());
+  return kFixedCost + (kTapCost + kTapCostPerAxis * bank.terms.rank) * (1 + radii / bank.scales.size());
 }
 
 template <typename T>

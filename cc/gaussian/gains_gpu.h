@@ -1,10 +1,10 @@
-// Keeps float16 intermediates from underflow and overflow.
+// Dynamic scaling, like loss scaling, which keeps float16 intermediates from underflow and overflow.
 //
 // A pass rounds to the features' type between its steps: the weights, and the fields after each axis. Float16
 // loses precision below 6e-5, which a small gradient soon reaches once it is smoothed. So a pass multiplies
-// its input and its weights by *gains*, powers of two that lift the largest possible intermediate to 2^15,
-// and divides its result by them in float. The gains stay on the device, so nothing waits. Other types have
-// at least the range of float, and need none.
+// its input and its weights by *gains*, powers of two that scale the largest possible intermediate to 2^15,
+// and divides its result by them in float. The gains stay on the device, so the stream is not synchronised.
+// Other types have at least the range of float, and need none.
 #pragma once
 
 #include "cc/gaussian/bank.h"
@@ -39,7 +39,8 @@ __device__ inline float GainFor(int64_t magnitude, int top) {
   return __int_as_float((exponent + kBias) << kMantissaBits);
 }
 
-// Offers the finite magnitudes among `count` values as maximum kWhich. They order as their bits do.
+// Updates maximum kWhich with the finite magnitudes of `count` values. Non-negative floats compare like their
+// bits as integers.
 template <int kWhich, typename T>
 void UpdateMagnitudes(MaxReduction<2>& largest, const T* values, int64_t count) {
   largest.Over(

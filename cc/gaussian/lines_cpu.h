@@ -56,9 +56,11 @@ TFS_INLINE void SplitVectors(const T* const* window, const Line<T>& line, int64_
 template <int kOrders, typename T>
 __attribute__((noinline)) void SplitLine(const T* const* window, const Line<T>& line, int64_t length,
                                          Outputs<T> out) {
-  constexpr int kVectors = std::clamp((kRegisters - 3 - kOrders) / kOrders, 1, 4),
-                kStep = kVectors * kLanes<T>;
-  // The last step goes back over values that are done, to end with the line.
+  // The sums get the registers that the taps, one per order, and the inputs leave.
+  constexpr int kInputRegisters = 3, kMaxVectors = 4;
+  constexpr int kVectors = std::clamp((kRegisters - kInputRegisters - kOrders) / kOrders, 1, kMaxVectors);
+  constexpr int kStep = kVectors * kLanes<T>;
+  // The last step overlaps the one before, so that it ends with the line.
   for (int64_t i = 0; i < length && length >= kStep; i += kStep) {
     SplitVectors<kOrders, kVectors>(window, line, Min(i, length - kStep), out,
                                     [](const T* at) { return Load(at); });
@@ -69,7 +71,7 @@ __attribute__((noinline)) void SplitLine(const T* const* window, const Line<T>& 
   }
 }
 
-// Filters a window with the first `orders` orders. The outputs may be filled up with zeros to a whole vector.
+// Filters a window with the first `orders` orders. The outputs may be zero-padded to a whole vector.
 template <typename T>
 void Split(const T* const* window, const Line<T>& line, int orders, int64_t length, const Outputs<T>& out) {
   WithConstant<kTapStride>(orders, [&](auto count) { SplitLine<count()>(window, line, length, out); });
@@ -82,7 +84,7 @@ struct StridedPointer {
   int64_t step;
 };
 
-// A weighted sum of any lines, of which the output may be one.
+// A weighted sum of any lines, which may include the output.
 template <typename T>
 class Merger {
  public:
@@ -92,7 +94,7 @@ class Merger {
   }
 
   void WriteTo(T* out, int64_t length) {
-    constexpr int kMaxVectors = 10;
+    constexpr int kMaxVectors = 10;  // sums in registers, of which every target has at least 16
     const int64_t vectors = CeilDiv(length, kLanes<T>);
     const int64_t step = CeilDiv(vectors, CeilDiv(vectors, kMaxVectors)) * kLanes<T>;
     for (int64_t i = 0; i < length; i += step) {
@@ -133,20 +135,20 @@ class Merger {
 // Copies `pixels` runs of `channels` values, as between a planar field and interleaved terms.
 template <typename T>
 void CopyPixels(const T* from, int64_t from_step, T* to, int64_t to_step, int64_t pixels, int64_t channels) {
-  constexpr int kFew = 4;
-  if (channels == 1 && from_step == 2 && to_step == 1) {  // the compiler makes shuffles of this
+  constexpr int kMaxUnrolled = 4;
+  if (channels == 1 && from_step == 2 && to_step == 1) {  // compiles to shuffles
     for (int64_t i = 0; i < pixels; ++i) to[i] = from[2 * i];
     return;
   }
-  if (channels <= kFew) {
-    return WithConstant<kFew>(channels, [=](auto count) {
+  if (channels <= kMaxUnrolled) {
+    return WithConstant<kMaxUnrolled>(channels, [=](auto count) {
       _Pragma("GCC unroll 4") for (int64_t i = 0; i < pixels; ++i) {
         std::memcpy(to + i * to_step, from + i * from_step, count() * sizeof(T));
       }
     });
   }
-  const int64_t whole = channels / kLanes<T> * kLanes<T>, rest = channels - whole,
-                last = channels - kLanes<T>;
+  const int64_t whole = channels / kLanes<T> * kLanes<T>, rest = channels - whole;
+  const int64_t last = channels - kLanes<T>;
   for (int64_t i = 0; i < pixels; ++i, from += from_step, to += to_step) {
     CopyPadded(from, whole, to);
     if (rest) whole ? Store(to + last, Load(from + last)) : StoreFirst(to, LoadFirst(from, rest), rest);

@@ -19,7 +19,7 @@ struct Analysis {
   const T* out_grad = nullptr;  // shaped like `out`
 };
 
-// The adjoint: spreads one coarse field per term over a fine image, and sums them.
+// The adjoint: upsamples and filters one coarse field per term into a fine image, and sums them.
 template <typename T>
 struct Synthesis {
   const T* in;

@@ -1,6 +1,6 @@
-// The terms of one slab at a time are written to scratch memory of bounded size (slabs_gpu.h), and go through
-// tiled products from there (products_gpu.h). In float16, gains keep the scratch values in range
-// (gains_gpu.h).
+// The Gaussian passes on the GPU. The terms of one slab at a time are written to scratch memory of bounded
+// size (slabs_gpu.h), and recombined by GEMMs from there (products_gpu.h). In float16, dynamic scaling keeps
+// the scratch values in range (gains_gpu.h).
 #include "cc/gaussian/passes.h"
 #include "cc/gaussian/products_gpu.h"
 #include "cc/gaussian/slabs_gpu.h"
@@ -50,7 +50,7 @@ template <typename T>
 void MultiplyAndAddSyntheses(const Gpu& device, const Bank<T>& bank, const Synthesis<T>& pass,
                              Full<T>* sums) {
   const int64_t depth = pass.weights.Depth(), columns = bank.AllTerms() * pass.channels;
-  // A field sums `depth` products with weights that their gain has lifted to the top.
+  // A field sums `depth` products with weights that their gain has scaled to at most 2^kMaxExponent.
   const double growth = std::ldexp(depth, kMaxExponent) * FilterGrowth(bank);
   const auto gains = GainsFor(device, pass.in, bank.CoarsePixels() * depth, pass.weights, growth);
   const SlabFilter<T> filter(device, bank, pass.channels, {}, gains.undo_both);
@@ -81,11 +81,11 @@ void Analyse(const Device& device, const Bank<T>& bank, const Analysis<T>& pass)
 
 template <typename Device, typename T>
 void Synthesise(const Device& device, const Bank<T>& bank, const Synthesis<T>& pass) {
-  // Each scale and slab adds to the image, so a half-width one is rounded only at the end.
+  // Each scale and slab adds to the image, so a half-precision one is rounded only at the end.
   constexpr bool kHalfPrecision = !std::is_same_v<T, Full<T>>;
   const int64_t size = bank.FinePixels() * pass.channels;
-  const Array<Full<T>> wide = kHalfPrecision ? device.template Allocate<Full<T>>(size) : nullptr;
-  Full<T>* const sums = kHalfPrecision ? wide.get() : reinterpret_cast<Full<T>*>(pass.out);
+  const Array<Full<T>> full = kHalfPrecision ? device.template Allocate<Full<T>>(size) : nullptr;
+  Full<T>* const sums = kHalfPrecision ? full.get() : reinterpret_cast<Full<T>*>(pass.out);
   Zero(device, sums, size);
   (pass.weights.data ? MultiplyAndAddSyntheses<T> : AddSyntheses<T>)(device, bank, pass, sums);
   if constexpr (kHalfPrecision) Downcast(device, sums, size, pass.out);

@@ -1,5 +1,5 @@
-// The matrix products of the Gaussian passes on the GPU. The weight gradient is summed over fixed *pieces* of
-// the pixels, which are then added in a fixed order.
+// The GEMMs of the Gaussian passes on the GPU. The weight gradient is a split-K GEMM: fixed *pieces* of the
+// pixels give partial sums, which are added in a fixed order.
 #pragma once
 
 #include "cc/gaussian/gains_gpu.h"
@@ -27,16 +27,16 @@ Array<T> Flatten(const Gpu& device, Weights<Full<T>> weights, DeviceScalar<T> ga
   return flat;
 }
 
-constexpr int kPieceWeights = 32, kPieceWarps = 16;
+constexpr int kPieceWeights = kWarpSize, kPieceWarps = 16;
 
 // Adds all pieces of `parts`, [pieces, terms * depth, columns], to the weight gradient, in double precision.
-// A block takes one weight per lane, and its warps take the pieces in turn.
+// A block takes one weight per lane, and its warps stride over the pieces.
 template <typename T>
 __global__ void AddPiecesKernel(const T* parts, int64_t pieces, Weights<T> weights, T* weight_grad) {
   __shared__ double sums[kPieceWarps][kPieceWeights];
   const int lane = threadIdx.x % kPieceWeights, warp = threadIdx.x / kPieceWeights;
-  const int64_t size = weights.count * weights.in * weights.out,
-                i = int64_t{blockIdx.x} * kPieceWeights + lane;
+  const int64_t size = weights.count * weights.in * weights.out;
+  const int64_t i = int64_t{blockIdx.x} * kPieceWeights + lane;
   double sum = 0;
   for (int64_t piece = warp; i < size && piece < pieces; piece += kPieceWarps) sum += parts[piece * size + i];
   sums[warp][lane] = sum;
@@ -47,11 +47,11 @@ __global__ void AddPiecesKernel(const T* parts, int64_t pieces, Weights<T> weigh
   weight_grad[weights.Index(row / weights.Depth(), row % weights.Depth(), column)] += sum;
 }
 
-// The pixels that one block sums. More than 1024 would lose accuracy in float, and are only allowed where
-// the partial sums would otherwise take more memory than the responses.
+// The pixels that one block sums. More than kMaxPixels would lose accuracy in float, and are only allowed
+// where the partial sums would otherwise take more memory than the responses.
 template <typename T>
 int64_t PixelsPerPiece(int64_t pixels, int64_t rows, int64_t columns) {
-  constexpr int64_t kMinPixels = 512, kMaxPixels = 1024;
+  constexpr int64_t kMinPixels = 512, kMaxPixels = kAccurateAdditions;
   const int64_t even_share = CeilDiv(pixels, CeilDiv(kTargetBlocks, TileCount(rows, columns)));
   return RoundUp(std::clamp(even_share, +kMinPixels, Max(+kMaxPixels, columns)), kStepDepth<T>);
 }

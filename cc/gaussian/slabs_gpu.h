@@ -2,8 +2,8 @@
 //
 //   image --z--> scratch --y--> scratch --x--> terms      (an analysis; a synthesis runs the other way)
 //
-// A *slice* is one coarse position along the images' first axis, and a *slab* some consecutive ones, counted
-// through the batch. Slabs need no halo, because that axis is filtered first.
+// A *slice* is one coarse position along the images' first axis, and a *slab* is a range of slices, which may
+// span several images. Slabs need no halo, because that axis is filtered first.
 #pragma once
 
 #include "cc/gaussian/merge_gpu.h"
@@ -68,17 +68,18 @@ class SlabFilter {
   }
 
  private:
-  static constexpr int64_t kScratchValues = 1 << 25;  // for the branches of all axes together
-  // The product of fewer pixels leaves much of a GPU idle, so more memory may go into reaching these.
-  static constexpr int64_t kBusyPixels = 1 << 15, kMaxScratchValues = 4 * kScratchValues;
+  static constexpr int64_t kScratchValues = 1 << 25;  // for the children of all axes together
+  // A GEMM over fewer than kMinSlabPixels leaves much of a GPU idle, so the scratch memory may grow to reach
+  // it.
+  static constexpr int64_t kMinSlabPixels = 1 << 15, kMaxScratchValues = 4 * kScratchValues;
 
-  // Into slabs of nearly equal size.
+  // The slabs have nearly equal sizes.
   void CutIntoSlabs() {
     const int64_t slices = bank_.images * bank_.axes[first_axis_].coarse, pixels = LinesPerSlice(kX);
     int64_t values = pixels * bank_.AllTerms() * channels_;
     for (int axis = first_axis_; axis < kX; ++axis) values += ChildValuesPerSlice(axis);
     const int64_t wanted =
-        Max(kScratchValues / values, Min(kBusyPixels / pixels, kMaxScratchValues / values));
+        Max(kScratchValues / values, Min(kMinSlabPixels / pixels, kMaxScratchValues / values));
     const int64_t per_slab = CeilDiv(slices, CeilDiv(slices, Max<int64_t>(wanted, 1)));
     for (int64_t first = 0; first < slices; first += per_slab) {
       const int64_t count = Min(per_slab, slices - first);
@@ -99,26 +100,26 @@ class SlabFilter {
     taps_ = Upload(device_, taps);
   }
 
-  // The values of a line: the later axes are still fine.
+  // The number of values in a line. The later axes are not yet subsampled.
   int64_t Inner(int axis) const {
     int64_t values = channels_;
     for (int later = axis + 1; later <= kX; ++later) values *= bank_.axes[later].fine;
     return values;
   }
 
-  // In a branch of this axis, where it and the earlier ones are coarse.
+  // For a child of this axis, in which it and the earlier axes are subsampled.
   int64_t LinesPerSlice(int axis) const {
     int64_t lines = 1;
     for (int done = first_axis_ + 1; done <= axis; ++done) lines *= bank_.axes[done].coarse;
     return lines;
   }
 
-  // For z or y, whose branches are the next axis's trunks.
+  // For z or y, whose children are the next axis's parents.
   int64_t ChildValuesPerSlice(int axis) const {
     return TreeOf(bank_.scales[0], axis + 1).parents * LinesPerSlice(axis) * Inner(axis);
   }
 
-  // A stage with only its trunks and branches filled in. A trunk stands for the orders along the earlier
+  // A stage with only its parents and children filled in. A parent stands for the orders along the earlier
   // axes.
   Stage<T> TreeOf(const Scale<T>& scale, int axis) const {
     const Terms& terms = bank_.terms;
@@ -126,11 +127,14 @@ class SlabFilter {
     int children = 0;
     for (int nz = 0; nz < (axis > kZ ? terms.Orders(kZ, 0) : 1); ++nz) {
       for (int ny = 0; ny < (axis > kY ? terms.Orders(kY, nz) : 1); ++ny) {
-        const int parent = stage.parents++;
+        const int parent = stage.parents;
         stage.orders[parent] = terms.Orders(axis, nz + ny);
         for (int n = 0; n < stage.orders[parent]; ++n) {
-          stage.child[parent][n] = axis == kX ? terms.number[nz][ny][n] - scale.skipped : children++;
+          // The last axis's children are the terms. The others are numbered in the order of this loop.
+          stage.child[parent][n] = axis == kX ? terms.number[nz][ny][n] - scale.skipped : children + n;
         }
+        children += stage.orders[parent];
+        stage.parents += 1;
       }
     }
     return stage;
@@ -164,7 +168,7 @@ class SlabFilter {
   const DeviceScalar<T> gain_, undo_gain_;
   const TermOrder term_order_;
   std::vector<Slab> slabs_;
-  Array<T> scratch_[2];  // the branches of z and of y
+  Array<T> scratch_[2];  // the children of z and of y
   Array<Full<T>> taps_;
   std::vector<int64_t> centre_tap_;  // by scale and axis
 };

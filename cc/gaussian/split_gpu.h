@@ -1,9 +1,8 @@
-// A stage forwards: branch[n][o] = sum_j tap(n, j) * trunk[Centre(o) + j].
+// A stage: child[n][o] = sum_j tap(n, j) * parent[Centre(o) + j].
 //
 // A thread computes all orders of kCount neighbouring values, at kOutputs consecutive positions. Even orders
 // are symmetric and odd ones antisymmetric, so they share the sum and the difference of the inputs at j and
-// -j. Without a stride, each position needs next what its neighbour has just used, so a step loads only two
-// inputs.
+// -j. Without a stride, the inputs are a sliding window in registers, so each step loads only two.
 #pragma once
 
 #include "cc/gaussian/stage_gpu.h"
@@ -15,7 +14,7 @@ inline namespace TFS_TARGET {
 constexpr int kOrdersPerPass = 4, kSplitOutputs = 2;
 static_assert(kOrdersPerPass % 2 == 0, "every pass must start with an even order");
 
-// A trunk's values at distances from a centre along the axis, with zeros outside the image.
+// A parent's values at distances from a centre along the axis, with zeros outside the image.
 template <typename T, int kCount>
 class PaddedRow {
  public:
@@ -30,7 +29,7 @@ class PaddedRow {
   }
 
  private:
-  // No filter tells larger distances apart, so 32 bits will do.
+  // Clamping beyond any filter's radius changes no result, and the distance then fits 32 bits.
   __device__ static int ClampDistance(int64_t distance) {
     return Max<int64_t>(-2 * kMaxRadius, Min<int64_t>(distance, 2 * kMaxRadius));
   }
@@ -62,7 +61,8 @@ __device__ void FilterRow(const PaddedRow<T, kCount>& row, const Full<T>* taps, 
   }
 }
 
-// Each row's coarse positions are cut into *groups* of kOutputs, which are numbered through all rows.
+// Each row's coarse positions are cut into *groups* of kOutputs, which are numbered consecutively over all
+// rows.
 template <typename T, int kCount, int kOutputs>
 class Splitter {
  public:
@@ -72,9 +72,7 @@ class Splitter {
   }
 
   __device__ void operator()(int64_t index, int64_t packet) const {
-    const int64_t group = first_group_ + index % groups_;
-    const Work work{int(index / groups_), group / groups_per_row_, group % groups_per_row_ * kOutputs,
-                    packet * kCount};
+    const Work work = WorkOf(index, packet);
     const int orders = stage_.orders[work.parent];
     TFS_ROLLED for (int first = 0; first < orders; first += kOrdersPerPass) {
       Pass<kOrdersPerPass>(work, first, orders - first);
@@ -94,6 +92,13 @@ class Splitter {
         groups_per_row_(CeilDiv(stage.axis.coarse, kOutputs)),
         first_group_(GroupOf(stage.first_line)),
         groups_(GroupOf(stage.first_line + stage.lines - 1) + 1 - first_group_) {}
+
+  // `index` runs over [parents, groups].
+  __device__ Work WorkOf(int64_t index, int64_t packet) const {
+    const int64_t group = first_group_ + index % groups_;
+    return {int(index / groups_), group / groups_per_row_, group % groups_per_row_ * kOutputs,
+            packet * kCount};
+  }
 
   int64_t GroupOf(int64_t line) const {
     return line / stage_.axis.coarse * groups_per_row_ + line % stage_.axis.coarse / kOutputs;

@@ -1,9 +1,9 @@
 // One step of separable filtering on the GPU: all the work along one axis, for one scale.
 //
-// The partial results form a tree. A stage *splits* each *trunk* field into one *branch* field per order, and
+// The partial results form a tree. A stage *splits* each *parent* field into one *child* field per order, and
 // its adjoint *merges* them. A field is a sequence of lines, each of the `inner` values that share a position
 // along the axis and along the axes before it. A *row* is the lines that differ only along the axis: there
-// are `axis.fine` of them in a trunk, and `axis.coarse` in a branch.
+// are `axis.fine` of them in a parent, and `axis.coarse` in a child.
 #pragma once
 
 #include "cc/gaussian/gains_gpu.h"
@@ -11,8 +11,8 @@
 namespace tf_spline::gaussian {
 inline namespace TFS_TARGET {
 
-constexpr int kMaxParents = kTapStride * (kTapStride + 1) / 2;
-constexpr int kSectorBytes = 32;  // the least that a GPU reads or writes
+constexpr int kMaxParents = kTapStride * (kTapStride + 1) / 2;  // the pairs of z and y orders
+constexpr int kSectorBytes = 32;                                // a GPU's smallest memory transaction
 
 // The strides of some fields in memory.
 struct Layout {
@@ -33,7 +33,7 @@ struct Stage {
   int8_t child[kMaxParents][kTapStride];  // -1 for a term that is left out
 
   int64_t inner;
-  int64_t first_line, lines;  // the coarse lines at hand; the branches hold just these
+  int64_t first_line, lines;  // the slab's coarse lines; the children hold only these
   int64_t parent_size;
   Layout children;
 
@@ -41,7 +41,7 @@ struct Stage {
     return parent * parent_size + (row * axis.fine + position) * inner + value;
   }
 
-  // Counts from first_line, so it is at hand if it is from 0 to below `lines`.
+  // Relative to first_line, so the line is in the slab if the result is in [0, lines).
   TFS_INLINE int64_t CoarseLine(int64_t row, int64_t position) const {
     return row * axis.coarse + position - first_line;
   }

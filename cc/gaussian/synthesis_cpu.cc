@@ -1,6 +1,6 @@
-// The analysis run backwards, one scale at a time. Each task streams through a tile of one coarse plane:
+// The adjoint of the analysis, one scale at a time. Each task streams through a tile of one coarse plane:
 //
-//   a row per term --x--> a ring of rows per (z, y) order --y--> a plane per z order
+//   a row per term --x--> a ring buffer of rows per (z, y) order --y--> a plane per z order
 //
 // For volumes, a second pass merges those planes along z. Images are done after the first.
 #include "cc/gaussian/lines_cpu.h"
@@ -11,12 +11,12 @@
 namespace tf_spline::gaussian {
 namespace {
 
-// The coarse positions whose filters of this radius reach a range of fine ones.
+// The coarse positions whose filters of this radius overlap a range of fine ones.
 Range CoarseSupport(const Axis& axis, Range fine, int radius) {
   return {axis.FirstFrom(fine.begin - radius), axis.FirstFrom(fine.end + radius)};
 }
 
-// A line's taps written out on both sides of its centre.
+// A line's taps for both signs of j.
 template <typename T>
 class TwoSidedTaps {
  public:
@@ -72,11 +72,11 @@ class Synthesiser {
     const Axis &y_axis = bank_.axes[kY], &x_axis = bank_.axes[kX];
     const Line<T>& line = job.scale.lines[kY];
     job_ = &job, tile_ = tile;
-    rows_ = CoarseSupport(y_axis, tile.y, line.radius),
+    rows_ = CoarseSupport(y_axis, tile.y, line.radius);
     columns_ = CoarseSupport(x_axis, tile.x, job.scale.lines[kX].radius);
     multiplied_ = {0, 0};
-    std::fill_n(fields_.get(), terms_.Orders(kX, 0) * padded_,
-                0);  // the padding, and the gaps between strides
+    // Zeroes the padding, and the gaps between strided positions.
+    std::fill_n(fields_.get(), terms_.Orders(kX, 0) * padded_, 0);
     for (int64_t y = tile.y.begin, next = rows_.begin; y < tile.y.end; ++y) {
       const Range rows = CoarseSupport(y_axis, {y, y + 1}, line.radius);
       for (; next < rows.end; ++next) FillRing(next);
@@ -85,7 +85,7 @@ class Synthesiser {
                        ((tile.plane * y_axis.fine + y) * x_axis.fine + tile.x.begin) * channels_;
         if (job.adds) merger_.Add(out);
         for (int64_t row = rows.begin, count; row < rows.end; row += count) {
-          count = Min(rows.end - row, ring_rows_ - row % ring_rows_);  // as far as the ring's end
+          count = Min(rows.end - row, ring_rows_ - row % ring_rows_);  // up to where the ring buffer wraps
           for (int ny = 0; ny < terms_.Orders(kY, nz); ++ny) {
             merger_.Add(count, {RingRow(nz, ny, row), line_},
                         job.taps[kY].DownFrom(ny, y - y_axis.Centre(row), y_axis.stride));
@@ -150,7 +150,7 @@ class Synthesiser {
 
   const Job<T>* job_ = nullptr;
   Tile tile_{};
-  Range rows_{}, columns_{};  // the coarse positions that reach the tile
+  Range rows_{}, columns_{};  // the coarse positions that contribute to the tile
   Range multiplied_{};        // the rows in products_
 };
 
@@ -191,8 +191,8 @@ void Synthesise(const Device& device, const Bank<T>& bank, const Synthesis<T>& p
   const int64_t group = volumes ? Min(bank.images, CeilDiv(kPlaneValues, z.coarse * plane)) : bank.images;
   const Tiling tiling(device.workers, group * z.coarse, y.fine, x.fine,
                       ChunkPixels<T>(bank.terms.count, pass.channels), bank.Radius(kY), bank.Radius(kX));
-  const int64_t tiles_per_image = tiling.Count() / group,
-                order_stride = RowStride<T>(group * z.coarse * plane);
+  const int64_t tiles_per_image = tiling.Count() / group;
+  const int64_t order_stride = RowStride<T>(group * z.coarse * plane);
   const Array<T> planes = device.template Allocate<T>(volumes ? bank.terms.Orders(kZ, 0) : 0, order_stride);
   std::vector<Synthesiser<T>> workers;
   for (int i = 0; i < Min<int64_t>(device.workers, tiling.Count()); ++i)

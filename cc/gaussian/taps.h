@@ -1,4 +1,5 @@
-// The taps of Gaussian derivatives along one axis, scaled by sigma^order, and their slopes in sigma.
+// The taps of Gaussian derivatives along one axis, scaled by sigma^order, and their derivatives in sigma
+// (*slopes*).
 //
 // They are weights for correlation, out[p] = sum_j tap(j) * in[p + j]. Only j >= 0 is kept, because even
 // orders are symmetric and odd orders antisymmetric. All orders are divided by the sum of order 0's taps.
@@ -48,7 +49,9 @@ inline TapsAndSlopes SampledTaps(double sigma, int radius) {
 // exp(t (cos a - 1)), because differences of nearly equal values would cancel at large scales.
 inline TapsAndSlopes DiscreteTaps(double sigma, int radius) {
   TapsAndSlopes line(radius);
-  const int period = radius + int(10 * sigma) + 32;  // so long that the next copy does not reach the taps
+  // The inverse DFT is periodic. The period leaves room for the tails, so that they do not alias into the
+  // taps.
+  const int period = radius + int(10 * sigma) + 32;
   std::vector<double> cosine(period), sine(period);
   for (int k = 0; k < period; ++k)
     cosine[k] = std::cos(2 * M_PI * k / period), sine[k] = std::sin(2 * M_PI * k / period);

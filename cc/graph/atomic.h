@@ -1,4 +1,4 @@
-// Maxima that many threads contribute to. Integer atomics give the same result in any order.
+// Atomic maxima of integers, which are deterministic because they do not depend on the order of the updates.
 #pragma once
 
 #include <cstring>
@@ -19,15 +19,15 @@ TFS_INLINE To BitCast(From from) {
   return to;
 }
 
-// Most offers lose, and cost only a load. A stale value there only costs an atomic.
+// Most values are not a new maximum, and cost only a load. A stale load only costs an unneeded atomic.
 template <typename Bits>
-TFS_INLINE void AtomicMax(Bits* largest, Bits offer) {
+TFS_INLINE void AtomicMax(Bits* largest, Bits value) {
 #ifdef __CUDA_ARCH__
-  if (offer > *largest) atomicMax(largest, offer);
+  if (value > *largest) atomicMax(largest, value);
 #else
   Bits seen = __atomic_load_n(largest, __ATOMIC_RELAXED);
-  while (offer > seen &&
-         !__atomic_compare_exchange_n(largest, &seen, offer, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+  while (value > seen &&
+         !__atomic_compare_exchange_n(largest, &seen, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
   }
 #endif
 }

@@ -1,3 +1,5 @@
+// Validates a batch in parallel loops over its positions, counts and edges, which all update one set of
+// maxima. A prefix sum of the counts gives each graph's first node, and a binary search each node's graph.
 #include "cc/graph/batch.h"
 
 #include <cmath>
@@ -7,7 +9,7 @@
 namespace tf_spline::graph {
 inline namespace TFS_TARGET {
 
-// Some values, for a message.
+// The first few values, for an error message.
 template <typename T>
 std::string Format(const Device& device, const T* values, int64_t count) {
   constexpr int64_t kMax = 8;
@@ -21,7 +23,8 @@ std::string Format(const Device& device, Indices indices, int64_t first, int64_t
                         : Format(device, indices.int64s + first, count);
 }
 
-// What the loops over a batch find. A fault is offered as its distance from the end, so that the first wins.
+// What the loops compute. An error is recorded as its distance from the end, so that the maximum is the
+// first.
 enum Stat { kBadPosition, kBadId, kEdgeBetweenGraphs, kTotalNodes, kMaxGraphNodes, kStatCount };
 using Stats = Maxima<kStatCount>;
 

@@ -5,7 +5,7 @@
 
 namespace tf_spline::graph {
 
-// Integers as the caller has them: one of the two pointers is set, unless there are none.
+// An int32 or int64 array: one of the two pointers is set, unless it is empty.
 struct Indices {
   const int32_t* int32s;
   const int64_t* int64s;
@@ -29,11 +29,11 @@ struct Batch {
   Array<int64_t> first_node;            // [graphs + 1]
   Array<int32_t> graph_of;              // [nodes]
   Array<Pair> edges;                    // (source, target)
-  int64_t max_graph_nodes = kMaxInt32;  // no graph has more
+  int64_t max_graph_nodes = kMaxInt32;  // an upper bound
 };
 
-// Refuses counts that do not add up, ids out of range, edges between graphs, and positions that are not
-// finite. It waits for a GPU once.
+// Rejects counts that do not add up, ids out of range, edges between graphs, and positions that are not
+// finite. It synchronises a GPU's stream once.
 template <typename Device, typename T>
 Batch CheckedBatch(const Device& device, Positions<T> positions, Indices edges, Indices node_counts);
 

@@ -1,3 +1,6 @@
+// A prefix sum over the leaders numbers the clusters. The edges are mapped to those numbers, and converting
+// them to CSR sorts them and removes duplicates and self-loops. A cluster's position is the mean of its
+// nodes'.
 #include "cc/graph/coarsen.h"
 
 #include "cc/graph/pool.h"

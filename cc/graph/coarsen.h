@@ -1,7 +1,7 @@
 // Merges the nodes of each cluster into one.
 //
-// Clusters are given by *leaders*: each node names one node of its cluster, which names itself. They are
-// numbered in their leaders' order, which keeps each graph's nodes together.
+// Clusters are given by *leaders*: each node points to its cluster's representative, which points to itself.
+// Clusters are numbered in their leaders' order, which keeps each graph's nodes together.
 #pragma once
 
 #include "cc/graph/batch.h"
@@ -25,7 +25,7 @@ struct CoarseOutputs {
 
 template <typename Device, typename T>
 struct Coarsening {
-  // Merge for a caller's leaders. Refuses one that is out of range, in another graph, or led by another.
+  // Merge for a caller's leaders. Rejects one that is out of range, in another graph, or led by another.
   static Coarse<T> CheckAndMerge(const Device& device, const Batch& batch, const int32_t* leaders,
                                  Positions<T> positions);
   // `earlier` maps the nodes of `finest` to those of `batch`; null if they are the same.

@@ -1,6 +1,6 @@
-// Where all values are near their rows, as in a batch of small graphs, a row is a few words of bits, which
-// sort the values and drop repeats at no cost. Otherwise a counting sort goes by row, and each row drops its
-// repeats, so that only the few values left need sorting.
+// COO to CSR on the CPU. If the matrix is banded, as for a batch of small graphs, each row is a short bitset,
+// which sorts the values and removes duplicates at no cost. Otherwise a counting sort goes by row, and each
+// row removes its duplicates, so that only the few values left need sorting.
 #include <algorithm>
 #include <numeric>
 
@@ -13,17 +13,18 @@ namespace {
 
 constexpr int64_t kRowGrain = 512;
 
-// Bit b of a row stands for the value row - reach + b.
-Csr GroupInBits(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t reach,
-                int64_t words) {
+// Bit b of a row stands for the value row - bandwidth + b.
+Csr FromPairsByBitsets(const Device& device, const Pair* pairs, int64_t count, int64_t rows,
+                       int64_t bandwidth, int64_t words) {
   std::vector<uint64_t> storage((rows + 1) * words);
   uint64_t* const bits = storage.data() + words;  // leaves a row for kNone
-  // Neighbouring pairs often share a word and would wait for each other, so distant ones go side by side.
+  // Consecutive pairs often update the same word, which is a dependency chain. Interleaving distant ones
+  // hides it.
   constexpr int64_t kInterleave = 4;
   for (int64_t i = 0, distance = CeilDiv(count, kInterleave); i < distance; ++i) {
     for (int64_t j = 0; j < kInterleave; ++j) {
       const Pair pair = pairs[Min(i + j * distance, count - 1)];
-      const uint64_t bit = (pair.value - int64_t{pair.row} + reach) * (pair.row != kNone);
+      const uint64_t bit = (pair.value - int64_t{pair.row} + bandwidth) * (pair.row != kNone);
       bits[pair.row * words + int64_t(bit / 64)] |= uint64_t{1} << bit % 64;
     }
   }
@@ -36,15 +37,15 @@ Csr GroupInBits(const Device& device, const Pair* pairs, int64_t count, int64_t 
   const auto values = device.Allocate<int32_t>(begin[rows]);
   for (int64_t row = 0, i = 0; row < rows; ++row) {
     for (int64_t word = 0; word < words; ++word) {
-      for (uint64_t left = bits[row * words + word]; left; left &= left - 1) {
-        values[i++] = row - reach + 64 * word + __builtin_ctzll(left);
+      for (uint64_t rest = bits[row * words + word]; rest; rest &= rest - 1) {
+        values[i++] = row - bandwidth + 64 * word + __builtin_ctzll(rest);
       }
     }
   }
   return {begin, values};
 }
 
-Csr GroupByCounting(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t limit) {
+Csr FromPairsByCounting(const Device& device, const Pair* pairs, int64_t count, int64_t rows, int64_t limit) {
   // Row r, from kNone on, fills at next[r + 1], and so ends up between next[r] and next[r + 1].
   std::vector<int64_t> next(rows + 2);
   for (int64_t i = 0; i < count; ++i) ++next[int64_t{pairs[i].row} + 1];
@@ -58,10 +59,11 @@ Csr GroupByCounting(const Device& device, const Pair* pairs, int64_t count, int6
     std::vector<int32_t>& last_row = last_row_of_worker[worker];
     last_row.resize(limit, kNone);
     for (int32_t row = first; row < last; ++row) {
-      int32_t *const start = by_row.get() + next[row], *const stop = by_row.get() + next[row + 1],
-                     *kept = start;
+      int32_t *const start = by_row.get() + next[row], *const stop = by_row.get() + next[row + 1];
+      int32_t* kept = start;
       for (const int32_t* from = start; from < stop; ++from) {
-        const int32_t value = *kept = *from;
+        const int32_t value = *from;
+        *kept = value;  // stored in any case, and kept if it is new, without a branch
         kept += last_row[value] != row;
         last_row[value] = row;
       }
@@ -83,13 +85,13 @@ Csr GroupByCounting(const Device& device, const Pair* pairs, int64_t count, int6
 template <typename Device>
 Csr CsrOps<Device>::FromPairs(const Device& device, const Pair* pairs, int64_t count, int64_t rows,
                               int64_t limit) {
-  int32_t reach = 0;
+  int32_t bandwidth = 0;
   for (int64_t i = 0; i < count; ++i) {
-    reach = Max(reach, std::abs(pairs[i].value - Max(pairs[i].row, 0)) * (pairs[i].row != kNone));
+    bandwidth = Max(bandwidth, std::abs(pairs[i].value - Max(pairs[i].row, 0)) * (pairs[i].row != kNone));
   }
-  const int64_t words = reach / 32 + 1;
-  return rows * words <= count ? GroupInBits(device, pairs, count, rows, reach, words)
-                               : GroupByCounting(device, pairs, count, rows, limit);
+  const int64_t words = bandwidth / 32 + 1;  // 64-bit words for 2 * bandwidth + 1 bits
+  return rows * words <= count ? FromPairsByBitsets(device, pairs, count, rows, bandwidth, words)
+                               : FromPairsByCounting(device, pairs, count, rows, limit);
 }
 
 template <typename Device>

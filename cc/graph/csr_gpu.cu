@@ -1,4 +1,5 @@
-// A radix sort of the pairs as single keys, row above value. A prefix sum then closes the gaps of repeats.
+// COO to CSR on the GPU: a radix sort of keys with the row in the high bits and the value in the low ones,
+// and then a stream compaction by prefix sum, which removes duplicates.
 #include <cub/block/block_scan.cuh>
 
 #include "cc/graph/csr.h"
@@ -15,8 +16,9 @@ __global__ void ShortPrefixSumKernel(int64_t* values, int count) {
   __shared__ Scan::TempStorage storage;
   const int first = threadIdx.x * kScanValuesPerThread;
   int64_t local[kScanValuesPerThread];
-  TFS_UNROLL for (int i = 0; i < kScanValuesPerThread; ++i) local[i] =
-      first + i < count ? values[first + i] : 0;
+  TFS_UNROLL for (int i = 0; i < kScanValuesPerThread; ++i) {
+    local[i] = first + i < count ? values[first + i] : 0;
+  }
   Scan(storage).ExclusiveSum(local, local);
   TFS_UNROLL for (int i = 0; i < kScanValuesPerThread; ++i) {
     if (first + i <= count) values[first + i] = local[i];
@@ -41,22 +43,22 @@ Csr CsrOps<Device>::FromPairs(const Device& device, const Pair* pairs, int64_t c
                                           Stream(device));
   });
 
-  const auto places = device.template Allocate<int64_t>(count + 1);
-  int64_t* const place = places.get();
+  const auto offsets = device.template Allocate<int64_t>(count + 1);
+  int64_t* const offset = offsets.get();
   ForEach(
       device, count, TFS_LAMBDA(int64_t i) {
-        place[i] = int64_t(sorted[i] >> shift) < rows && (i == 0 || sorted[i] != sorted[i - 1]);
+        offset[i] = int64_t(sorted[i] >> shift) < rows && (i == 0 || sorted[i] != sorted[i - 1]);
       });
-  PrefixSum(device, place, count);
+  PrefixSum(device, offset, count);
 
   const Csr result{device.template Allocate<int64_t>(rows + 1), device.template Allocate<int32_t>(count)};
   int64_t* const begin = result.begin.get();
   int32_t* const values = result.values.get();
   const auto keep_distinct = TFS_LAMBDA(int64_t i) {
-    if (place[i + 1] > place[i]) values[place[i]] = sorted[i] & ((uint64_t{1} << shift) - 1);
+    if (offset[i + 1] > offset[i]) values[offset[i]] = sorted[i] & ((uint64_t{1} << shift) - 1);
   };
   const auto find_begin = TFS_LAMBDA(int64_t row) {
-    begin[row] = place[LowerBound(sorted, count, uint64_t(row) << shift)];
+    begin[row] = offset[LowerBound(sorted, count, uint64_t(row) << shift)];
   };
   ForEachFused(device, Each{count, keep_distinct}, Each{rows + 1, find_begin});
   return result;

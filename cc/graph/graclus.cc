@@ -1,3 +1,5 @@
+// Each round makes the edges undirected, as CSR, matches nodes with neighbours (matching.h), and merges the
+// pairs (coarsen.h). Batches of small graphs take a faster path (small_graphs.h).
 #include "cc/graph/graclus.h"
 
 #include "cc/graph/matching.h"

@@ -5,7 +5,8 @@
 // free node. An edge that both ends propose precedes all that compete with it, so the visits would take it
 // too. A mesh needs about ten steps.
 //
-// A trained model depends on these formulas, so they must never change, and must round alike on all devices.
+// A trained model depends on these formulas, so they must never change, and must round identically on all
+// devices.
 #pragma once
 
 #include <cmath>
@@ -15,7 +16,7 @@
 
 namespace tf_spline::graph {
 
-// A hash of a node's number within its graph. Each step can be undone, so no two ranks are equal.
+// A hash of a node's number within its graph. It is a bijection, so no two ranks are equal.
 TFS_INLINE uint32_t RankOf(uint32_t number, uint32_t seed) {
   uint32_t hash = number + seed;
   hash = (hash ^ hash >> 16) * 0x45d9f3bu;
@@ -36,7 +37,8 @@ TFS_INLINE double EdgeWeight(Positions<T> positions, int32_t a, int32_t b, int32
   return std::sqrt(squared) * (1.0 / a_degree + 1.0 / b_degree);
 }
 
-// Starts as a node itself, and is offered its neighbours in order, so the smaller number wins a tie.
+// The argmax of the edge weight. It starts as the node itself, and sees the neighbours in ascending order, so
+// the smaller number wins a tie.
 struct Heaviest {
   int32_t node;
   double weight = -1;
@@ -53,7 +55,7 @@ struct Matching {
   int64_t graphs;
   const int64_t* first_node;
   const int32_t* graph_of;
-  // The Rows of the other nodes that an edge in either direction joins to each node.
+  // The undirected neighbours of each node, as CSR, without self-loops.
   const int64_t* begin;
   const int32_t* neighbours;
   uint32_t seed;
@@ -92,7 +94,7 @@ TFS_DEVICE int32_t Proposal(const Graph& graph, int32_t node) {
   return earliest == node ? HeaviestFreeNeighbour(graph, node) : earliest;
 }
 
-// A free node's leader after a step, or kNone if its proposal was not returned.
+// A free node's leader after a step, or kNone if its proposal was not mutual.
 TFS_INLINE int32_t AgreedLeader(const int32_t* proposals, int32_t node) {
   return proposals[proposals[node]] == node ? Min(node, proposals[node]) : kNone;
 }

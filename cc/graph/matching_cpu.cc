@@ -1,4 +1,5 @@
-// Each thread takes whole graphs, and visits their nodes one by one.
+// The greedy matching of matching.h. Each thread takes whole graphs, sorts their nodes by rank, and visits
+// them.
 #include <algorithm>
 
 #include "cc/graph/matching.h"
@@ -10,7 +11,7 @@ void Match(const Device& device, Matching<T> matching) {
   constexpr int64_t kNodesPerTask = 1024;
   const int64_t grain = 1 + kNodesPerTask * matching.graphs / (matching.positions.nodes + 1);
   ForRanges(device, matching.graphs, grain, [&](int64_t first, int64_t last, int) {
-    std::vector<uint64_t> visits;  // rank above node
+    std::vector<uint64_t> visits;  // the rank in the high half, and the node in the low one
     for (int64_t g = first; g < last; ++g) {
       visits.clear();
       for (int64_t node = matching.first_node[g]; node < matching.first_node[g + 1]; ++node) {

@@ -3,7 +3,7 @@
 
 namespace tf_spline::graph {
 
-// Waiting for the stream costs more than a few idle steps.
+// Synchronising the stream costs more than a few idle steps.
 constexpr int kStepsPerCheck = 6;
 
 template <typename Device, typename T>

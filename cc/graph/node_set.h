@@ -1,5 +1,5 @@
-// A set of a small graph's nodes, as bits. One set per node is the graph's adjacency matrix, which keeps the
-// edges sorted and free of repeats at no cost.
+// A bitset of a small graph's nodes. One per node is the graph's adjacency matrix, which keeps the edges
+// sorted and free of duplicates at no cost.
 #pragma once
 
 #include "cc/runtime/target.h"
@@ -48,7 +48,7 @@ struct NodeSet {
   template <typename Visit>
   TFS_DEVICE void ForEachNode(Visit visit) const {
     for (int w = 0; w < kWords; ++w) {
-      for (uint64_t left = words[w]; left; left &= left - 1) visit(64 * w + LowestBit(left));
+      for (uint64_t bits = words[w]; bits; bits &= bits - 1) visit(64 * w + LowestBit(bits));
     }
   }
 };

@@ -1,5 +1,5 @@
-// One pass finds the offsets and each group's largest, and a second divides. Numbers that are not negative
-// order as their bits do, so an integer atomic finds the largest, whatever the order of the edges.
+// One pass computes the offsets and each group's largest component, and a second divides by it. Non-negative
+// floats compare like their bits as integers, so an integer atomic finds the maximum deterministically.
 #include "cc/graph/offsets.h"
 
 #include <cmath>
@@ -11,10 +11,10 @@ inline namespace TFS_TARGET {
 
 using Bits = BitsOf<double>;
 
-// A thread takes a run of edges, so that neighbours in one group need a single atomic between them.
+// A thread takes a run of edges, so that consecutive edges of one group share one atomic.
 constexpr int64_t kRun = kOnGpu ? 1 : 32;
 
-// kAxes is 0 for a number that only `positions` knows.
+// kAxes is 0 if the number of axes is known only at run time.
 template <int kAxes, typename T>
 void ScaleOffsets(const Device& device, const Batch& batch, Positions<T> positions, Scope scope,
                   Offsets<T> out) {
@@ -35,8 +35,9 @@ void ScaleOffsets(const Device& device, const Batch& batch, Positions<T> positio
         T extent = 0;
         for (int64_t e = run * kRun, last = Min(e + kRun, count) - 1; e <= last; ++e) {
           for (int64_t axis = 0; axis < at.axes; ++axis) {
-            extent = Max(extent, std::abs(out.values[e * at.axes + axis] =
-                                              at.Offset(edges[e].value, edges[e].row, axis)));
+            const T offset = at.Offset(edges[e].value, edges[e].row, axis);
+            out.values[e * at.axes + axis] = offset;
+            extent = Max(extent, std::abs(offset));
           }
           if (scope != Scope::kUnscaled && (e == last || out.groups[e + 1] != out.groups[e])) {
             AtomicMax(largest + out.groups[e], BitCast<Bits, double>(extent));
@@ -49,7 +50,8 @@ void ScaleOffsets(const Device& device, const Batch& batch, Positions<T> positio
       device, count, TFS_LAMBDA(int64_t e) {
         const int64_t axes = kAxes ? kAxes : positions.axes;
         const T extent = BitCast<double>(largest[out.groups[e]]);
-        const T scale = out.scales[e] = extent > 0 ? extent : 1;
+        const T scale = extent > 0 ? extent : 1;
+        out.scales[e] = scale;
         for (int64_t axis = 0; axis < axes; ++axis) out.values[e * axes + axis] /= scale;
       });
 }

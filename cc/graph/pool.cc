@@ -1,3 +1,5 @@
+// Lists each cluster's nodes as CSR, and reduces them in a fixed order: the mean by blocked summation in
+// double precision, and the maximum, on the CPU, as a segment max.
 #include "cc/graph/pool.h"
 
 #include "cc/runtime/segment_max.h"
@@ -70,7 +72,7 @@ void Pool<Device, T>::Mean(const Device& device, Clusters clusters, Positions<T>
 template <typename Device, typename T>
 void Pool<Device, T>::Maximum(const Device& device, Clusters clusters, FeatureShape width, const T* x, T* out,
                               int32_t* winners) {
-  // Listing the members takes memory for each cluster, which an empty output does not bound.
+  // The CSR takes memory for each cluster, and an empty output does not bound their number.
   if (width.signals == 0 || width.channels == 0 || clusters.count == 0) return;
   if constexpr (kOnGpu) {
     MaximumByAtomics(device, clusters, width, x, out, winners);

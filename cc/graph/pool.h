@@ -1,4 +1,4 @@
-// Reductions over the nodes of each cluster. Every device gives the same bits.
+// Reductions over the nodes of each cluster. The results are bitwise identical on all devices.
 #pragma once
 
 #include "cc/graph/batch.h"
@@ -17,14 +17,14 @@ struct FeatureShape {
   int64_t signals, channels;
 };
 
-// A node whose cluster is out of range belongs to none.
+// A node whose cluster is out of range is ignored.
 template <typename Device, typename T>
 struct Pool {
-  // Refuses such a node instead. Only this function waits for a GPU.
+  // Rejects such a node instead. Only this function synchronises a GPU's stream.
   static void CheckRange(const Device& device, Clusters clusters);
   // No cluster may be empty.
   static void Mean(const Device& device, Clusters clusters, Positions<T> positions, T* out);
-  // `winners` gets the node behind each value: the first of equals, or a NaN. An empty cluster gives 0 and
+  // `winners` gets the argmax: the first node on a tie, or one with a NaN. An empty cluster gives 0 and
   // kNone.
   static void Maximum(const Device& device, Clusters clusters, FeatureShape width, const T* x, T* out,
                       int32_t* winners);

@@ -1,6 +1,6 @@
 // Max pooling without sorting the nodes by cluster, and in parallel however large a cluster is.
 //
-// Each value has an integer key that orders as the values do. One pass of atomic maxima finds each cluster's
+// Each value has an integer key that sorts like the values. One pass of atomic maxima finds each cluster's
 // largest key, a second the first node that has it, and a third copies that node's value.
 #include "cc/graph/atomic.h"
 #include "cc/graph/pool.h"
@@ -8,7 +8,7 @@
 namespace tf_spline::graph {
 inline namespace TFS_TARGET {
 
-// A thread takes a run of nodes, so that neighbours in one cluster need a single atomic between them.
+// A thread takes a run of nodes, so that consecutive nodes of one cluster share one atomic.
 constexpr int64_t kNodesPerThread = 4;
 
 // NaN is the largest, both zeros are equal, and no key is 0.
@@ -25,10 +25,10 @@ template <typename T>
 void MaximumByAtomics(const Gpu& device, Clusters clusters, FeatureShape width, const T* x, T* out,
                       int32_t* winners) {
   const int64_t nodes = clusters.nodes, channels = width.channels, runs = CeilDiv(nodes, kNodesPerThread);
-  // The outputs double as scratch memory. A claim is ~node, so that the first node has the largest, and no
-  // claim at all stands for kNone.
+  // The outputs double as scratch memory. The argmax is stored as ~node, so that an atomic maximum finds the
+  // first node, and the initial 0 decodes to kNone.
   BitsOf<T>* const keys = reinterpret_cast<BitsOf<T>*>(out);
-  unsigned* const claims = reinterpret_cast<unsigned*>(winners);
+  unsigned* const argmax = reinterpret_cast<unsigned*>(winners);
   const auto value_at = TFS_LAMBDA(int64_t signal, int64_t node, int64_t channel) {
     return x[(signal * nodes + node) * channels + channel];
   };
@@ -37,7 +37,7 @@ void MaximumByAtomics(const Gpu& device, Clusters clusters, FeatureShape width, 
   };
 
   ForEach(
-      device, width.signals * clusters.count * channels, TFS_LAMBDA(int64_t i) { keys[i] = claims[i] = 0; });
+      device, width.signals * clusters.count * channels, TFS_LAMBDA(int64_t i) { keys[i] = argmax[i] = 0; });
   ForEach(
       device, width.signals * runs, channels, TFS_LAMBDA(int64_t row, int64_t channel) {
         const int64_t signal = row / runs, first = row % runs * kNodesPerThread;
@@ -55,12 +55,13 @@ void MaximumByAtomics(const Gpu& device, Clusters clusters, FeatureShape width, 
         const int64_t signal = row / nodes, node = row % nodes;
         if (!clusters.InRange(node)) return;
         const int64_t i = output_of(signal, node, channel);
-        if (KeyOf(value_at(signal, node, channel)) == keys[i]) AtomicMax(&claims[i], ~unsigned(node));
+        if (KeyOf(value_at(signal, node, channel)) == keys[i]) AtomicMax(&argmax[i], ~unsigned(node));
       });
   ForEach(
       device, width.signals * clusters.count, channels, TFS_LAMBDA(int64_t row, int64_t channel) {
         const int64_t i = row * channels + channel;
-        const int32_t winner = winners[i] = ~claims[i];
+        const int32_t winner = ~argmax[i];
+        winners[i] = winner;
         out[i] = winner == kNone ? 0 : value_at(row / clusters.count, winner, channel);
       });
 }

@@ -1,7 +1,7 @@
 // One small graph in a thread block, with a thread per node and the adjacency matrix in shared memory.
 //
-// The graph shrinks in place, in its own node numbers. Matching takes the parallel steps of matching.h, with
-// a barrier where a large graph needs a launch.
+// The graph shrinks in place, with node ids local to it. Matching takes the parallel steps of matching.h,
+// with a barrier where a large graph needs a launch.
 #pragma once
 
 #include "cc/graph/matching.h"
@@ -20,7 +20,7 @@ struct SharedGraph {
   int32_t cluster[kSmallGraphNodes];  // of each of the finest nodes
 };
 
-// All threads of the block must make it, and call each of its first four methods.
+// All threads of the block must construct it, and call each of its first four methods.
 template <typename T>
 class SmallGraph {
  public:
@@ -37,7 +37,8 @@ class SmallGraph {
 
   __device__ void Match(uint32_t seed) {
     if (HasNode()) {
-      NodeSet& neighbours = shared_.scratch[node_] = Sources();
+      NodeSet& neighbours = shared_.scratch[node_];
+      neighbours = Sources();
       for (int other = 0; other < nodes_; ++other) {
         if (shared_.sources[other].Has(node_)) neighbours.Add(other);
       }
@@ -47,11 +48,15 @@ class SmallGraph {
     for (bool is_free = HasNode(); __syncthreads_or(is_free);) {
       if (is_free) shared_.proposals[node_] = Proposal(*this, node_);
       __syncthreads();
-      if (is_free) is_free = (shared_.leaders[node_] = AgreedLeader(shared_.proposals, node_)) == kNone;
+      if (is_free) {
+        const int32_t leader = AgreedLeader(shared_.proposals, node_);
+        shared_.leaders[node_] = leader;
+        is_free = leader == kNone;
+      }
     }
   }
 
-  // In place of a matching. `leaders` is this graph's part, and names nodes of the batch.
+  // In place of a matching. `leaders` is this graph's part, and holds node ids of the batch.
   __device__ void TakeLeaders(const int32_t* leaders, int32_t first_node) {
     if (HasNode()) shared_.leaders[node_] = leaders[node_] - first_node;
     __syncthreads();
@@ -74,7 +79,7 @@ class SmallGraph {
   __device__ const NodeSet& Sources() const { return shared_.sources[node_]; }
   __device__ int32_t Cluster() const { return shared_.cluster[node_]; }
 
-  // What Proposal asks of a graph.
+  // The Graph interface of matching.h.
   __device__ uint32_t Rank(int32_t node) const { return shared_.ranks[node]; }
 
   __device__ double Weight(int32_t a, int32_t b) const {

@@ -1,5 +1,5 @@
-// Graclus for a batch of small graphs. A thread takes a graph through all its rounds, with the edges as a
-// matrix of bits, which stays in cache.
+// Graclus for a batch of small graphs. A thread takes a graph through all its rounds, with the edges as an
+// adjacency matrix of bitsets, which stays in cache.
 #include <cstring>
 #include <numeric>
 
@@ -9,7 +9,7 @@
 namespace tf_spline::graph {
 namespace {
 
-// One graph's part of the batch's arrays, in its own node numbers. It shrinks in place.
+// One graph's part of the batch's arrays, with node ids local to it. It shrinks in place.
 template <typename T>
 struct SmallGraph {
   Positions<T> finest;
@@ -79,7 +79,10 @@ struct SmallGraph {
     }
 
     int sizes[kSmallGraphNodes] = {};
-    for (int i = 0; i < finest.nodes; ++i) ++sizes[cluster[i] = number[cluster[i]]];
+    for (int i = 0; i < finest.nodes; ++i) {
+      cluster[i] = number[cluster[i]];
+      ++sizes[cluster[i]];
+    }
     for (int64_t axis = 0; axis < finest.axes; ++axis) {
       double sums[kSmallGraphNodes] = {};
       for (int i = 0; i < finest.nodes; ++i) sums[cluster[i]] += finest.values[i * finest.axes + axis];
@@ -94,7 +97,8 @@ struct SmallGraph {
 template <typename Device, typename T>
 Coarse<T> GraclusOfSmallGraphs(const Device& device, const Batch& batch, Positions<T> positions,
                                int64_t rounds, const int64_t* seed) {
-  const int64_t axes = positions.axes, *const first_node = batch.first_node.get();
+  const int64_t axes = positions.axes;
+  const int64_t* const first_node = batch.first_node.get();
   const int32_t* const graph_of = batch.graph_of.get();
   const Pair* const edges = batch.edges.get();
   std::vector<NodeSet> sources(batch.nodes);
@@ -107,7 +111,8 @@ Coarse<T> GraclusOfSmallGraphs(const Device& device, const Batch& batch, Positio
       device.template Allocate<T>(batch.nodes, axes),
       device.template Allocate<int32_t>(batch.nodes)};
   std::vector<SmallGraph<T>> graphs(batch.graphs);
-  ForRanges(device, batch.graphs, 8, [&](int64_t g, int64_t end, int) {
+  constexpr int64_t kGraphsPerTask = 8;
+  ForRanges(device, batch.graphs, kGraphsPerTask, [&](int64_t g, int64_t end, int) {
     for (; g < end; ++g) {
       const int64_t first = first_node[g], nodes = first_node[g + 1] - first;
       graphs[g] = {{positions.values + first * axes, nodes, axes},
@@ -125,7 +130,8 @@ Coarse<T> GraclusOfSmallGraphs(const Device& device, const Batch& batch, Positio
   Pair* next = joined.edges.get();
   for (int64_t g = 0; g < batch.graphs; ++g) {
     const SmallGraph<T>& graph = graphs[g];
-    const int32_t first = joined.first_node[g] = joined.nodes;
+    const int32_t first = joined.nodes;
+    joined.first_node[g] = first;
     for (int i = 0; i < graph.finest.nodes; ++i) graph.cluster[i] += first;
     std::memmove(coarse.positions.get() + first * axes, graph.positions, graph.nodes * axes * sizeof(T));
     for (int node = 0; node < graph.nodes; ++node) {

@@ -1,8 +1,9 @@
-// Graclus and coarsening for a batch of small graphs, in four launches and one wait for all rounds:
+// Graclus and coarsening for a batch of small graphs, in four launches and one synchronisation for all
+// rounds:
 //
 //   1. A thread per edge fills in the graphs' adjacency matrices.
 //   2. A block per graph coarsens it in place (small_graph_gpu.h), and counts its nodes and edges.
-//   3. A prefix sum of the counts gives each graph's place in the coarse batch. The host reads the totals.
+//   3. A prefix sum of the counts gives each graph's offset in the coarse batch. The host reads the totals.
 //   4. A block per graph moves it there.
 #include <cub/block/block_scan.cuh>
 
@@ -14,7 +15,7 @@ inline namespace TFS_TARGET {
 
 using EdgeScan = cub::BlockScan<int, kSmallGraphNodes, cub::BLOCK_SCAN_WARP_SCANS>;
 
-// The coarse graphs in their own node numbers, each where its finest nodes are in the batch.
+// The coarse graphs with local node ids, each stored at the offset of its finest nodes in the batch.
 template <typename T>
 struct InPlace {
   Positions<T> finest;
@@ -23,7 +24,7 @@ struct InPlace {
   T* positions;
   int32_t* cluster;
   int32_t* edges_before;               // each node's first edge within its graph
-  int64_t *node_counts, *edge_counts;  // by graph, and one array; then its prefix sums
+  int64_t *node_counts, *edge_counts;  // the two halves of one array, which then holds its prefix sum
 };
 
 // The given `leaders`, or if they are null, rounds of Graclus.

@@ -1,3 +1,4 @@
+// The Gaussian-derivative ops: their signatures, shape checks and calls into cc/gaussian.
 #include "cc/gaussian/conv.h"
 #include "cc/ops/binding.h"
 
@@ -56,7 +57,7 @@ struct BankOp : TakesHalfPrecision {
   }
 
   // The output's shape, but with the channels of x.
-  Shape Filtered(const Inputs& in) const {
+  Shape FilteredShape(const Inputs& in) const {
     Shape shape = in[kX];
     if (!shape.ranked) shape.ranked = true, shape.sizes.assign(rank + 2, kUnknown);
     Require(shape.Rank() == rank + 2, "x must have rank ", rank + 2, " (batch, ", rank,
@@ -70,14 +71,14 @@ struct BankOp : TakesHalfPrecision {
   }
 
   template <typename T>
-  gaussian::Line<T> LineOf(double sigma, int64_t line_radius, int64_t reach, bool slopes) const {
+  gaussian::Line<T> LineOf(double sigma, int64_t line_radius, int64_t max_radius, bool slopes) const {
     Require(sigma > 0 && sigma <= gaussian::kMaxRadius, "sigma must be positive and at most ",
             gaussian::kMaxRadius, " voxels, got ", sigma);
     Require(discrete || sigma >= kMinSampledSigma, "sampled derivatives alias at a sigma of ", sigma,
             " voxels, under 0.75: use discretization=\"discrete\"");
     const auto line = (discrete ? gaussian::DiscreteTaps : gaussian::SampledTaps)(sigma, line_radius);
     const std::vector<double>& values = slopes ? line.slopes : line.taps;
-    const int kept = std::min(line_radius, reach);
+    const int kept = std::min(line_radius, max_radius);
     return {kept, {values.begin(), values.begin() + (kept + 1) * gaussian::kTapStride}};
   }
 
@@ -108,7 +109,7 @@ struct BasisOp : BankOp {
   using BankOp::BankOp;
 
   Shapes OutputShapes(const Inputs& in) const {
-    Shape out = Filtered(in);
+    Shape out = FilteredShape(in);
     if (out[-1] != kUnknown) out.sizes.back() = CheckedSize({AllTerms(), out[-1]});
     return {out};
   }
@@ -139,7 +140,7 @@ struct ConvOp : BankOp {
   using BankOp::BankOp;
 
   Shapes OutputShapes(const Inputs& in) const {
-    Shape out = Filtered(in);
+    Shape out = FilteredShape(in);
     Expect("kernel", in[kKernel], {AllTerms(), out[-1], kUnknown}, "terms, channels of x, output channels");
     out.sizes.back() = in[kKernel][2];
     return {out};

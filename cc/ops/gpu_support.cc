@@ -32,25 +32,24 @@ constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
 
 constexpr char kRebuild[] =
     "get nvcc 12 with `conda create -p ~/.tf-spline/cuda -c conda-forge cuda-nvcc=12.9`, and then compile "
-    "the "
-    "ops again with `./build.sh` or `pip install --force-reinstall --no-deps --no-cache-dir SOURCE`";
+    "the ops again with `./build.sh` or `pip install --force-reinstall --no-deps --no-cache-dir SOURCE`";
 
-// The answer of a driver function whose first parameter receives it, or 0 if there is none.
+// Calls a driver function whose first parameter receives its result. Returns that, or 0 on failure.
 template <typename... Arguments>
-int AskDriver(const char* name, Arguments... arguments) {
+int QueryDriver(const char* name, Arguments... arguments) {
   void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   if (!driver) return 0;
   const auto function = reinterpret_cast<int (*)(int*, Arguments...)>(dlsym(driver, name));
-  int answer = 0;
-  const bool answered = function && function(&answer, arguments...) == 0;
+  int result = 0;
+  const bool succeeded = function && function(&result, arguments...) == 0;
   dlclose(driver);
-  return answered ? answer : 0;
+  return succeeded ? result : 0;
 }
 
 int CapabilityOf(int gpu) {
-  const int device = AskDriver("cuDeviceGet", gpu);
-  return 10 * AskDriver("cuDeviceGetAttribute", kCapabilityMajor, device) +
-         AskDriver("cuDeviceGetAttribute", kCapabilityMinor, device);
+  const int device = QueryDriver("cuDeviceGet", gpu);
+  return 10 * QueryDriver("cuDeviceGetAttribute", kCapabilityMajor, device) +
+         QueryDriver("cuDeviceGetAttribute", kCapabilityMinor, device);
 }
 
 std::string CudaName(int version) {
@@ -67,7 +66,7 @@ std::string Description() {
 }
 
 std::string Problem(int capability) {
-  const int driver = AskDriver("cuDriverGetVersion");
+  const int driver = QueryDriver("cuDriverGetVersion");
   const std::string gpu = "The GPU is " + ArchitectureName(capability);
   const std::string old_driver = "The driver supports " + CudaName(driver);
   if (capability == 0) return "The CUDA kernels need an NVIDIA GPU.";
@@ -113,7 +112,7 @@ bool CudaKernelsRunOn(int gpu) {
 }
 
 void WarnIfGpuIsUnused() {
-  if (kArchitectures.empty() && AskDriver("cuDeviceGetCount") > 0) PrintOnce(Problem(CapabilityOf(0)));
+  if (kArchitectures.empty() && QueryDriver("cuDeviceGetCount") > 0) PrintOnce(Problem(CapabilityOf(0)));
 }
 
 }  // namespace tf_spline::ops

@@ -1,12 +1,12 @@
 // Whether the CUDA kernels of this build run on a GPU, and the message for the user if they do not.
 //
-// Nothing here loads or initialises the driver, which would break fork and fix CUDA_VISIBLE_DEVICES. It is
-// only asked once TensorFlow has done both.
+// Nothing here loads or initialises the driver, which would break fork and freeze CUDA_VISIBLE_DEVICES. It is
+// only queried after TensorFlow has done both.
 #pragma once
 
 namespace tf_spline::ops {
 
-// Takes CUDA's ordinal of the GPU. Prints each cause of a false answer once per process.
+// Takes CUDA's ordinal of the GPU. If the result is false, prints the reason, once per process.
 bool CudaKernelsRunOn(int gpu);
 
 // For a build without CUDA kernels, whose ops TensorFlow never places on a GPU.

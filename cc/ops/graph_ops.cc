@@ -1,3 +1,4 @@
+// The graph ops: their signatures, shape checks and calls into cc/graph.
 #include "cc/graph/graclus.h"
 #include "cc/graph/offsets.h"
 #include "cc/graph/pool.h"
@@ -207,8 +208,9 @@ REGISTER_OP("TfSplineGraclus")
     .Doc("Merges pairs of neighbours, `rounds` times. The low 32 bits of `seed` fix the order of the visits.");
 TFS_REGISTER_KERNELS("TfSplineGraclus", GraclusOp);
 
-// Checking that `cluster` is in range waits for a GPU. Without `check_range`, a node whose cluster is out of
-// range belongs to none. An int64 `num_clusters` costs a wait too, because only int32 stays on the host.
+// Checking that `cluster` is in range synchronises a GPU's stream. Without `check_range`, a node whose
+// cluster is out of range is ignored. An int64 `num_clusters` synchronises too, because only int32 stays on
+// the host.
 REGISTER_OP("TfSplineClusterMax")
     .Input("x: T").Input("cluster: int32").Input("num_clusters: Tcount").Attr("T: {float, double}")
     .Attr("Tcount: {int32, int64} = DT_INT64").Attr("check_range: bool = true")

@@ -13,7 +13,7 @@ namespace {
 using tensorflow::OpKernelContext;
 using tensorflow::Tensor;
 
-// Host memory, and the process's thread pool, which every device knows.
+// A CPU device: host memory, and the process's thread pool, which the GPU device also exposes.
 class HostDevice : public tensorflow::DeviceBase {
  public:
   explicit HostDevice(const DeviceBase& gpu) : DeviceBase(gpu.env()), gpu_(gpu) {}

@@ -1,8 +1,8 @@
 // A spline plan as the value of a variant tensor, which keeps its layout out of SavedModels and cannot be
 // forged.
 //
-// The handle is only ever a short cut. A convolution uses it if it was made from that convolution's own
-// tensors, and otherwise (on another device, say) makes a plan for itself.
+// The handle is only a cache. A convolution uses it if it was made from that convolution's own tensors, and
+// otherwise (on another device, say) makes a plan for itself.
 #pragma once
 
 #include "tensorflow/core/framework/variant_encode_decode.h"
@@ -40,7 +40,7 @@ struct PlanHandle {
            same(pseudo, call.Input(pseudo_input)) && Get<T>().pseudo.grid == grid;
   }
 
-  // TensorFlow's variant protocol. A handle that leaves the process arrives empty.
+  // TensorFlow's variant protocol. A serialised handle is deserialised as an empty one.
   static constexpr const char* kTypeName = "TfSplinePlan";
   std::string TypeName() const { return kTypeName; }
   void Encode(tensorflow::VariantTensorData*) const {}

@@ -1,3 +1,4 @@
+// The spline ops: their signatures, shape checks and calls into cc/spline.
 #include "cc/ops/binding.h"
 #include "cc/ops/plan_handle.h"
 #include "cc/spline/conv.h"

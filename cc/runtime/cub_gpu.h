@@ -1,4 +1,4 @@
-// CUB's sorts and scans, on the host's memory.
+// CUB's sorts and prefix sums, with scratch memory from TensorFlow's allocator.
 #pragma once
 
 #include <cub/device/device_radix_sort.cuh>
@@ -18,7 +18,7 @@ void WithCubScratch(const Gpu& device, Algorithm algorithm) {
   Check(algorithm(scratch.get(), bytes));
 }
 
-// How many bits a radix sort must look at.
+// The number of key bits that a radix sort needs for keys up to `largest`.
 inline int BitsFor(int64_t largest) { return 64 - __builtin_clzll(largest | 1); }
 
 }  // namespace TFS_TARGET

@@ -1,3 +1,4 @@
+// The parallel loop on the host's thread pool, and the choice of instruction set at run time.
 #include "cc/runtime/device.h"
 
 #include <sys/mman.h>
@@ -15,13 +16,13 @@
 namespace tf_spline {
 namespace {
 
-// Shared with the helpers, since one may wake up after the loop is over.
+// Workers take indices from an atomic counter. They share ownership, since one may start after the loop ends.
 struct Loop {
   int64_t count;
   const std::function<void(int64_t, int)>* task;
   std::atomic<int64_t> started{0}, finished{0};
   std::mutex mutex;
-  std::condition_variable over;
+  std::condition_variable done;
   std::exception_ptr error;
 
   void Work(int worker) {
@@ -34,17 +35,17 @@ struct Loop {
       }
       if (++finished == count) {
         const std::lock_guard lock(mutex);
-        over.notify_one();
+        done.notify_one();
       }
     }
   }
 
   void Wait() {
-    // The last task usually ends sooner than a sleeping thread would wake.
-    const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-    while (finished < count && std::chrono::steady_clock::now() < patience) std::this_thread::yield();
+    // Spin first: the last task usually ends sooner than a sleeping thread would wake.
+    const auto spin_until = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+    while (finished < count && std::chrono::steady_clock::now() < spin_until) std::this_thread::yield();
     std::unique_lock lock(mutex);
-    over.wait(lock, [&] { return finished == count; });
+    done.wait(lock, [&] { return finished == count; });
     if (error) std::rethrow_exception(error);
   }
 };

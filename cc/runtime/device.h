@@ -23,16 +23,16 @@ constexpr int64_t kMaxInt32 = 2147483647;
 TFS_INLINE constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 TFS_INLINE constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 
-// How many of `count` ascending values are below `bound`.
+// std::lower_bound as an index, without branches: how many of `count` sorted values are below `bound`.
 template <typename T>
-TFS_INLINE int64_t LowerBound(const T* ascending, int64_t count, T bound) {
+TFS_INLINE int64_t LowerBound(const T* sorted, int64_t count, T bound) {
   int64_t low = 0;
-  for (; count > 1; count -= count / 2) low += ascending[low + count / 2 - 1] < bound ? count / 2 : 0;
-  return low + (count == 1 && ascending[low] < bound);
+  for (; count > 1; count -= count / 2) low += sorted[low + count / 2 - 1] < bound ? count / 2 : 0;
+  return low + (count == 1 && sorted[low] < bound);
 }
 
 // Uninitialised device memory, aligned to 64 bytes. On a GPU it may be released while queued kernels still
-// use it, because the host hands it out again only to work on the same stream.
+// use it, because the allocator is stream-ordered.
 template <typename T>
 using Array = std::shared_ptr<T[]>;
 
@@ -60,8 +60,8 @@ enum class Isa { kBaseline, kAvx2, kAvx512 };
 Isa ChosenIsa();
 const char* IsaName(Isa isa);
 
-// Asks the system to back a large, fresh buffer with huge pages: faulting it in 4 KiB at a time can cost as
-// much as the arithmetic that fills it.
+// Requests transparent huge pages for a large, new buffer: page faults at every 4 KiB can cost as much as the
+// arithmetic that fills it.
 void PreferHugePages(void* data, int64_t bytes);
 
 template <Isa>

@@ -1,4 +1,4 @@
-// Errors travel as exceptions inside the library; cc/ops turns them into the host's status.
+// Errors are exceptions inside the library; cc/ops converts them to TensorFlow's status.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,7 @@ void Require(bool condition, const Parts&... parts) {
   if (!condition) Refuse(parts...);
 }
 
-// The number of values in an array of these sizes, with room left to count its bytes.
+// The product of `sizes`, bounded so that the size in bytes cannot overflow either.
 inline int64_t CheckedSize(std::initializer_list<int64_t> sizes) {
   constexpr int64_t kLimit = int64_t{1} << 48;
   int64_t product = 1;

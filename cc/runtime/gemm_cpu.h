@@ -1,8 +1,8 @@
-// Small matrix products on one thread, for operands that are already in cache.
+// A single-threaded, register-blocked GEMM for small operands that are already in cache.
 //
 // A block of the result stays in registers while the left matrix is broadcast value by value against vectors
-// of the right one. Unlike a BLAS, this writes each row of the result wherever the caller says, and packs
-// nothing behind the caller's back.
+// of the right one. Unlike a BLAS, this scatters each row of the result to an address that the caller gives,
+// and leaves packing to the caller.
 #pragma once
 
 #include "cc/runtime/vector_cpu.h"
@@ -21,7 +21,11 @@ struct Matrix {
   }
 };
 
+// A register block of kBlockRows x kPanelVectors sums takes 3/4 of the vector registers, which leaves enough
+// for the operands. A narrower panel has room for more rows, and the last few rows take a shorter block.
 constexpr int kPanelVectors = kRegisters / 8;
+constexpr int kBlockRows = 6, kNarrowBlockRows = 8, kTailBlockRows = 4;
+constexpr int kRowMultiple = 24;  // their least common multiple: so many rows fill whole blocks of any kind
 
 template <typename T>
 constexpr int kPanelWidth = kPanelVectors * kLanes<T>;
@@ -87,14 +91,16 @@ TFS_INLINE void MultiplyBlock(GemmSize size, Matrix<T> left, Panels<T> right, Ro
 template <Result kResult, int kVectors, typename T, typename RowOf>
 __attribute__((noinline)) void MultiplyPanel(GemmSize size, Matrix<T> left, Panels<T> right, RowOf row_of,
                                              int64_t column) {
-  constexpr int kRows = kVectors == kPanelVectors ? 6 : 8;
+  constexpr int kRows = kVectors == kPanelVectors ? kBlockRows : kNarrowBlockRows;
   for (int64_t i = 0; i < size.rows;) {
     GemmSize block = size;
     block.rows -= i;
     const auto block_row = [&](int row) { return row_of(i + row) + column; };
-    if (block.rows <= 4 || (kRows == 6 && block.rows <= 8 && block.rows > 6)) {
-      MultiplyBlock<kResult, 4, kVectors>(block, left.From(i, 0), right, block_row);
-      i += 4;
+    // 7 or 8 rows take two tail blocks, where a full block would leave a nearly empty one.
+    if (block.rows <= kTailBlockRows ||
+        (kRows == kBlockRows && block.rows <= 2 * kTailBlockRows && block.rows > kBlockRows)) {
+      MultiplyBlock<kResult, kTailBlockRows, kVectors>(block, left.From(i, 0), right, block_row);
+      i += kTailBlockRows;
     } else {
       MultiplyBlock<kResult, kRows, kVectors>(block, left.From(i, 0), right, block_row);
       i += kRows;
@@ -102,7 +108,7 @@ __attribute__((noinline)) void MultiplyPanel(GemmSize size, Matrix<T> left, Pane
   }
 }
 
-// Sets, or adds to, the row at row_of(i) the product of row i of `left` with `right`.
+// Writes or adds row i of left @ right to the address row_of(i).
 template <Result kResult, typename T, typename RowOf>
 void Multiply(GemmSize size, Matrix<T> left, Panels<T> right, RowOf row_of) {
   for (int64_t j = 0; j < size.columns; j += kPanelWidth<T>, right.data += right.panel_stride) {

@@ -1,4 +1,7 @@
-// The product of two dense, row-major matrices, whose depth may be split into pieces.
+// GEMM of two dense, row-major matrices. Each block computes one GemmTile of the result.
+//
+// With split-K, the depth is cut into *pieces*, and each piece writes a partial result for the caller to add
+// up.
 #pragma once
 
 #include "cc/runtime/gemm_tile_gpu.h"
@@ -34,9 +37,8 @@ struct Gemm {
 
   template <typename Product>
   __device__ void Run(int64_t block) const {
-    const int64_t across = CeilDiv(columns, kTileColumns), tiles = TileCount(rows, columns);
-    const int64_t piece = block / tiles, first = piece * piece_depth;
-    const int64_t row = block % tiles / across * kTileRows, column = block % across * kTileColumns;
+    const int64_t piece = block / TileCount(rows, columns), first = piece * piece_depth;
+    const int64_t row = TileRow(block, rows, columns), column = TileColumn(block, columns);
     const Left* const a = left + (kTransposed ? first * rows + row : row * depth + first);
     const T* const b = right + first * columns + column;
     const auto of_left = [&](int i, int p) {

@@ -1,8 +1,9 @@
-// A 128 x 64 tile of a matrix product per thread block, for operands that are gathered as they are read.
+// A 128 x 64 GEMM tile per thread block, for operands that are gathered as they are read.
 //
-// While one step in depth is multiplied from shared memory, the next is on its way into registers. Each of
-// four warps owns 32 rows of the result, in full precision and in the tensor cores' layout. Plain arithmetic
-// serves the types for which a GPU has no tensor cores, and floats if TF32 is not allowed.
+// The loop over the depth is software-pipelined: while one step is multiplied from shared memory, the next is
+// prefetched into registers. Each of four warps accumulates 32 rows of the result, in full precision and in
+// the tensor cores' layout. Scalar arithmetic serves the types for which a GPU has no tensor cores, and
+// floats if TF32 is not allowed.
 #pragma once
 
 #include "cc/runtime/operand_gpu.h"
@@ -10,26 +11,36 @@
 namespace tf_spline {
 inline namespace TFS_TARGET {
 
+// A row per thread, and 64 accumulators in each thread's registers. These sizes have not been tuned on a GPU.
 constexpr int kTileRows = 128, kTileColumns = 64;
 static_assert(kTileRows <= kOverrun);
 
-constexpr int kMaxDepth = 1 << 30;
+constexpr int kMaxDepth = 1 << 30;  // depths are counted in 32 bits
 
-// This many additions in order keep a relative error of at most about 1e-5 in float32.
+// This many sequential additions keep a relative error of at most about 1e-5 in float32.
 constexpr int kAccurateAdditions = 1024;
 
-// A product that splits its depth aims at this many blocks: two to three waves on a large GPU.
+// Split-K aims at this many blocks: two to three waves on a large GPU.
 constexpr int64_t kTargetBlocks = 1024;
 
 TFS_INLINE int64_t TileCount(int64_t rows, int64_t columns) {
   return CeilDiv(rows, kTileRows) * CeilDiv(columns, kTileColumns);
 }
 
+// The corner of a block's tile. Tiles are numbered row-major, and the numbering continues through further
+// matrices of the same size.
+TFS_INLINE int64_t TileRow(int64_t block, int64_t rows, int64_t columns) {
+  return block % TileCount(rows, columns) / CeilDiv(columns, kTileColumns) * kTileRows;
+}
+TFS_INLINE int64_t TileColumn(int64_t block, int64_t columns) {
+  return block % CeilDiv(columns, kTileColumns) * kTileColumns;
+}
+
 // All kGemmThreads threads must call each method.
 template <typename T, bool kTensorCores>
 class GemmTile {
  public:
-  // A tensor core adds a fragment's depth, two strips, at a time.
+  // A tensor core adds a fragment's depth, two packets, at a time.
   static constexpr int kAccurateDepth = kAccurateAdditions * (kTensorCores ? 2 * kPacket<T> : 1);
 
   // Takes how many rows and columns remain from the tile's corner on.
@@ -49,7 +60,7 @@ class GemmTile {
         __syncthreads();
       }
       if (next < depth) a.Fetch(left, rows_, next, depth), b.Fetch(right, columns_, next, depth);
-      if (first >= 0 && Top() < rows_) Multiply(a, b, Min(next, depth) - first);
+      if (first >= 0 && WarpRow() < rows_) Multiply(a, b, Min(next, depth) - first);
     }
   }
 
@@ -59,9 +70,8 @@ class GemmTile {
     }
   }
 
-  // Calls emit(row, column, Strip<Out, kCount>) for the strips that start within the tile's rows and columns.
-  // Each warp passes one band at a time through shared memory, so that neighbouring lanes get neighbouring
-  // strips.
+  // Calls emit(row, column, Packet<Out, kCount>) for the packets that start within the tile's rows and
+  // columns. Each warp transposes one band at a time through shared memory, so that the stores are coalesced.
   template <typename Out, int kCount = kPacket<Out>, typename Emitter>
   __device__ void Emit(Emitter emit) const {
     constexpr int kPitch = kTileColumns + kLaneGroups, kPackets = kTileColumns / kCount;
@@ -108,11 +118,12 @@ class GemmTile {
   }
 
  private:
-  static constexpr int kSharedPackets = 9;  // per row or column, with the padding
+  static constexpr int kSharedPackets = kStepPackets + 1;  // per row or column; the last is padding
   static constexpr int kWarpRows = kTileRows / (kGemmThreads / kWarpSize);
   static constexpr int kBands = kWarpRows / kLaneGroups;  // A band has one row for each group of lanes.
   static constexpr int kThreadColumns = kTileColumns / kGroupMembers;
   static constexpr int kMmaColumns = 2 * kGroupMembers;  // Each member holds a pair of them.
+  static constexpr int kMmaSums = 4;                     // per lane and instruction: that pair, in two bands
 
   __device__ static PacketBytes* Shared() {
     __shared__ PacketBytes shared[(kTileRows + kTileColumns) * kSharedPackets];
@@ -122,10 +133,10 @@ class GemmTile {
   __device__ static int Warp() { return threadIdx.x / kWarpSize; }
   __device__ static int Group() { return threadIdx.x % kWarpSize / kGroupMembers; }
   __device__ static int Member() { return threadIdx.x % kGroupMembers; }
-  __device__ static int Top() { return Warp() * kWarpRows; }
+  __device__ static int WarpRow() { return Warp() * kWarpRows; }
 
   // This thread holds Sum(band, j), in Row(band, Group()) and Column(j).
-  __device__ static int Row(int band, int line) { return Top() + band * kLaneGroups + line; }
+  __device__ static int Row(int band, int line) { return WarpRow() + band * kLaneGroups + line; }
   __device__ static int Column(int j) { return j / 2 * kMmaColumns + Member() * 2 + j % 2; }
   __device__ Full<T>& Sum(int band, int j) const { return sums_[band / 2][j / 2][band % 2 * 2 + j % 2]; }
 
@@ -134,11 +145,11 @@ class GemmTile {
     if constexpr (kTensorCores) {
       TFS_UNROLL for (int p = 0; p < kStepDepth<T>; p += 2 * kPacket<T>) {
         if (p >= depth) break;
-        const Fragment left[2] = {a.FragmentAt(Top(), p), a.FragmentAt(Top() + kFragmentRows, p)};
+        const Fragment left[2] = {a.FragmentAt(WarpRow(), p), a.FragmentAt(WarpRow() + kFragmentRows, p)};
         TFS_UNROLL for (int column = 0; column < kTileColumns; column += kFragmentRows) {
           if (column >= columns_) break;
           const Fragment right = b.FragmentAt(column, p);
-          TFS_UNROLL for (int i = 0; i < 4; ++i) {
+          TFS_UNROLL for (int i = 0; i < 2 * 2; ++i) {  // each left fragment with each half of the right one
             MultiplyFragments<T>(left[i / 2], right, i % 2, sums_[i / 2][column / kMmaColumns + i % 2]);
           }
         }
@@ -146,7 +157,8 @@ class GemmTile {
     } else {
       TFS_ROLLED for (int p = 0; p < depth; ++p) {
         TFS_UNROLL for (int j = 0; j < kThreadColumns; ++j) {
-          if (j % 4 == 0 && j * kGroupMembers >= columns_) break;
+          constexpr int kColumnsPerCheck = kFragmentRows / kGroupMembers;  // as for the tensor cores
+          if (j % kColumnsPerCheck == 0 && j * kGroupMembers >= columns_) break;
           TFS_UNROLL for (int band = 0; band < kBands; ++band) {
             Sum(band, j) += Full<T>(a(Row(band, Group()), p)) * Full<T>(b(Column(j), p));
           }
@@ -156,17 +168,17 @@ class GemmTile {
   }
 
   int rows_, columns_;
-  mutable Full<T> sums_[kWarpRows / kFragmentRows][kTileColumns / kMmaColumns][4] = {};
+  mutable Full<T> sums_[kWarpRows / kFragmentRows][kTileColumns / kMmaColumns][kMmaSums] = {};
 };
 
-// Three blocks fit a multiprocessor's registers, unless the sums are doubles.
+// Three blocks fit a multiprocessor's register file, unless the sums are doubles.
 template <typename T, bool kTensorCores, typename Work>
 __global__ void __launch_bounds__(kGemmThreads, sizeof(T) < 8 ? 3 : 1)
     GemmKernel(const __grid_constant__ Work work) {
   work.template Run<GemmTile<T, kTensorCores && kHasTensorCores<T>>>(blockIdx.x);
 }
 
-// Runs work.Run<Product>(block) in each of `blocks` thread blocks. Product is a GemmTile. Half-width
+// Runs work.Run<Product>(block) in each of `blocks` thread blocks. Product is a GemmTile. Half-precision
 // features always take the tensor cores, also where they are multiplied as floats.
 template <typename T, typename Feature = T, typename Work>
 void LaunchGemmTiles(const Gpu& device, int64_t blocks, const Work& work) {

@@ -26,7 +26,7 @@ using Device = Cpu<Isa::kBaseline>;
 
 inline namespace TFS_TARGET {
 
-constexpr int64_t kLoopGrain = 1 << 14;
+constexpr int64_t kLoopGrain = 1 << 14;  // values per task of a parallel loop
 
 // Runs body(begin, end, worker) on consecutive ranges of `grain` indices.
 template <typename Body>
@@ -36,10 +36,11 @@ void ForRanges(const Device& device, int64_t count, int64_t grain, Body body) {
   });
 }
 
-// The grain for `count` calls that each handle `cost` values. A short loop stays on one thread: waking
+// The grain size for `count` calls that each handle `cost` values. A short loop stays on one thread: waking
 // another, and moving the data to its cache, takes as long as the loop.
 inline int64_t Grain(int64_t count, int64_t cost) {
-  return count <= 8 * kLoopGrain / cost ? count + 1 : CeilDiv(kLoopGrain, cost);
+  constexpr int64_t kMaxSerialValues = 8 * kLoopGrain;
+  return count <= kMaxSerialValues / cost ? count + 1 : CeilDiv(kLoopGrain, cost);
 }
 
 template <typename Body>
@@ -70,21 +71,21 @@ void ForEachFused(const Device& device, const Each<Bodies>&... loops) {
 template <int kCount>
 class MaxReduction {
  public:
-  explicit MaxReduction(const Device& device) : device_(device), of_worker_(device.workers) {}
+  explicit MaxReduction(const Device& device) : device_(device), per_worker_(device.workers) {}
 
   template <typename Body>
   void Over(int64_t count, Body body) {
     ForRanges(device_, count, Grain(count, 1), [&](int64_t begin, int64_t end, int worker) {
       const Body local = body;
-      Maxima<kCount> maxima = of_worker_[worker];
+      Maxima<kCount> maxima = per_worker_[worker];
       for (int64_t i = begin; i < end; ++i) local(i, maxima);
-      of_worker_[worker] = maxima;
+      per_worker_[worker] = maxima;
     });
   }
 
   Maxima<kCount> Result() const {
     Maxima<kCount> result;
-    for (const auto& maxima : of_worker_) {
+    for (const auto& maxima : per_worker_) {
       for (int i = 0; i < kCount; ++i) result.Update(i, maxima.value[i]);
     }
     return result;
@@ -92,7 +93,7 @@ class MaxReduction {
 
  private:
   const Device& device_;
-  std::vector<Maxima<kCount>> of_worker_;
+  std::vector<Maxima<kCount>> per_worker_;
 };
 
 template <typename T>
@@ -116,8 +117,8 @@ void AddParts(const Device& device, const T* part, int64_t parts, int64_t size, 
   });
 }
 
-// Sets `sum` to the total of what add(i) adds to it, for i from `begin` to `end`. After every `block` calls
-// it moves to a total in double precision, which bounds the rounding error however many calls there are.
+// Blocked summation: sets `sum` to the total of what add(i) adds to it, for i from `begin` to `end`. After
+// every `block` calls it is flushed to a double-precision total, which bounds the rounding error.
 template <typename T, typename Add>
 void SumInBlocks(int64_t begin, int64_t end, int64_t block, T* sum, int64_t size, Add add) {
   std::vector<double> total(end - begin > block ? size : 0);
@@ -129,9 +130,9 @@ void SumInBlocks(int64_t begin, int64_t end, int64_t block, T* sum, int64_t size
   std::copy(total.begin(), total.end(), sum);
 }
 
-// Runs task(index, worker, part) for every index. If `sum` is not null, each fixed run of tasks adds to a
-// part of its own, and `sum` gets their total; so the bits do not depend on which thread did what. At most
-// `block` tasks accumulate in the precision of T.
+// Runs task(index, worker, part) for every index. If `sum` is not null, each fixed range of tasks adds to its
+// own partial sum, and `sum` gets their total, so the result is bitwise deterministic. At most `block` tasks
+// accumulate in the precision of T.
 template <typename T, typename Task>
 void SumOverTasks(const Device& device, int64_t count, T* sum, int64_t size, Task task,
                   int64_t block = kMaxInt32) {
@@ -151,7 +152,7 @@ template <typename T>
 class Scratch {
  public:
   Scratch(const Device& device, int64_t count, int64_t buffers) : stride_(RoundUp(count, 64)) {
-#ifdef __SANITIZE_ADDRESS__  // which would not see one buffer run over into the next
+#ifdef __SANITIZE_ADDRESS__  // poisoned gaps reveal an overrun from one buffer into the next
     stride_ += 64;
     data_ = device.Allocate<T>(buffers, stride_);
     for (int i = 0; i < buffers; ++i)

@@ -29,7 +29,7 @@ inline void Check(cudaError_t status) {
 
 inline cudaStream_t Stream(const Gpu& device) { return static_cast<cudaStream_t>(device.stream); }
 
-// Grids have one dimension, because the other two end at 65,535.
+// Grids are one-dimensional, because the other two dimensions are limited to 65,535.
 template <typename... Parameters, typename... Arguments>
 void Launch(const Gpu& device, int64_t blocks, int threads, void (*kernel)(Parameters...),
             const Arguments&... arguments) {
@@ -75,7 +75,7 @@ void ForEachFused(const Gpu& device, const Each<Bodies>&... loops) {
   Launch(device, CeilDiv(longest, kLoopThreads), kLoopThreads, ForEachFusedKernel<Bodies...>, loops...);
 }
 
-// Waits for the stream.
+// Copies to the host, and synchronises the stream.
 template <typename T>
 std::vector<T> Fetch(const Gpu& device, const T* values, int64_t count) {
   std::vector<T> copy(count);
@@ -89,7 +89,7 @@ T Fetch(const Gpu& device, const T* value) {
   return Fetch(device, value, 1)[0];
 }
 
-// Returns once `values`, being pageable memory, has been read.
+// Copies to the device. `values` may be freed on return, since CUDA stages pageable memory at once.
 template <typename T>
 Array<T> Upload(const Gpu& device, const std::vector<T>& values) {
   const Array<T> copy = device.Allocate<T>(values.size());
@@ -108,9 +108,10 @@ __global__ void ReduceMaxKernel(int64_t count, const __grid_constant__ Body body
   Maxima<kCount> maxima;
   for (int64_t i = GlobalThreadIndex(); i < count; i += int64_t{gridDim.x} * blockDim.x) body(i, maxima);
   for (int i = 0; i < kCount; ++i) {
-    for (int lanes = 16; lanes > 0; lanes /= 2)
+    for (int lanes = kWarpSize / 2; lanes > 0; lanes /= 2)
       maxima.Update(i, __shfl_xor_sync(kFullWarpMask, maxima.value[i], lanes));
-    if (threadIdx.x % 32 == 0 && maxima.value[i] > result->value[i]) {  // a stale value only costs an atomic
+    // A stale read of the result only costs an unneeded atomic.
+    if (threadIdx.x % kWarpSize == 0 && maxima.value[i] > result->value[i]) {
       atomicMax(reinterpret_cast<long long*>(&result->value[i]), static_cast<long long>(maxima.value[i]));
     }
   }
@@ -131,7 +132,7 @@ class MaxReduction {
   }
 
   Maxima<kCount> Result() const { return Fetch(device_, result_.get()); }
-  const Maxima<kCount>* OnDevice() const { return result_.get(); }  // for kernels, without a wait
+  const Maxima<kCount>* OnDevice() const { return result_.get(); }  // no synchronisation
 
  private:
   const Gpu& device_;

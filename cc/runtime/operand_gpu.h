@@ -1,4 +1,5 @@
-// One side of a tile's product, on its way from global memory through registers to shared memory.
+// Loads one operand of a GemmTile: from global memory into registers (Fetch), and from there into shared
+// memory (Stage), which the tensor cores read as fragments.
 #pragma once
 
 #include <utility>
@@ -9,7 +10,7 @@
 namespace tf_spline {
 inline namespace TFS_TARGET {
 
-constexpr int kGemmThreads = 128;
+constexpr int kGemmThreads = 4 * kWarpSize;
 
 // In the tensor cores' layout, a warp is 8 groups of 4 members. See tensor_core_gpu.h.
 constexpr int kLaneGroups = 8, kGroupMembers = 4;
@@ -21,14 +22,16 @@ constexpr int kFragmentRows = 2 * kLaneGroups;
 template <typename T>
 using Multiplicand = std::conditional_t<std::is_same_v<T, Half>, float, T>;
 
-// The depth that shared memory holds at a time.
-template <typename T>
-constexpr int kStepDepth = 8 * kPacket<T>;
+// The depth that shared memory holds at a time: 128 bytes, which span its 32 banks once.
+constexpr int kStepPackets = 8;
 
-// For offsets: a single instruction, unlike a product of 64-bit numbers.
+template <typename T>
+constexpr int kStepDepth = kStepPackets * kPacket<T>;
+
+// A 32 x 32 -> 64-bit product (mul.wide) for offsets: one instruction, unlike a product of 64-bit numbers.
 __device__ inline uint64_t MulWide(uint32_t a, uint32_t b) { return uint64_t{a} * b; }
 
-// A strip of an operand: the values at `from`, with zeros after the first `count`.
+// A packet of an operand: the values at `from`, with zeros after the first `count`.
 template <typename T>
 struct PacketRef {
   const T* from;
@@ -40,8 +43,8 @@ struct ScaledPacketRef : PacketRef<T> {
   Full<T> scale;
 };
 
-// packet_at(index, p) gives the Source of the strip that starts in this row or column, at depth p. To keep it
-// free of branches, it is also asked for up to kOverrun lines past the end, whose values are not read.
+// packet_at(index, p) locates the packet that starts in this row or column, at depth p. To keep it free of
+// branches, it is also called for up to kOverrun lines past the end, whose values are not read.
 template <typename PacketAt>
 struct OperandView {
   bool is_aligned;
@@ -55,13 +58,13 @@ __device__ OperandView<PacketAt> ViewOf(const T* data, int64_t line_length, Pack
   return {IsPacketAligned(data, line_length), packet_at};
 }
 
-// kSize rows of the left matrix, or columns of the right one. Its strips run along the depth or across it,
-// and so do its lines in shared memory. Either layout is padded so that a fragment lies in 32 banks. With T
-// float, the sources may be half-width.
+// kSize rows of the left matrix, or columns of the right one. Its packets run along the depth or across it,
+// and so do its lines in shared memory. Either layout is padded so that loading a fragment has no bank
+// conflicts. With T float, the inputs may be half-precision.
 template <typename T, int kSize, bool kAlongDepth, typename PacketAt>
 class Operand {
-  using Given = decltype(std::declval<PacketAt>()(0, 0));
-  using In = std::remove_const_t<std::remove_pointer_t<decltype(Given::from)>>;
+  using Ref = decltype(std::declval<PacketAt>()(0, 0));
+  using In = std::remove_const_t<std::remove_pointer_t<decltype(Ref::from)>>;
   using Fetched = Packet<In, kPacket<T>>;
   using Packed = typename Fetched::Packed;
 
@@ -71,31 +74,31 @@ class Operand {
 
   __device__ explicit Operand(void* shared) : shared_(static_cast<T*>(shared)) {}
 
-  // Starts to load the step that begins at depth `first`, and does not wait for it. All that lies beyond
-  // `size` and `depth` becomes 0.
-  __device__ void Fetch(const OperandView<PacketAt>& side, int size, int first, int depth) {
-    const int place = Place() + (kAlongDepth ? first : 0), room = (kAlongDepth ? depth : size) - place;
+  // Prefetches the step at depth `first` into registers. Values beyond `size` and `depth` become 0.
+  __device__ void Fetch(const OperandView<PacketAt>& view, int size, int first, int depth) {
+    const int offset = OffsetInLine() + (kAlongDepth ? first : 0);
+    const int remaining = (kAlongDepth ? depth : size) - offset;
     lines_ = (kAlongDepth ? size : depth - first) - Line(0);
     const int line =
         first + Line(0);  // a multiple of kThreadPackets; unlike +, | lets the compiler share work
-    PacketRef<In> sources[kThreadPackets];
+    PacketRef<In> refs[kThreadPackets];
     TFS_UNROLL for (int i = 0; i < kThreadPackets; ++i) {
-      const auto source = kAlongDepth ? side.packet_at(Line(i), room > 0 ? place : 0)
-                                      : side.packet_at(room > 0 ? place : 0, line | i);
-      sources[i] = source;
-      if constexpr (kScaled) scale_[i] = source.scale;
+      const auto ref = kAlongDepth ? view.packet_at(Line(i), remaining > 0 ? offset : 0)
+                                   : view.packet_at(remaining > 0 ? offset : 0, line | i);
+      refs[i] = ref;
+      if constexpr (kScaled) scale_[i] = ref.scale;
     }
-    if (side.is_aligned) {
+    if (view.is_aligned) {
       TFS_UNROLL for (int i = 0; i < kThreadPackets; ++i) {
-        const bool inside = i < lines_ && room > 0 && sources[i].count > 0;
-        bytes_[i] = inside ? *reinterpret_cast<const Packed*>(sources[i].from) : Packed{};
+        const bool inside = i < lines_ && remaining > 0 && refs[i].count > 0;
+        bytes_[i] = inside ? *reinterpret_cast<const Packed*>(refs[i].from) : Packed{};
       }
       return;
     }
     TFS_UNROLL for (int i = 0; i < kThreadPackets; ++i) {
-      const int count = i < lines_ ? Min(sources[i].count, room) : 0;
+      const int count = i < lines_ ? Min(refs[i].count, remaining) : 0;
       In values[kPacket<T>];
-      TFS_UNROLL for (int j = 0; j < kPacket<T>; ++j) values[j] = j < count ? sources[i].from[j] : In{};
+      TFS_UNROLL for (int j = 0; j < kPacket<T>; ++j) values[j] = j < count ? refs[i].from[j] : In{};
       memcpy(&bytes_[i], values, sizeof(values));
     }
   }
@@ -106,11 +109,11 @@ class Operand {
     TFS_UNROLL for (int i = 0; i < kThreadPackets; ++i) {
       Packet<T> packet = Fetched::Of(bytes_[i]).template As<T>();
       TFS_UNROLL for (int j = 0; j < kPacket<T>; ++j) {
-        // A NaN among the scales past the depth's end must not reach the sums.
+        // Scales past the end of the depth are uninitialised, and may be NaN.
         if constexpr (kScaled) packet.value[j] *= kAlongDepth || i < lines_ ? scale_[i] : 1;
         if constexpr (kTf32) packet.value[j] = RoundToTf32(packet.value[j]);
       }
-      PacketBytes& staged = *reinterpret_cast<PacketBytes*>(shared_ + Line(i) * kPitch + Place());
+      PacketBytes& staged = *reinterpret_cast<PacketBytes*>(shared_ + Line(i) * kPitch + OffsetInLine());
       if constexpr (kScaled || kTf32 || !std::is_same_v<In, T>) {
         staged = packet.Bytes();
       } else {
@@ -135,7 +138,7 @@ class Operand {
     } else {
       const int group = lane / kGroupMembers, member = lane % kGroupMembers;
       Fragment fragment;
-      TFS_UNROLL for (int q = 0; q < 4; ++q) {
+      TFS_UNROLL for (int q = 0; q < kFragmentWords; ++q) {
         fragment.word[q] = __float_as_uint((*this)(row_of(q) + group, depth_of(q) + member));
       }
       return fragment;
@@ -143,16 +146,16 @@ class Operand {
   }
 
  private:
-  static constexpr bool kScaled = std::is_same_v<Given, ScaledPacketRef<In>>;
+  static constexpr bool kScaled = std::is_same_v<Ref, ScaledPacketRef<In>>;
   static constexpr int kPacketsPerLine = kLength / kPacket<T>;
   static constexpr int kThreadPackets = kSize * kStepDepth<T> / kPacket<T> / kGemmThreads;
 
-  // Where this thread's strips lie.
+  // The lines that this thread's packets lie in, and their offset within a line.
   __device__ static int Line(int i) { return int(threadIdx.x / kPacketsPerLine) * kThreadPackets + i; }
-  __device__ static int Place() { return threadIdx.x % kPacketsPerLine * kPacket<T>; }
+  __device__ static int OffsetInLine() { return threadIdx.x % kPacketsPerLine * kPacket<T>; }
 
   T* shared_;
-  int lines_;  // how many of them are inside the operand
+  int lines_;  // how many of this thread's lines are inside the operand
   Packed bytes_[kThreadPackets];
   Full<T> scale_[kThreadPackets];
 };

@@ -1,4 +1,4 @@
-// Copies matrices into the panels that Multiply reads fastest.
+// GEMM packing: copies a right-hand matrix into contiguous panels of columns, which Multiply reads in order.
 #pragma once
 
 #include "cc/runtime/gemm_cpu.h"
@@ -7,7 +7,7 @@
 namespace tf_spline {
 inline namespace TFS_TARGET {
 
-// Turns a square of vectors about its diagonal, by interleaving the two halves log2(lanes) times.
+// Transposes a square of vectors in registers, by interleaving its two halves log2(lanes) times.
 template <typename T>
 TFS_INLINE void TransposeSquare(Vector<T> (&rows)[kLanes<T>]) {
   constexpr int kHalf = kLanes<T> / 2;
@@ -60,7 +60,7 @@ struct PackedMatrix {
   Panels<T> panels;
 };
 
-// Likewise on all threads, for a matrix of any layout: fill_row(p, row) writes its row p.
+// Packs a matrix of any layout in parallel: fill_row(p, row) writes its row p.
 template <typename T, typename FillRow>
 PackedMatrix<T> PackRows(const Device& device, int64_t depth, int64_t columns, FillRow fill_row) {
   const Array<T> storage = device.Allocate<T>(Panels<T>::PackedSize(depth, columns));
@@ -78,7 +78,7 @@ PackedMatrix<T> PackRows(const Device& device, int64_t depth, int64_t columns, F
   return {storage, panels};
 }
 
-// All the weights, each below the one before: [count * depth, columns].
+// Packs the weight matrices stacked vertically: [count * depth, columns].
 template <typename T>
 PackedMatrix<T> PackStacked(const Device& device, Weights<T> weights) {
   const int64_t depth = weights.Depth(), columns = weights.Columns();

@@ -1,4 +1,5 @@
-// A strip is 16 bytes of neighbouring features: the most that a thread moves with one instruction.
+// Vectorised loads and stores. A *packet* is 16 bytes of adjacent features: the most that a thread moves with
+// one instruction.
 #pragma once
 
 #include <cstring>
@@ -14,13 +15,14 @@ using PacketBytes = uint4;
 template <typename T>
 constexpr int kPacket = sizeof(PacketBytes) / sizeof(T);
 
-// Whether lines of this length, from this address on, consist of strips that move in one piece.
+// Whether every line of this length, from this address on, consists of whole, aligned packets.
 template <typename T>
 TFS_INLINE bool IsPacketAligned(const T* data, int64_t line_length) {
   return line_length % kPacket<T> == 0 && reinterpret_cast<uintptr_t>(data) % sizeof(PacketBytes) == 0;
 }
 
-// Features of type T, held in full precision: one, a strip, or as many half-width ones as a strip has floats.
+// Features of type T, held in full precision: one, a packet, or as many half-precision ones as a packet has
+// floats.
 template <typename T, int kCount = kPacket<T>>
 struct alignas(kCount > 1 ? sizeof(PacketBytes) : sizeof(Full<T>)) Packet {
   static constexpr int kSize = kCount;
@@ -36,10 +38,10 @@ struct alignas(kCount > 1 ? sizeof(PacketBytes) : sizeof(Full<T>)) Packet {
   }
 
   __device__ static Packet Of(Packed bytes) {
-    T narrow[kCount];
-    memcpy(narrow, &bytes, sizeof(bytes));
+    T stored[kCount];
+    memcpy(stored, &bytes, sizeof(bytes));
     Packet packet;
-    TFS_UNROLL for (int i = 0; i < kCount; ++i) packet.value[i] = narrow[i];
+    TFS_UNROLL for (int i = 0; i < kCount; ++i) packet.value[i] = stored[i];
     return packet;
   }
 
@@ -93,7 +95,7 @@ struct alignas(kCount > 1 ? sizeof(PacketBytes) : sizeof(Full<T>)) Packet {
   }
 
  private:
-  // Whether `count` values at this address hold all of ours, aligned to move in one piece.
+  // Whether this address is aligned for a vector access, and `count` values cover the whole packet.
   __device__ static bool IsFullAndAligned(const T* at, int64_t count) {
     return count >= kCount && reinterpret_cast<uintptr_t>(at) % (kCount * sizeof(T)) == 0;
   }
@@ -102,14 +104,16 @@ struct alignas(kCount > 1 ? sizeof(PacketBytes) : sizeof(Full<T>)) Packet {
   __device__ static void RoundPair(float a, float b, __nv_bfloat162& to) { to = __floats2bfloat162_rn(a, b); }
 };
 
+// Rounds full-precision values to T.
 template <typename T>
 void Downcast(const Gpu& device, const Full<T>* from, int64_t count, T* to) {
   ForEach(
       device, CeilDiv(count, kPacket<T>), TFS_LAMBDA(int64_t packet) {
         const int64_t first = packet * kPacket<T>;
         Packet<T> values;
-        TFS_UNROLL for (int i = 0; i < kPacket<T>; ++i) values.value[i] =
-            first + i < count ? from[first + i] : 0;
+        TFS_UNROLL for (int i = 0; i < kPacket<T>; ++i) {
+          values.value[i] = first + i < count ? from[first + i] : 0;
+        }
         values.Write(to + first, count - first);
       });
 }

@@ -1,4 +1,5 @@
-// Features are float or double, or on the GPU also half-width. Coordinates, weights and sums never are.
+// Features are float or double, or on the GPU also half precision (float16 or bfloat16). Coordinates, weights
+// and sums are always in *full* precision: float or double.
 #pragma once
 
 #include <type_traits>

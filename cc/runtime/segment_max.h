@@ -1,4 +1,4 @@
-// The largest value of each channel over groups of rows, as max aggregation and max pooling need it.
+// Segment max and argmax of each channel, for max aggregation and max pooling, as a SegmentedReduce.
 #pragma once
 
 #include "cc/runtime/precision.h"
@@ -21,9 +21,9 @@ struct MaxReducer {
     }
     TFS_INLINE void Update(int c, Full<T> value, int32_t row) {
       const Full<T> previous = best[c];
-      const int32_t holder = winner[c];
-      const bool wins = (holder < 0) | (value > previous) | (value != value);
-      best[c] = wins ? value : previous, winner[c] = wins ? row : holder;
+      const int32_t previous_row = winner[c];
+      const bool wins = (previous_row < 0) | (value > previous) | (value != value);
+      best[c] = wins ? value : previous, winner[c] = wins ? row : previous_row;
     }
   };
 
@@ -56,8 +56,8 @@ struct MaxReducer {
   }
 };
 
-// `x` is [signals, rows, channels], and the results are [signals, groups, channels]. `winners` gets the first
-// row that has each maximum. An empty group gives 0 and -1. A NaN wins, so that it shows in the result.
+// `x` is [signals, rows, channels], and the results are [signals, segments, channels]. `winners` gets the
+// first row that has each maximum. An empty segment gives 0 and -1. NaN propagates.
 template <typename T, typename Index>
 void SegmentMax(const Device& device, Segments<Index> segments, int64_t signals, int64_t channels, const T* x,
                 T* out, int32_t* winners) {
@@ -66,7 +66,7 @@ void SegmentMax(const Device& device, Segments<Index> segments, int64_t signals,
                   MaxReducer<T, Index>{segments, channels, x, out, winners}, kWidth);
 }
 
-// Each row gets its group's gradient in the channels that it won. A group out of range has none.
+// Routes each segment's gradient to the argmax row of each channel. An out-of-range segment id gives 0.
 template <typename T>
 void SegmentMaxGradient(const Device& device, const int32_t* segment_of, int64_t segments, int64_t rows,
                         int64_t signals, int64_t channels, const int32_t* winners, const T* out_grad,

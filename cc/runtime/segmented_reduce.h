@@ -1,7 +1,8 @@
-// Reduces groups of consecutive items, in a fixed order, without making one thread walk through a huge group.
+// A deterministic segmented reduction, which stays parallel when one segment is huge.
 //
-// The items are cut into aligned *runs* of 256, and of 256^2. One loop per run length reduces the runs that
-// lie within a single group. The last loop has a thread for each group, which takes whole runs where it can.
+// The items are cut into aligned *runs* of 256, and of 256^2: two levels of a reduction tree. One loop per
+// level reduces the runs that lie within a single segment. The last loop has a thread for each segment, which
+// merges whole runs where it can, and adds the other items one by one.
 #pragma once
 
 #include "cc/runtime/target.h"
@@ -9,7 +10,8 @@
 namespace tf_spline {
 inline namespace TFS_TARGET {
 
-// Group g has the items from begin[g] up to begin[g + 1]. Item i is row members[i], or row i if that is null.
+// CSR: segment s has the items from begin[s] up to begin[s + 1]. Item i is row members[i], or row i if that
+// is null.
 template <typename Index>
 struct Segments {
   const Index* begin;
@@ -20,7 +22,7 @@ struct Segments {
   TFS_INLINE int32_t Member(int64_t item) const { return members ? members[item] : item; }
 };
 
-// The same groups are reduced once for each signal and each lane, which is a few neighbouring channels.
+// The segments are reduced once for each signal and each *slice* of a few adjacent channels.
 struct Slice {
   int64_t signal, index;
 };
@@ -33,7 +35,7 @@ struct ReductionTree {
   SegmentList segments;
   Reducer reducer;
   int64_t slices;
-  State* of_runs[kLevels] = {};  // [signals, runs, lanes], or null for a level that is not built
+  State* run_states[kLevels] = {};  // [signals, runs, slices], or null for a level that is not built
 
   TFS_INLINE static int64_t RunLength(int level) { return level == 0 ? kFanIn : kFanIn * kFanIn; }
   TFS_INLINE int64_t Runs(int level) const { return segments.rows / RunLength(level); }
@@ -42,7 +44,11 @@ struct ReductionTree {
     int64_t low = 0, high = segments.count;
     while (high - low > 1) {
       const int64_t middle = (low + high) / 2;
-      segments.Begin(middle) <= first ? low = middle : high = middle;
+      if (segments.Begin(middle) <= first) {
+        low = middle;
+      } else {
+        high = middle;
+      }
     }
     return end <= segments.Begin(low + 1);
   }
@@ -51,12 +57,12 @@ struct ReductionTree {
     if (end - first < kFanIn) return reducer.Add(total, slice, first, end);
     while (first < end) {
       const auto has_run = [&](int level) {
-        return of_runs[level] && first % RunLength(level) == 0 && first + RunLength(level) <= end;
+        return run_states[level] && first % RunLength(level) == 0 && first + RunLength(level) <= end;
       };
       if (has_run(0)) {
         const int level = has_run(1);
         const int64_t run = slice.signal * Runs(level) + first / RunLength(level);
-        reducer.Merge(total, of_runs[level][run * slices + slice.index]);
+        reducer.Merge(total, run_states[level][run * slices + slice.index]);
         first += RunLength(level);
       } else {
         const int64_t stop = Min(RoundUp(first + 1, kFanIn), end);
@@ -69,25 +75,25 @@ struct ReductionTree {
   }
 };
 
-// `groups` has the `count`, `rows` and Begin of Groups. An item handles `cost` values. A Reducer has:
+// `segments` has the `count`, `rows` and Begin of Segments. An item handles `cost` values. A Reducer has:
 //
-//   struct State;                                     // starts as that of no items
-//   void Add(State&, Lane, int64_t first, int64_t end) const;  // takes in these items
+//   struct State;  // starts as the identity
+//   void Add(State&, Slice, int64_t first, int64_t end) const;  // accumulates these items
 //   void Merge(State&, const State& of_later_items) const;
-//   void Write(const State&, Lane, int64_t group) const;
+//   void Write(const State&, Slice, int64_t segment) const;
 template <typename SegmentList, typename Reducer>
 void SegmentedReduce(const Device& device, SegmentList segments, int64_t signals, int64_t slices,
                      Reducer reducer, int64_t cost = 1) {
   using Tree = ReductionTree<SegmentList, Reducer>;
   using State = typename Reducer::State;
-  constexpr int64_t kMinRuns = 4;  // for a level to repay its loop
+  constexpr int64_t kMinRuns = 4;  // with fewer, a level costs more than it saves
   if (signals == 0 || slices == 0) return;
   Tree tree{segments, reducer, slices};
   Array<State> storage[Tree::kLevels];
   for (int level = 0; level < Tree::kLevels && tree.Runs(level) >= kMinRuns; ++level) {
     const int64_t runs = tree.Runs(level), length = Tree::RunLength(level);
     storage[level] = device.Allocate<State>(signals, runs, slices);
-    State* const of_runs = storage[level].get();
+    State* const run_states = storage[level].get();
     ForEach(
         device, signals * runs, slices,
         TFS_LAMBDA(int64_t i, int64_t slice) {
@@ -95,10 +101,10 @@ void SegmentedReduce(const Device& device, SegmentList segments, int64_t signals
           if (!tree.InOneSegment(first, first + length)) return;
           State state;
           tree.Reduce({i / runs, slice}, first, first + length, state);
-          of_runs[i * slices + slice] = state;
+          run_states[i * slices + slice] = state;
         },
         cost);
-    tree.of_runs[level] = of_runs;
+    tree.run_states[level] = run_states;
   }
   ForEach(
       device, signals * segments.count, slices,

@@ -1,4 +1,5 @@
-// Sums of many strips, with an error that does not grow with their number.
+// Segment sums of packets. Runs of items are added directly, and the runs' sums with Kahan summation, so the
+// error does not grow with the length of a segment.
 #pragma once
 
 #include "cc/runtime/packet_gpu.h"
@@ -10,13 +11,13 @@ inline namespace TFS_TARGET {
 // Kahan's compensated summation.
 template <typename Values>
 struct CompensatedSum {
-  Values sum, excess;
+  Values sum, compensation;
 
   __device__ void Add(const Values& term) {
     TFS_UNROLL for (int i = 0; i < Values::kSize; ++i) {
-      const auto corrected = term.value[i] - excess.value[i], next = sum.value[i] + corrected;
-      excess.value[i] =
-          isfinite(next) ? (next - sum.value[i]) - corrected : 0;  // or infinity would become NaN
+      const auto corrected = term.value[i] - compensation.value[i], next = sum.value[i] + corrected;
+      // Without the test, an infinite sum would become NaN.
+      compensation.value[i] = isfinite(next) ? (next - sum.value[i]) - corrected : 0;
       sum.value[i] = next;
     }
   }
@@ -38,11 +39,11 @@ struct PacketAdder {
   }
 };
 
-// SegmentedReduce for sums, with a strip in each lane. Terms has:
+// SegmentedReduce for sums, with one packet per slice. Terms has:
 //
-//   using Sum = Strip<...>;
-//   void AddTo(Sum&, Lane, int item) const;
-//   void Write(Sum, Lane, int64_t group) const;
+//   using Sum = Packet<...>;
+//   void AddTo(Sum&, Slice, int item) const;
+//   void Write(Sum, Slice, int64_t segment) const;
 template <typename SegmentList, typename Terms>
 void SegmentedSum(const Gpu& device, SegmentList segments, int64_t signals, int64_t packets, Terms terms) {
   SegmentedReduce(device, segments, signals, packets, PacketAdder<Terms>{terms});

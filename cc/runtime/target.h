@@ -3,8 +3,8 @@
 //   ForEach(device, count, TFS_LAMBDA(int64_t i) {...}[, values per call]);
 //   ForEach(device, rows, columns, TFS_LAMBDA(int64_t row, int64_t column) {...}[, values per call]);
 //   ForEachFused(device, Each{count, TFS_LAMBDA(int64_t i) {...}}, ...);  // independent, in one launch
-//   Maxima<n> most = Maximise<n>(device, count, TFS_LAMBDA(int64_t i, Maxima<n>& most) {...});
-//   Maximiser<n> most(device); most.Over(count, ...); ...; most.Result();  // several loops, one wait
+//   Maxima<n> maxima = ReduceMax<n>(device, count, TFS_LAMBDA(int64_t i, Maxima<n>& maxima) {...});
+//   MaxReduction<n> maxima(device); maxima.Over(count, ...); ...; maxima.Result();  // one sync for all
 //   T value = Fetch(device, pointer);
 //   Zero(device, pointer, count);
 #pragma once
@@ -15,7 +15,7 @@
 
 namespace tf_spline {
 
-// The largest of several quantities over a loop; -1 where none was offered.
+// The running maxima of several quantities over a loop; -1 until updated.
 template <int kCount>
 struct Maxima {
   int64_t value[kCount];
@@ -66,18 +66,18 @@ Maxima<kCount> ReduceMax(const Device& device, int64_t count, Body body) {
 
 template <typename Predicate>
 struct FirstMatch {
-  Predicate holds;
+  Predicate predicate;
   int64_t count;
 
   TFS_DEVICE void operator()(int64_t i, Maxima<1>& maxima) const {
-    if (holds(i)) maxima.Update(0, count - i);
+    if (predicate(i)) maxima.Update(0, count - i);
   }
 };
 
-// The first index at which holds(i), or -1.
+// The first index at which predicate(i) is true, or -1.
 template <typename Predicate>
-int64_t FindFirst(const Device& device, int64_t count, Predicate holds) {
-  const int64_t from_end = ReduceMax<1>(device, count, FirstMatch<Predicate>{holds, count}).value[0];
+int64_t FindFirst(const Device& device, int64_t count, Predicate predicate) {
+  const int64_t from_end = ReduceMax<1>(device, count, FirstMatch<Predicate>{predicate, count}).value[0];
   return from_end < 0 ? -1 : count - from_end;
 }
 

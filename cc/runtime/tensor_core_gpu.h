@@ -1,7 +1,7 @@
 // The tensor-core instructions of sm_75 and later. All lanes of a warp must call them together.
 //
-// Counted in bytes, TF32 and both half-width types have the same layout. A *fragment* is 16 rows (or columns)
-// by 32 bytes of depth. Lane 4 * group + member holds word `member` of each of its four quarters:
+// Counted in bytes, TF32 and both half-precision types have the same layout. A *fragment* is 16 rows (or
+// columns) by 32 bytes of depth. Lane 4 * group + member holds word `member` of each of its four quarters:
 //
 //   word[0]: row `group`, first 16 bytes        word[2]: row `group`, last 16 bytes
 //   word[1]: row `group + 8`, first 16 bytes    word[3]: row `group + 8`, last 16 bytes
@@ -13,8 +13,8 @@
 namespace tf_spline {
 inline namespace TFS_TARGET {
 
-// Whether the architecture being compiled has them for T. For device code only. Those of sm_70 have another
-// layout, and are not used.
+// Whether the architecture being compiled has tensor cores for T. For device code only. Those of sm_70 have
+// another layout, and are not used.
 template <typename T>
 #if __CUDA_ARCH__ >= 800
 constexpr bool kHasTensorCores = sizeof(T) <= 4;
@@ -24,8 +24,10 @@ constexpr bool kHasTensorCores = std::is_same_v<T, Half>;
 constexpr bool kHasTensorCores = false;
 #endif
 
+constexpr int kFragmentWords = 4;
+
 struct Fragment {
-  unsigned word[4];
+  unsigned word[kFragmentWords];
 };
 
 __device__ inline float RoundToTf32(float value) {

@@ -1,4 +1,4 @@
-// The widest vector of the target being compiled, with the compiler's own arithmetic operators.
+// SIMD vectors of the widest size that the target has, as GCC's vector extensions.
 #pragma once
 
 #include <cstring>
@@ -23,6 +23,8 @@ constexpr int kVectorBytes = 32, kRegisters = 16;
 constexpr int kVectorBytes = 16, kRegisters = 16;
 #endif
 
+constexpr int kCacheLineBytes = 64;
+
 template <typename T>
 struct VectorOf {
   typedef T Type __attribute__((vector_size(kVectorBytes)));
@@ -40,12 +42,12 @@ constexpr int64_t RoundUpToVectors(int64_t count) {
   return RoundUp(count, kLanes<T>);
 }
 
-// A row length for scratch matrices: whole vectors, and no multiple of 512 bytes, at which the rows of a
-// column compete for a few cache sets.
+// A row stride for scratch matrices: whole vectors, and no multiple of 512 bytes, at which the rows of a
+// column map to a few cache sets and evict each other.
 template <typename T>
 constexpr int64_t RowStride(int64_t count) {
   const int64_t stride = RoundUpToVectors<T>(count);
-  return stride * sizeof(T) % 512 == 0 ? stride + 64 / sizeof(T) : stride;
+  return stride * sizeof(T) % 512 == 0 ? stride + kCacheLineBytes / sizeof(T) : stride;
 }
 
 template <typename T>
@@ -98,7 +100,7 @@ TFS_INLINE void CopyPadded(const T* from, int64_t count, T* to) {
   int64_t i = 0;
   for (; i + kLanes<T> <= count; i += kLanes<T>) {
     Vector<T> value = Load(from + i);
-    asm("" : "+m"(*to));  // keeps this a loop: rows are too short to repay a call of memcpy
+    asm("" : "+m"(*to));  // keeps this a loop: for short rows, a call of memcpy is slower
     Store(to + i, value);
   }
   if (i < count) Store(to + i, LoadFirst(from + i, count - i));
@@ -130,6 +132,20 @@ TFS_INLINE void WithConstant(int64_t count, Body&& body) {
     if (count < kMax) return WithConstant<kMax - 1>(count, body);
   }
   body(std::integral_constant<int, kMax>{});
+}
+
+// Calls body with `count` as a compile-time constant, or with 0 if it is above kMax.
+template <int kMax, typename Body>
+TFS_INLINE void WithConstantOrZero(int64_t count, Body&& body) {
+  WithConstant<kMax + 1>(
+      count, [&](auto known) { body(std::integral_constant<int, (known() > kMax ? 0 : known())>{}); });
+}
+
+// condition ? if_true : if_false, for a condition of 0 or 1, computed with a mask so that it never branches.
+template <typename T>
+TFS_INLINE const T* SelectPointer(int64_t condition, const T* if_true, const T* if_false) {
+  const intptr_t difference = intptr_t(if_true) - intptr_t(if_false);
+  return reinterpret_cast<const T*>(intptr_t(if_false) + (difference & -condition));
 }
 
 }  // namespace TFS_TARGET

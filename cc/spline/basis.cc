@@ -1,3 +1,5 @@
+// The B-spline basis of each edge, as a tensor product over the dimensions (see grid.h), and its gradient by
+// the product rule. The CPU takes an edge per call and shares partial products; the GPU has a thread per tap.
 #include "cc/spline/basis.h"
 
 #include "cc/runtime/target.h"

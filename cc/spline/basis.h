@@ -1,4 +1,4 @@
-// The taps of each edge, written out, and their gradient.
+// The taps of each edge as explicit arrays, and their gradient.
 #pragma once
 
 #include "cc/spline/grid.h"
@@ -14,15 +14,15 @@ struct Pseudo {
   TFS_INLINE const T* Of(int64_t edge) const { return values + edge * grid.dimensions; }
 
   TFS_INLINE bool IsValid(int64_t edge) const {
-    bool allowed = true;
-    for (int d = 0; d < grid.dimensions; ++d) allowed &= grid.IsValid(d, Of(edge)[d]);
-    return allowed;
+    bool valid = true;
+    for (int d = 0; d < grid.dimensions; ++d) valid &= grid.IsValid(d, Of(edge)[d]);
+    return valid;
   }
 };
 
 template <typename Device, typename T>
 struct Basis {
-  // Refuses the first value that the grid does not allow. The others are safe on any values.
+  // Rejects the first value outside the grid's domain. The other functions are memory-safe for any values.
   static void Check(const Device& device, const Pseudo<T>& pseudo);
   // basis, weight_index and basis_grad are [edges, S].
   static void Expand(const Device& device, const Pseudo<T>& pseudo, T* basis, int32_t* weight_index);

@@ -1,27 +1,29 @@
-// Sorting by weight index on the fly. Each index in use has a bucket of numbered places, which the caller
-// fills one after the other, and is asked to empty when it is full.
+// A streaming bucket sort by weight index. Each index in use has a bucket of numbered *entries*. The caller
+// appends to it, and gets a callback to flush it when it is full.
 #pragma once
 
-#include "cc/runtime/target.h"
+#include "cc/runtime/gemm_cpu.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
+constexpr int64_t kBucketBudgetBytes = 8 << 20;  // for all buckets of one task
+
 struct Cursor {
-  int64_t row = -1;            // what the caller last put there
-  int32_t last = -1, end = 0;  // the last place taken, and the end of the bucket; 0 without one
+  int64_t row = -1;            // the row of the last entry
+  int32_t last = -1, end = 0;  // the last entry used, and the end of the bucket; 0 without a bucket
 };
 
 struct BucketSizes {
   int64_t count, capacity;
 
-  // For up to `wanted` places of `bytes` each per weight index. With many indices, buckets shrink, and in the
-  // end are taken in turns.
+  // Sizes for up to `wanted` entries of `bytes` each per weight index. With many indices, buckets shrink to
+  // one register block of the GEMM, and after that there are fewer buckets than indices.
   static BucketSizes Within(int64_t budget, int64_t weights, int64_t wanted, int64_t bytes) {
-    constexpr int64_t kMinCapacity = 6;
-    const int64_t capacity =
-        Min(wanted, Max(kMinCapacity, budget / (weights * bytes) / kMinCapacity * kMinCapacity));
-    return {Min(weights, Max<int64_t>(budget / (capacity * bytes), 16)), capacity};
+    constexpr int64_t kMinBuckets = 16;
+    const int64_t affordable = budget / (weights * bytes) / kBlockRows * kBlockRows;
+    const int64_t capacity = Min(wanted, Max<int64_t>(kBlockRows, affordable));
+    return {Min(weights, Max(budget / (capacity * bytes), kMinBuckets)), capacity};
   }
 
   int64_t Entries() const { return count * capacity; }
@@ -36,7 +38,7 @@ class Buckets {
 
   Cursor* Cursors() { return cursors_.data(); }
 
-  // Gives this index a free place, if it has none. Other indices may lose theirs.
+  // Ensures that this index has a free entry. That may flush and evict the buckets of all others.
   __attribute__((noinline)) void MakeRoom(int32_t weight) {
     Cursor& cursor = cursors_[weight];
     if (cursor.last + 1 < cursor.end) return;

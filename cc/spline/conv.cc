@@ -1,5 +1,7 @@
-// Sum and mean run on the engine directly. Max needs each edge's message, so there the engine's rows are the
-// edges themselves, and the gradient flows back through the winning edges alone.
+// The convolution and its gradients as passes of the gather-multiply-scatter engine in slots.h.
+//
+// Sum and mean are one pass. Max needs each edge's message, so there the pass has a row per edge, a segment
+// max follows, and the gradient flows back through the argmax edges alone.
 #include "cc/spline/conv.h"
 
 #include "cc/runtime/segment_max.h"
@@ -8,7 +10,7 @@
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
-// `end` is kByTarget or kBySource. The plan keeps the result alive.
+// The edges in CSR form. `end` is kByTarget or kBySource. The plan owns the result.
 template <typename T>
 const Grouping& Grouped(const Device& device, const Plan<T>& plan, CacheKey end, int64_t rows) {
   return *plan.Cached(end, Aggregation::kSum, rows, [&] {
@@ -40,7 +42,7 @@ const Full<T>* EdgeScale(const Device& device, const ConvInputs<T>& conv, int64_
   return conv.plan.Cached(CacheKey::kMeanScale, Aggregation::kMean, targets, make).get();
 }
 
-// `part` is kForward or kBackward.
+// `key` is kForward or kBackward.
 template <typename T>
 Taps<Full<T>> TapsFor(const Device& device, const ConvInputs<T>& conv, CacheKey key, int64_t targets) {
   const Plan<Full<T>>& plan = conv.plan;
@@ -88,23 +90,25 @@ void RunDense(const Gpu& device, const ConvInputs<T>& conv, CacheKey key, int64_
 
 // The weight gradient comes from the pass that sums the narrower side.
 template <typename T>
-void RunDenseGradients(const Gpu& device, const ConvInputs<T>& conv, const Pass<T>& from_x, Pass<T> to_x) {
-  const int64_t targets = from_x.out.rows;
-  if (from_x.weight_grad && from_x.in.channels < from_x.out.channels) {
-    RunDense(device, conv, CacheKey::kForward, targets, from_x);
-    to_x.weight_grad = nullptr;
+void RunDenseGradients(const Gpu& device, const ConvInputs<T>& conv, const Pass<T>& gather_x,
+                       Pass<T> gather_grad) {
+  const int64_t targets = gather_x.out.rows;
+  if (gather_x.weight_grad && gather_x.in.channels < gather_x.out.channels) {
+    RunDense(device, conv, CacheKey::kForward, targets, gather_x);
+    gather_grad.weight_grad = nullptr;
   }
-  if (to_x.out.data || to_x.weight_grad) RunDense(device, conv, CacheKey::kBackward, targets, to_x);
+  if (gather_grad.out.data || gather_grad.weight_grad)
+    RunDense(device, conv, CacheKey::kBackward, targets, gather_grad);
 }
 
-// Checks the ids, and tells whether any product remains to be done.
+// Checks the node ids, and returns whether the convolution has anything to compute.
 template <typename T>
 bool HasWork(const Device& device, const ConvInputs<T>& conv, int64_t targets) {
   CheckNodeCounts(device, conv.plan, conv.x.rows, targets);
   return conv.plan.pseudo.edges > 0 && conv.x.signals > 0 && conv.weights.Size() > 0;
 }
 
-// The gradient of the engine's rows: the output's own, or for max that of each edge's message.
+// The gradient of the engine's rows: that of the output, or for max that of each edge's message.
 template <typename T>
 struct RowGradient {
   Features<const T> features;
@@ -157,24 +161,25 @@ void Conv<Device, T>::Backward(const Device& device, const ConvInputs<T>& conv, 
   }
   const RowGradient<T> rows = GradientOfRows(device, conv, out_grad, winners);
   const Features<const T> grad = rows.features;
-  // The weight gradient can gather either side. That of x needs no second sort, but costs a CPU more if it is
-  // much wider.
-  const Pass<T> from_x{
+  // The weight gradient can gather either x or the output's gradient. Gathering x needs no second sort, but
+  // is slower on a CPU if x is much wider.
+  const Pass<T> gather_x{
       x, conv.weights, {nullptr, grad.signals, grad.rows, grad.channels}, grads.weight, grad.data};
-  const Pass<T> to_x{
+  const Pass<T> gather_grad{
       grad, conv.weights.Transposed(), {grads.x, x.signals, x.rows, x.channels}, grads.weight, x.data};
   if constexpr (kOnGpu) {
-    if (IsDense(conv, out_grad.rows)) return RunDenseGradients(device, conv, from_x, to_x);
+    if (IsDense(conv, out_grad.rows)) return RunDenseGradients(device, conv, gather_x, gather_grad);
   }
   const auto forward = [&] { return SlotsFor(device, conv, CacheKey::kForward, out_grad.rows); };
   if (!grads.x && (kOnGpu || x.channels <= 2 * grad.channels))
-    return Multiplier<Device, T>::Run(device, *forward(), from_x);
+    return Multiplier<Device, T>::Run(device, *forward(), gather_x);
   if constexpr (!kOnGpu) {
     if (grads.x && grads.weight &&
-        Multiplier<Device, T>::TryBothGradients(device, *forward(), from_x, grads.x))
+        Multiplier<Device, T>::TryBothGradients(device, *forward(), gather_x, grads.x))
       return;
   }
-  Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, CacheKey::kBackward, out_grad.rows), to_x);
+  Multiplier<Device, T>::Run(device, *SlotsFor(device, conv, CacheKey::kBackward, out_grad.rows),
+                             gather_grad);
 }
 
 template <typename Device, typename T>

@@ -7,10 +7,10 @@ namespace tf_spline::spline {
 
 template <typename T>
 struct DenseMultiplier {
-  // Whether it suits a convolution, in both directions. No size may be 0.
+  // Whether to use it for a convolution, forward and backward. No size may be 0.
   static bool IsCheaper(const Pseudo<Full<T>>& pseudo, Features<const T> x, int64_t targets,
                         Weights<Full<T>> weights);
-  // [edges, weights]: the basis with its zeros written out.
+  // [edges, weights]: the basis as a dense matrix.
   static Array<Full<T>> Basis(const Gpu& device, const Pseudo<Full<T>>& pseudo);
   // Takes that as `taps.basis`. A pass for the weight gradient must not have more channels in than out.
   static void Run(const Gpu& device, const Taps<Full<T>>& taps, const Pass<T>& pass);

@@ -4,7 +4,7 @@
 //   sum first:       table[row, k] = sum of basis[e, k] * in[input of e]    out = table @ weights
 //   multiply first:  table[input, k] = in[input] @ weights[k]               out = sum of basis[e, k] * table
 //
-// The first table also gives the weight gradient. Tables are in full precision, and padded to whole strips.
+// The first table also gives the weight gradient. Tables are in full precision, and padded to whole packets.
 #include "cc/runtime/gemm_gpu.h"
 #include "cc/runtime/segmented_sum_gpu.h"
 #include "cc/spline/dense.h"
@@ -16,7 +16,7 @@ template <typename T>
 struct Table {
   T* data;
   int64_t nodes;
-  int weights, packets;  // the latter for each weight
+  int weights, packets;  // `packets` is per weight
 
   TFS_INLINE int Packets() const { return weights * packets; }
   TFS_INLINE int64_t Width() const { return Packets() * kPacket<T>; }
@@ -107,15 +107,16 @@ struct TableTerms {
   }
 };
 
-// One group of all the parts of a weight gradient, [parts, columns, Width()], and its terms for SegmentedSum.
-struct AllParts {
+// The weight gradient's partial sums, [parts, columns, Width()], as one segment and its terms for
+// SegmentedSum.
+struct SingleSegment {
   int64_t count, rows;
 
   __device__ int64_t Begin(int64_t segment) const { return segment * rows; }
 };
 
 template <typename T>
-struct PartTerms {
+struct PartialSumTerms {
   using Sum = Packet<T>;
 
   Table<T> parts;  // with a part for each signal, and a column for each node
@@ -137,7 +138,8 @@ struct PartTerms {
 
 template <typename T>
 void WeightGradFromTable(const Gpu& device, Table<Full<T>> table, const Pass<T>& pass) {
-  constexpr int64_t kMinPieceDepth = 256;  // so that writing a part costs less than reading its factors
+  // Deep enough that writing a partial sum costs less than reading its operands.
+  constexpr int64_t kMinPieceDepth = 256;
   const int64_t columns = pass.out.channels, rows = pass.out.signals * pass.out.rows;
   const int64_t even_share = rows * TileCount(columns, table.Width()) / kTargetBlocks;
   Gemm<Full<T>, Full<T>, true, T> product{pass.out_grad, table.data, nullptr, columns, rows, table.Width()};
@@ -145,9 +147,9 @@ void WeightGradFromTable(const Gpu& device, Table<Full<T>> table, const Pass<T>&
   const auto parts = device.Allocate<Full<T>>(product.Pieces(), columns, table.Width());
   product.out = parts.get();
   product.template Launch<T>(device);
-  const PartTerms<Full<T>> terms{
+  const PartialSumTerms<Full<T>> terms{
       {parts.get(), columns, table.weights, table.packets}, pass.weights, pass.weight_grad};
-  SegmentedSum(device, AllParts{1, product.Pieces()}, columns, table.Packets(), terms);
+  SegmentedSum(device, SingleSegment{1, product.Pieces()}, columns, table.Packets(), terms);
 }
 
 template <typename T>
@@ -188,7 +190,7 @@ void WriteDenseBasis(const Gpu& device, Pseudo<T> pseudo, T* basis) {
 template <typename T>
 bool DenseMultiplier<T>::IsCheaper(const Pseudo<Full<T>>& pseudo, Features<const T> x, int64_t targets,
                                    Weights<Full<T>> weights) {
-  constexpr int64_t kMaxWeightsPerTap = 4;  // every edge looks at every weight
+  constexpr int64_t kMaxWeightsPerTap = 4;  // every edge loops over all weights
   constexpr int64_t kMinSaving = 2;         // in the products' arithmetic
   constexpr int64_t kMaxWidth = 1024, kMaxValues = 1 << 26;
   const int64_t nodes = Max(x.rows, targets), taps = pseudo.grid.taps;

@@ -1,14 +1,12 @@
-// A short cut for when all the weights' rows together are few: a row has room for all its slots, used or not,
-// and meets all the weights in one product.
+// The fast path for small kernels with few input channels. Like im2col, it gives each row of a strip a dense
+// vector of all its slots, used or not, so one GEMM with the stacked weights does the rest, with no buckets.
 #pragma once
 
-#include "cc/spline/stream_cpu.h"
+#include "cc/runtime/pack_cpu.h"
+#include "cc/spline/stream_layout_cpu.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
-
-// A slot takes whole vectors, unless it is so narrow that its values are summed one by one.
-constexpr int kMaxScalars = 4;
 
 template <typename T>
 int64_t SlotWidth(int64_t channels) {
@@ -17,45 +15,42 @@ int64_t SlotWidth(int64_t channels) {
 
 template <typename T>
 bool PrefersFullRows(const Slots<Device, T>& slots, const Pass<T>& pass) {
-  constexpr int64_t kMaxDepth = 1024;
+  constexpr int64_t kMaxRowWidth = 1024;  // a strip of floats then takes 192 KiB
   const Costs<T> costs(slots, pass);
-  const int64_t depth = pass.weights.count * SlotWidth<T>(pass.in.channels);
-  const double filling =
-      costs.taps * (2 + (costs.depth <= kMaxScalars ? costs.depth : 1.5 * costs.in_vectors));
-  const double products = (costs.rows + 8) * depth * (0.2 + 0.6 * costs.products * costs.out_vectors);
-  return depth <= kMaxDepth && filling + products < costs.Streaming();
+  const int64_t row_width = pass.weights.count * SlotWidth<T>(pass.in.channels);
+  return row_width <= kMaxRowWidth && costs.FullRows(row_width) < costs.Streaming();
 }
 
-// kScalars is 0 for slots of vectors.
+// Sums the taps of a strip into `table`. kScalars is 0 for slots of vectors.
 template <int kScalars, typename T>
 __attribute__((noinline)) void FillRows(TapReader<T>& reader, int64_t per_edge, Features<const T> in,
                                         int64_t first_row, int64_t rows, Rows<T> table) {
   const int64_t channels = kScalars ? kScalars : in.channels, width = SlotWidth<T>(channels);
   const int64_t taps = per_edge * kBlockEdges;
   std::fill_n(table.data, rows * table.stride, 0);
-  reader.ForEachEdge(
-      first_row, first_row + rows, [=](const Edge<T>& edge, const T* basis, const int32_t* index) {
-        const T* const from = in.data + edge.input * channels;
-        T* const row = table(edge.row - first_row);
-        __builtin_prefetch(in.data + (&edge)[kLookAheadEdges].input * channels);
-        if constexpr (kScalars > 0) {
-          T input[kScalars];
-          for (int c = 0; c < kScalars; ++c) input[c] = edge.scale * from[c];
-          for (int64_t s = 0; s < taps; s += kBlockEdges) {
-            T* const to = row + index[s] * width;
-            const T factor = basis[s];
-            for (int c = 0; c < kScalars; ++c) to[c] += factor * input[c];
-          }
-        } else {
-          for (int64_t c = 0; c < channels; c += kLanes<T>) {
-            const Vector<T> input = edge.scale * LoadFirst(from + c, Min<int64_t>(kLanes<T>, channels - c));
-            for (int64_t s = 0; s < taps; s += kBlockEdges) {
-              T* const to = row + index[s] * width + c;
-              Store(to, Load(to) + basis[s] * input);
-            }
-          }
+  const auto add_taps = [=](const Edge<T>& edge, const T* basis, const int32_t* index, const Edge<T>& ahead) {
+    const T* const from = in.data + edge.input * channels;
+    T* const row = table(edge.row - first_row);
+    __builtin_prefetch(in.data + ahead.input * channels);
+    if constexpr (kScalars > 0) {
+      T input[kScalars];
+      for (int c = 0; c < kScalars; ++c) input[c] = edge.scale * from[c];
+      for (int64_t s = 0; s < taps; s += kBlockEdges) {
+        T* const to = row + index[s] * width;
+        const T factor = basis[s];
+        for (int c = 0; c < kScalars; ++c) to[c] += factor * input[c];
+      }
+    } else {
+      for (int64_t c = 0; c < channels; c += kLanes<T>) {
+        const Vector<T> input = edge.scale * LoadFirst(from + c, Min<int64_t>(kLanes<T>, channels - c));
+        for (int64_t s = 0; s < taps; s += kBlockEdges) {
+          T* const to = row + index[s] * width + c;
+          Store(to, Load(to) + basis[s] * input);
         }
-      });
+      }
+    }
+  };
+  reader.ForEachEdge(first_row, first_row + rows, add_taps);
 }
 
 // The adjoint of FillRows, for slots of scalars.
@@ -63,19 +58,19 @@ template <int kScalars, typename T>
 __attribute__((noinline)) void ScatterRows(TapReader<T>& reader, int64_t per_edge, Rows<T> table,
                                            int64_t first_row, int64_t rows, double* in_grad) {
   const int64_t taps = per_edge * kBlockEdges;
-  reader.ForEachEdge(first_row, first_row + rows,
-                     [=](const Edge<T>& edge, const T* basis, const int32_t* index) {
-                       const T* const row = table(edge.row - first_row);
-                       T sum[kScalars] = {};
-                       for (int64_t s = 0; s < taps; s += kBlockEdges) {
-                         for (int c = 0; c < kScalars; ++c) sum[c] += basis[s] * row[index[s] * kScalars + c];
-                       }
-                       for (int c = 0; c < kScalars; ++c)
-                         in_grad[int64_t{edge.input} * kScalars + c] += edge.scale * sum[c];
-                     });
+  const auto scatter = [=](const Edge<T>& edge, const T* basis, const int32_t* index, const Edge<T>&) {
+    const T* const row = table(edge.row - first_row);
+    T sum[kScalars] = {};
+    for (int64_t s = 0; s < taps; s += kBlockEdges) {
+      for (int c = 0; c < kScalars; ++c) sum[c] += basis[s] * row[index[s] * kScalars + c];
+    }
+    for (int c = 0; c < kScalars; ++c) in_grad[int64_t{edge.input} * kScalars + c] += edge.scale * sum[c];
+  };
+  reader.ForEachEdge(first_row, first_row + rows, scatter);
 }
 
-// With slots of scalars, `in_grad` may come with the weight gradient. Each thread then sums its own.
+// With slots of scalars, `in_grad` can be computed along with the weight gradient. Each thread then has a
+// partial sum of it.
 template <typename T>
 void MultiplyFullRows(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass,
                       T* in_grad = nullptr) {
@@ -99,17 +94,18 @@ void MultiplyFullRows(const Device& device, const Slots<Device, T>& slots, const
   // Adds to the weight gradient, which is stacked like the weights, and to the input's.
   const auto run_strip = [&](int64_t strip, int worker, T* weight_sums, double* in_sums) {
     const int64_t signal = strip / strips, first = strip % strips * kStripRows;
-    const int64_t rows = Min(kStripRows, pass.out.rows - first),
-                  at = (signal * pass.out.rows + first) * columns;
+    const int64_t rows = Min(kStripRows, pass.out.rows - first);
+    const int64_t at = (signal * pass.out.rows + first) * columns;
     const Rows<T> table{tables[worker], RowStride<T>(depth)}, out_grad{copies[worker], RowStride<T>(columns)};
-    WithConstant<kMaxScalars + 1>(channels, [&](auto known) {
-      FillRows<known() % (kMaxScalars + 1), T>(readers[worker], slots.taps.per_edge,
-                                               {pass.in.Row(signal, 0), 1, pass.in.rows, channels}, first,
-                                               rows, table);
+    const Features<const T> in{pass.in.Row(signal, 0), 1, pass.in.rows, channels};
+    WithConstantOrZero<kMaxScalars>(channels, [&](auto known) {
+      FillRows<known(), T>(readers[worker], slots.taps.per_edge, in, first, rows, table);
     });
     const Matrix<T> left{table.data, table.stride};
-    // A few rows at a time, so that a wide result is written as a few sequential streams.
-    for (int64_t i = 0, step = columns > 256 ? 6 : rows; pass.out.data && i < rows; i += step) {
+    // A wide result is written one register block of rows at a time, which keeps the stores sequential.
+    constexpr int64_t kWideColumns = 256;
+    const int64_t step = columns > kWideColumns ? kBlockRows : rows;
+    for (int64_t i = 0; pass.out.data && i < rows; i += step) {
       Multiply<Result::kSet>({Min(step, rows - i), depth, columns}, left.From(i, 0), stacked.panels,
                              Rows<T>{pass.out.data + at + i * columns, columns});
     }
@@ -139,12 +135,12 @@ void MultiplyFullRows(const Device& device, const Slots<Device, T>& slots, const
   const Scratch<T> task_sums(device, stacked_size);
   const Array<double> sums = device.Allocate<double>(size);
   SumOverTasks(device, tasks, sums.get(), size, [&](int64_t task, int worker, double* totals) {
-    T* const recent = task_sums[worker];
-    std::fill_n(recent, stacked_size, 0);
+    T* const partial = task_sums[worker];
+    std::fill_n(partial, stacked_size, 0);
     for (int64_t i = all_strips * task / tasks; i < all_strips * (task + 1) / tasks; ++i) {
-      run_strip(i, worker, recent, totals + stacked_size);
+      run_strip(i, worker, partial, totals + stacked_size);
     }
-    for (int64_t i = 0; i < stacked_size; ++i) totals[i] += recent[i];
+    for (int64_t i = 0; i < stacked_size; ++i) totals[i] += partial[i];
   });
   if (in_grad) std::copy(&sums[stacked_size], &sums[size], in_grad);
   for (int64_t k = 0; k < weights.count; ++k) {

@@ -43,7 +43,7 @@ struct Grid {
     }
   }
 
-  // A cell for each weight, which is its only tap.
+  // A grid of degree 0: each cell has one tap, with a weight of its own.
   static Grid OfSingleTaps(int count) {
     Grid grid;
     grid.dimensions = 1, grid.weights = grid.size[0] = count;
@@ -65,7 +65,8 @@ struct Grid {
     return open[d] ? u >= T(-kPseudoSlack) && u <= T(1 + kPseudoSlack) : u - u == 0;
   }
 
-  // The cell of `u` along dimension d, and its place in that cell. The end of the range is in the last cell.
+  // The cell of `u` along dimension d, and its `fraction` within that cell, from 0 to 1. The end of the range
+  // is in the last cell.
   template <typename T>
   TFS_INLINE int Locate(int d, T u, T& fraction) const {
     const T wrapped = open[d] ? u : u - std::floor(u);
@@ -116,7 +117,7 @@ inline void CheckTapCount(int64_t edges, int64_t taps) {
           " taps each pass the limit of ", kMaxInt32, " taps");
 }
 
-// The degree + 1 pieces of the uniform B-spline at a place t in a cell.
+// The degree + 1 nonzero uniform B-splines at a fraction t of a cell.
 template <int kDegree, typename T>
 TFS_INLINE void BasisValues(T t, T* value) {
   const T r = 1 - t;
@@ -133,7 +134,7 @@ TFS_INLINE void BasisValues(T t, T* value) {
   }
 }
 
-// Their derivatives in t, which are differences of the pieces one degree lower.
+// Their derivatives in t, which are differences of the B-splines one degree lower.
 template <int kDegree, typename T>
 TFS_INLINE void BasisDerivatives(T t, T* slope) {
   T lower[kDegree];
@@ -171,7 +172,7 @@ TFS_INLINE void ExpandTaps(const Grid& grid, const T* __restrict__ pseudo, T* __
   }
 }
 
-// One of those taps by itself, which suits a GPU: it needs no memory for partial products.
+// A single tap, which suits a GPU: it needs no memory for partial products.
 template <int kDegree, typename T>
 TFS_INLINE void ExpandTap(const Grid& grid, const T* pseudo, unsigned tap, T& basis, int32_t& index) {
   T product = 1;

@@ -1,4 +1,5 @@
-// A tile's messages: the products that write them, and the sums that add them up by row.
+// The two steps of multiply_gpu.cu: the GEMMs that write a tile's messages, and the segment sums that add
+// them up by row.
 #pragma once
 
 #include "cc/runtime/segmented_sum_gpu.h"
@@ -16,8 +17,8 @@ struct Batch {
   Features<Message> messages;  // a row per edge of the tile, which may be padded
 };
 
-// The depth of a message's product runs over the taps, and within each over the channels. These are padded,
-// so that neither a strip nor the lines of weights that one thread fetches span two taps.
+// The depth of a message's GEMM runs over the taps, and within each over the channels. The channels are
+// padded, so that neither a packet nor the kLines lines of weights that one thread fetches span two taps.
 template <typename T>
 struct TapDepth {
   static constexpr unsigned kLines = 4;
@@ -26,14 +27,15 @@ struct TapDepth {
 
   __device__ explicit TapDepth(int channels) : padded(RoundUp(channels, Max<int>(kPacket<T>, +kLines))) {}
 
-  // These are p / padded and p % padded, written so that a thread's lines share one division.
-  __device__ int Tap(unsigned p) const { return p / kLines * kLines / padded; }
-  __device__ int Channel(unsigned p) const { return p / kLines * kLines % padded + p % kLines; }
+  // These are p / padded and p % padded. Dividing FirstLine(p) lets a thread's lines share one division.
+  __device__ int Tap(unsigned p) const { return FirstLine(p) / padded; }
+  __device__ int Channel(unsigned p) const { return FirstLine(p) % padded + p % kLines; }
+  __device__ static unsigned FirstLine(unsigned p) { return p / kLines * kLines; }
 };
 
 // A block multiplies a piece of kTileRows edges with kTileColumns columns of all its cell's weights.
 template <typename T, typename Message, bool kTransposed>
-struct MessageProducts {
+struct MessageGemm {
   Batch<Message> batch;
   Features<const T> in;
   Weights<Multiplicand<T>> weights;
@@ -41,9 +43,11 @@ struct MessageProducts {
   template <typename Product>
   __device__ void Run(int block) const {
     const GpuTile<Full<T>>& tile = batch.tile;
-    const int across = CeilDiv(batch.columns, kTileColumns), pieces = tile.Pieces(kTileRows);
-    const int64_t column = int64_t{block % across} * kTileColumns, signal = block / across / pieces;
-    const Piece piece = tile.FindPiece(block / across % pieces, kTileRows);
+    const int column_tiles = CeilDiv(batch.columns, kTileColumns), pieces = tile.Pieces(kTileRows);
+    // Blocks are ordered [signals, pieces, column tiles].
+    const int64_t column = int64_t{block % column_tiles} * kTileColumns;
+    const int64_t signal = block / column_tiles / pieces;
+    const Piece piece = tile.FindPiece(block / column_tiles % pieces, kTileRows);
     if (piece.edges <= 0) return;
 
     Product product(piece.edges, batch.columns - column);
@@ -89,32 +93,30 @@ void WriteMessages(const Gpu& device, const Batch<Message>& batch, Features<cons
                    Weights<Multiplicand<T>> weights) {
   const int64_t blocks =
       batch.messages.signals * batch.tile.Pieces(kTileRows) * CeilDiv(batch.columns, kTileColumns);
-  weights.transposed ? LaunchGemmTiles<Multiplicand<T>, T>(
-                           device, blocks, MessageProducts<T, Message, true>{batch, in, weights})
-                     : LaunchGemmTiles<Multiplicand<T>, T>(
-                           device, blocks, MessageProducts<T, Message, false>{batch, in, weights});
+  const auto launch = [&](const auto& gemm) { LaunchGemmTiles<Multiplicand<T>, T>(device, blocks, gemm); };
+  if (weights.transposed) return launch(MessageGemm<T, Message, true>{batch, in, weights});
+  launch(MessageGemm<T, Message, false>{batch, in, weights});
 }
 
-// A tile's rows as groups of its places.
+// A tile's rows as segments of its positions.
 struct TileRows {
   RowOrder row_order;
   int64_t first_row, first_position;
-  int64_t count, rows;  // of groups, and of places
+  int64_t count, rows;  // of segments, and of positions
 
   __device__ int64_t Begin(int64_t segment) const {
     return Min(Max<int64_t>(row_order.First(first_row + segment) - first_position, 0), rows);
   }
 };
 
-// The sum so far of the row that two tiles share, as [signals, channels]. Rounding it to half width would
-// lose it.
+// The partial sum of the row that two tiles share, as [signals, channels]. It stays in full precision.
 template <typename T>
 struct Carry {
   const T* from_earlier;  // null for the first tile
   T* to_later;            // null for the last
 };
 
-// Terms for SegmentedSum. The edges' scale comes in only here, in full precision.
+// Terms for SegmentedSum. The edges' scale is applied only here, in full precision.
 template <typename T>
 struct MessageTerms {
   using Sum = Packet<Multiplicand<T>>;

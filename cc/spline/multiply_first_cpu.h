@@ -1,22 +1,21 @@
-// A short cut for when all the weights' columns together are few: multiplies every input with every weight,
-// and gathers the results.
+// The fast path for small kernels with few output channels. One GEMM multiplies every input with every
+// weight, and each tap then gathers its product from that table.
 #pragma once
 
-#include "cc/spline/stream_cpu.h"
+#include "cc/runtime/pack_cpu.h"
+#include "cc/spline/stream_layout_cpu.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
-// The table of results may not be much larger than the features.
 template <typename T>
 bool PrefersMultiplyFirst(const Slots<Device, T>& slots, const Pass<T>& pass) {
+  constexpr double kMaxTableRatio = 4;  // of the table's size to that of the features
   const Costs<T> costs(slots, pass);
   const double inputs = pass.in.signals * pass.in.rows;
   const int64_t width = pass.weights.count * pass.out.channels;
-  const double reading = inputs * width * sizeof(T) < (1 << 20) ? 1.5 : 15;  // a vector, in cache or not
-  const double cost = inputs * (costs.depth + 4) * CeilDiv(width, kLanes<T>) / 2 +
-                      costs.taps * (3 + reading * costs.out_vectors);
-  return !pass.weight_grad && inputs * width <= 4.0 * (pass.in.Size() + pass.out.Size()) &&
+  const double cost = costs.MultiplyFirst(inputs, width);
+  return !pass.weight_grad && inputs * width <= kMaxTableRatio * (pass.in.Size() + pass.out.Size()) &&
          cost < costs.Streaming();
 }
 
@@ -31,8 +30,8 @@ void MultiplyFirst(const Device& device, const Slots<Device, T>& slots, const Pa
     }
   });
   const Array<T> table = device.Allocate<T>(inputs * stride + kLanes<T>);
-  std::fill_n(&table[inputs * stride], kLanes<T>, 0);  // whole vectors are read, and the surplus dropped
-  ForRanges(device, inputs, RoundUp(CeilDiv(16 * kLoopGrain, depth * stride), 24),
+  std::fill_n(&table[inputs * stride], kLanes<T>, 0);  // padding, since rows are read as whole vectors
+  ForRanges(device, inputs, RoundUp(CeilDiv(16 * kLoopGrain, depth * stride), kRowMultiple),
             [&](int64_t begin, int64_t end, int) {
               Multiply<Result::kSet>({end - begin, depth, stride}, Matrix<T>{pass.in.Row(0, begin), depth},
                                      concatenated.panels, Rows<T>{&table[begin * stride], stride});
@@ -46,17 +45,16 @@ void MultiplyFirst(const Device& device, const Slots<Device, T>& slots, const Pa
     const int64_t rows = Min(kStripRows, pass.out.rows - first);
     const Rows<T> products{&table[signal * pass.in.rows * stride], stride}, sums{scratch[worker], width};
     std::fill_n(sums.data, rows * width, 0);
-    readers[worker].ForEachEdge(first, first + rows,
-                                [=](const Edge<T>& edge, const T* basis, const int32_t* index) {
-                                  const T* const from = products(edge.input);
-                                  T* const to = sums(edge.row - first);
-                                  for (int64_t j = 0; j < columns; j += kLanes<T>) {
-                                    Vector<T> sum{};
-                                    for (int64_t s = 0; s < taps; s += kBlockEdges)
-                                      sum += basis[s] * Load(from + index[s] * columns + j);
-                                    Store(to + j, Load(to + j) + edge.scale * sum);
-                                  }
-                                });
+    const auto gather = [=](const Edge<T>& edge, const T* basis, const int32_t* index, const Edge<T>&) {
+      const T* const from = products(edge.input);
+      T* const to = sums(edge.row - first);
+      for (int64_t j = 0; j < columns; j += kLanes<T>) {
+        Vector<T> sum{};
+        for (int64_t s = 0; s < taps; s += kBlockEdges) sum += basis[s] * Load(from + index[s] * columns + j);
+        Store(to + j, Load(to + j) + edge.scale * sum);
+      }
+    };
+    readers[worker].ForEachEdge(first, first + rows, gather);
     for (int64_t i = 0; i < rows; ++i) std::copy_n(sums(i), columns, pass.out.Row(signal, first + i));
   });
 }

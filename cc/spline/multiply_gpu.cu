@@ -1,5 +1,6 @@
-// Gather, multiply, sum. A thread block gathers 128 edges of one cell, multiplies them with all the cell's
-// weights, and writes each edge's message to scratch memory. Then each row's messages are added up, in order.
+// The engine on the GPU: gather, GEMM, segment sum. A thread block gathers 128 edges of one cell, multiplies
+// them with all the cell's weights, and writes each edge's message to scratch memory. Then each row's
+// messages are added up, in order.
 #include "cc/spline/messages_gpu.h"
 
 namespace tf_spline::spline {
@@ -7,7 +8,7 @@ inline namespace TFS_TARGET {
 
 constexpr int64_t kMessageValues = 1 << 26;  // in scratch memory at a time
 
-// The weights as factors of type T.
+// The weights as GEMM operands of type T.
 template <typename T>
 Weights<T> DowncastWeights(const Gpu& device, Weights<Full<T>> weights, Array<T>& storage) {
   if constexpr (std::is_same_v<T, Full<T>>) {
@@ -42,7 +43,8 @@ void Multiply(const Gpu& device, const GpuTile<Full<T>>& tile, Features<const T>
   }
 }
 
-// A block multiplies a piece with the weight of one tap, and takes the dot products with the edges' rows.
+// A block multiplies a piece with the weight of one tap, and takes the dot products with the edges' rows of
+// `out_grad`.
 template <typename T>
 struct TapDots {
   GpuTile<Full<T>> tile;
@@ -80,12 +82,13 @@ struct TapDots {
   }
 };
 
-// The products count their depth in 32 bits.
+// The GEMMs count their depth in 32 bits.
 template <typename T>
 void CheckDepths(const Slots<Gpu, T>& slots, Weights<T> weights, int64_t signals) {
   const int64_t channels = Max(weights.in, weights.out), taps = slots.tiles[0].grid.taps;
-  Require(Max(taps * RoundUp(channels, 8), signals) <= kMaxDepth, "sizes overflow: on a GPU, both signals (",
-          signals, ") and taps times channels (", taps, " x ", channels, ") may be at most ", kMaxDepth);
+  Require(Max(taps * RoundUp(channels, kPacket<Half>), signals) <= kMaxDepth,
+          "sizes overflow: on a GPU, both signals (", signals, ") and taps times channels (", taps, " x ",
+          channels, ") may be at most ", kMaxDepth);
 }
 
 }  // namespace TFS_TARGET
@@ -100,7 +103,7 @@ void Multiplier<Gpu, T>::Run(const Gpu& device, const Slots<Gpu, Full<T>>& slots
   Array<Multiplicand<T>> storage;
   const Weights<Multiplicand<T>> weights = DowncastWeights(device, pass.weights, storage);
   const int64_t tiles = slots.tiles.size(), row_size = pass.out.signals * pass.out.channels;
-  const auto carries = device.Allocate<Full<T>>(Min<int64_t>(tiles - 1, 2), row_size);  // used in turns
+  const auto carries = device.Allocate<Full<T>>(Min<int64_t>(tiles - 1, 2), row_size);  // double-buffered
   for (int64_t t = 0; t < tiles; ++t) {
     const Carry<Full<T>> carry{t > 0 ? &carries[(t - 1) % 2 * row_size] : nullptr,
                                t + 1 < tiles ? &carries[t % 2 * row_size] : nullptr};
@@ -114,10 +117,10 @@ void Multiplier<Gpu, T>::BasisGradient(const Gpu& device, const Slots<Gpu, Full<
                                        Features<const T> out_grad, Full<T>* basis_grad) {
   CheckDepths(slots, weights, in.signals);
   Array<Multiplicand<T>> storage;
-  const Weights<Multiplicand<T>> narrow = DowncastWeights(device, weights, storage);
+  const Weights<Multiplicand<T>> operands = DowncastWeights(device, weights, storage);
   for (const auto& tile : slots.tiles) {
     LaunchGemmTiles<Multiplicand<T>, T>(device, tile.Pieces(kTileRows) * tile.grid.taps,
-                                        TapDots<T>{tile, in, out_grad, narrow, basis_grad});
+                                        TapDots<T>{tile, in, out_grad, operands, basis_grad});
   }
 }
 

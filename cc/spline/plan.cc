@@ -1,3 +1,5 @@
+// One loop copies the edges to int32, validates them and the pseudo-coordinates, and notes whether they are
+// already sorted. All findings are maxima, so a GPU synchronises only once.
 #include "cc/spline/plan.h"
 
 #include "cc/runtime/target.h"
@@ -14,10 +16,10 @@ std::shared_ptr<const Plan<T>> MakePlan(const Device& device, const Index* edges
   const int64_t count = pseudo.edges;
   const auto plan = std::make_shared<Plan<T>>();
   plan->pseudo = pseudo;
-  plan->source = device.template Allocate<int32_t>(count),
+  plan->source = device.template Allocate<int32_t>(count);
   plan->target = device.template Allocate<int32_t>(count);
   int32_t *const source = plan->source.get(), *const target = plan->target.get();
-  // One loop, because a GPU must be waited for after each.
+  // A bad edge is recorded as its distance from the end, so that the maximum is the first.
   const auto maxima = ReduceMax<kStatCount>(
       device, count, TFS_LAMBDA(int64_t e, Maxima<kStatCount>& maxima) {
         const int64_t from = edges[2 * e], to = edges[2 * e + 1];
@@ -30,13 +32,13 @@ std::shared_ptr<const Plan<T>> MakePlan(const Device& device, const Index* edges
             maxima.Update(kTargetsUnsorted, to < edges[2 * e - 1]);
       });
   if (maxima.value[kBadEdge] >= 0) {
-    const int64_t e = count - maxima.value[kBadEdge], from = Fetch(device, edges + 2 * e),
-                  to = Fetch(device, edges + 2 * e + 1);
+    const int64_t e = count - maxima.value[kBadEdge];
+    const int64_t from = Fetch(device, edges + 2 * e), to = Fetch(device, edges + 2 * e + 1);
     Refuse("edge ", e, " is (", from, ", ", to, "), which is out of range: node ids ",
            Min(from, to) < 0 ? "must not be negative" : "must be below 2147483647");
   }
   plan->largest_source = maxima.value[kSource], plan->largest_target = maxima.value[kTarget];
-  plan->sources_sorted = maxima.value[kSourcesUnsorted] == 0,
+  plan->sources_sorted = maxima.value[kSourcesUnsorted] == 0;
   plan->targets_sorted = maxima.value[kTargetsUnsorted] == 0;
   if (maxima.value[kBadPseudo] > 0) Basis<Device, T>::Check(device, pseudo);
   return plan;

@@ -1,7 +1,7 @@
-// All that the convolutions on one graph can share: its checked edges, and their sorted forms.
+// What the convolutions on one graph share: its validated edges, and a cache of their sorted forms.
 //
-// Nothing is sorted until a convolution asks, and by then it has compared the largest ids with its features.
-// So a wild id costs no memory, and inference never sorts for a gradient.
+// Sorting is lazy. By the time a convolution asks for it, it has compared the largest ids with its features.
+// So out-of-range ids allocate nothing, and inference never sorts for the backward pass.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@
 
 namespace tf_spline::spline {
 
-// What to sort, or derive, from a plan's edges.
+// What can be derived from a plan's edges.
 enum class CacheKey { kByTarget, kBySource, kMeanScale, kDenseBasis, kForward, kBackward };
 
 enum class Aggregation { kSum, kMean, kMax };
@@ -26,14 +26,14 @@ class Plan {
   int64_t largest_source, largest_target;  // -1 without edges
   bool sources_sorted, targets_sorted;
 
-  // Returns what make() returned for the first call with these arguments.
+  // Memoises make() by the other arguments.
   template <typename Make>
   auto Cached(CacheKey key, Aggregation aggregation, int64_t rows, Make make) const {
-    using Made = typename decltype(make())::element_type;
+    using Value = typename decltype(make())::element_type;
     const std::lock_guard lock(mutex_);
-    auto& made = cache_[{key, aggregation, rows}];
-    if (!made) made = make();
-    return std::static_pointer_cast<const Made>(made);
+    auto& value = cache_[{key, aggregation, rows}];
+    if (!value) value = make();
+    return std::static_pointer_cast<const Value>(value);
   }
 
  private:
@@ -45,7 +45,7 @@ class Plan {
 template <typename Device, typename T, typename Index>
 std::shared_ptr<const Plan<T>> MakePlan(const Device& device, const Index* edges, const Pseudo<T>& pseudo);
 
-// Refuses the first edge that has an end outside these counts.
+// Rejects the first edge that has an end outside these counts.
 template <typename Device, typename T>
 void CheckNodeCounts(const Device& device, const Plan<T>& plan, int64_t sources, int64_t targets);
 

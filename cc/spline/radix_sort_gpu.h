@@ -1,8 +1,9 @@
 // A stable radix sort of (key, value) pairs, in as few launches as its size allows.
 //
 // CUB sorts a few thousand pairs in one launch, and is the fastest for millions. In between, its launches and
-// memsets would take longer than the work. There, each 8-bit digit takes two kernels: every block counts the
-// digits of its tile, and then adds up the counts of all blocks for itself, sorts its tile, and scatters it.
+// memsets would take longer than the work. There, each 8-bit digit takes two kernels: every block builds a
+// histogram of its tile's digits; then it takes the prefix sum of all histograms, sorts its tile, and
+// scatters it.
 #pragma once
 
 #include <cub/block/block_radix_sort.cuh>
@@ -40,7 +41,7 @@ static __global__ void __launch_bounds__(kDigits)
   using Sort = cub::BlockRadixSort<uint32_t, kDigits, kPairsPerThread, int32_t>;
   __shared__ typename Scan::TempStorage scan_storage;
   __shared__ typename Sort::TempStorage sort_storage;
-  __shared__ int offset[kDigits];  // from a pair's place in the sorted tile to its place in the result
+  __shared__ int offset[kDigits];  // from a pair's rank in the sorted tile to its rank in the result
 
   int in_other_tiles = 0, in_earlier_tiles = 0, smaller_in_other_tiles;
   for (int block = 0; block < gridDim.x; ++block) {
@@ -62,16 +63,16 @@ static __global__ void __launch_bounds__(kDigits)
   Sort(sort_storage).SortBlockedToStriped(keys, values, shift, shift + kDigitBits);
   __syncthreads();
   TFS_UNROLL for (int j = 0; j < kPairsPerThread; ++j) {
-    const int place = j * kDigits + threadIdx.x, i = place + offset[DigitOf(keys[j], shift)];
-    if (first + place < count) to.keys[i] = keys[j], to.values[i] = values[j];
+    const int rank = j * kDigits + threadIdx.x, i = rank + offset[DigitOf(keys[j], shift)];
+    if (first + rank < count) to.keys[i] = keys[j], to.values[i] = values[j];
   }
 }
 
 // Sorts by the lowest `bits` bits. Each buffer's selector says where the result is.
 inline void RadixSort(const Gpu& device, cub::DoubleBuffer<uint32_t>& keys,
                       cub::DoubleBuffer<int32_t>& values, int count, int bits) {
-  constexpr int kMinTiles = 3,
-                kMaxTiles = 128;  // The counts that a block reads must not outweigh its tile by far.
+  // Every block reads all histograms, which must not be far larger than its tile.
+  constexpr int kMinTiles = 3, kMaxTiles = 128;
   const int tiles = CeilDiv(count, kSortTile);
   if (tiles < kMinTiles || tiles > kMaxTiles) {
     return WithCubScratch(device, [&](void* scratch, size_t& bytes) {

@@ -2,9 +2,8 @@
 //
 //   out[row of e] += scale[e] * basis[e, s] * (in[input of e] @ weight[weight_index[e, s]])
 //
-// The convolution has targets for rows and sources for inputs; its gradient has them the other way round.
-// A *slot* is a (row, weight index) pair. On the CPU, the taps of a slot are summed first, and multiplied
-// once.
+// In the forward pass, rows are targets and inputs are sources; the backward pass swaps them. A *slot* is a
+// (row, weight index) pair. On the CPU, the taps of a slot are summed first, and multiplied once.
 #pragma once
 
 #include "cc/runtime/weights.h"
@@ -12,7 +11,7 @@
 
 namespace tf_spline::spline {
 
-// The edges of row r are order[begin[r]] up to order[begin[r + 1]], in their original order.
+// CSR: the edges of row r are order[begin[r]] up to order[begin[r + 1]], in their original order.
 struct Grouping {
   Array<int32_t> order, begin;
 };
@@ -21,16 +20,16 @@ struct Grouping {
 template <typename T>
 struct Taps {
   int64_t edges, per_edge, weights, rows;
-  const int32_t *row, *input;  // [edges] each; null stands for the edge's own number
-  const T* scale;              // [edges]; null stands for 1
-  // Either pseudo-coordinates, or the taps written out as [edges, per_edge].
+  const int32_t *row, *input;  // [edges] each; null means the edge's index
+  const T* scale;              // [edges]; null means 1
+  // Either pseudo-coordinates, or explicit taps as [edges, per_edge].
   const Pseudo<T>* pseudo;
   const T* basis;
   const int32_t* weight_index;
   const Grouping* by_row = nullptr;  // needed with `row`
 };
 
-// The edges made ready for a pass, in a layout that is the device's own.
+// The edges sorted for a pass, in a device-specific layout.
 template <typename Device, typename T>
 struct Slots;
 
@@ -50,8 +49,8 @@ struct Pass {
   Features<const T> in;
   Weights<Full<T>> weights;
   Features<T> out;  // a null `data` skips the product
-  // If not null, receives the gradient of sum(out * own) for the stored weights. It shares the product's
-  // gather.
+  // If not null, receives the gradient of sum(out * out_grad) for the stored weights. It shares the product's
+  // gather. A backward pass has the roles swapped, and so passes x as `out_grad`.
   Full<T>* weight_grad = nullptr;
   const T* out_grad = nullptr;  // shaped like `out`
 
@@ -62,7 +61,7 @@ struct Pass {
 template <typename Device, typename T>
 struct Sorter {
   static Grouping Group(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
-  // For rows that need no sorting. The order is null, which stands for 0, 1, 2, ...
+  // For rows that are already sorted. The order is null, which means the identity.
   static Grouping GroupSorted(const Device& device, const int32_t* row, int64_t edges, int64_t rows);
   static std::shared_ptr<const Slots<Device, T>> Sort(const Device& device, const Taps<T>& taps);
   // For the GPU: like Sort, given the slots of the same taps with `row` and `input` exchanged.
@@ -73,16 +72,16 @@ struct Sorter {
 template <typename Device, typename T>
 struct Multiplier {
   static void Run(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass);
-  // Runs a pass for its weight gradient, and finds that for `in` too, if `in` is narrow enough for this to
-  // pay.
+  // Computes the gradients of the weights and of `in` in one pass, if `in` has few enough channels. Otherwise
+  // does nothing and returns false.
   static bool TryBothGradients(const Device& device, const Slots<Device, T>& slots, const Pass<T>& pass,
                                T* in_grad);
-  // The gradient of sum(out * own) for scale * basis, as [edges, per_edge].
+  // The gradient of sum(out * out_grad) for scale * basis, as [edges, per_edge].
   static void BasisGradient(const Device& device, const Slots<Device, T>& slots, Features<const T> in,
                             Weights<T> weights, Features<const T> out_grad, T* basis_grad);
 };
 
-// The GPU also takes half-width features.
+// The GPU also takes half-precision features.
 template <typename T>
 struct Multiplier<Gpu, T> {
   static void Run(const Gpu& device, const Slots<Gpu, Full<T>>& slots, const Pass<T>& pass);

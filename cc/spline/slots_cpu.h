@@ -1,5 +1,5 @@
-// The CPU's plan holds just the edges, sorted by row. Their taps are expanded again in every pass, a block of
-// edges at a time, which is quicker than sorting the taps or even reading them from memory.
+// The CPU's plan holds only the edges, sorted by row. Every pass recomputes their taps, a block of edges at a
+// time, which is faster than sorting the taps or even reading them from memory.
 //
 // A pass adds a row's edges in order, so a long row would lose precision, and keep one thread busy. Therefore
 // a row keeps only its first kMaxRowEdges edges. The rest form the rows of an *overflow*, with a pass of its
@@ -11,8 +11,8 @@
 
 namespace tf_spline::spline {
 
-constexpr int kBlockEdges = 16;
-constexpr int kLookAheadEdges = 8;  // passes prefetch this far ahead, so the edges end in as many blanks
+constexpr int kBlockEdges = 16;     // one AVX-512 vector of floats
+constexpr int kLookAheadEdges = 8;  // the prefetch distance; the array of edges is padded by as many
 constexpr int kMaxRowEdges = 512;   // for a relative error of at most about 1e-5 in float32
 
 template <typename T>
@@ -32,10 +32,12 @@ struct Slots<Cpu<kIsa>, T> {
 
   int64_t TapCount() const { return taps.edges * taps.per_edge; }
 
-  // Near enough, on meshes and point clouds, to choose an algorithm by.
+  // The number of nonempty slots, for the cost model. Uniformly random taps would fill 1 - exp(-taps / slots)
+  // of them. On meshes and point clouds, they collide more often.
   double EstimatedSlots() const {
+    constexpr double kIndependentFraction = 0.45;  // a rough estimate
     const double all = double(taps.rows) * taps.weights, count = TapCount();
-    return taps.row ? -all * std::expm1(-0.45 * count / all) : count;
+    return taps.row ? -all * std::expm1(-kIndependentFraction * count / all) : count;
   }
 };
 
@@ -48,7 +50,8 @@ class TapReader {
   explicit TapReader(const Slots<Device, T>& slots)
       : slots_(slots), basis_(slots.taps.per_edge * kBlockEdges), index_(basis_.size()) {}
 
-  // Calls visit(edge, basis, index) for the edges of these rows. Tap s is at [s * kBlockEdges], unscaled.
+  // Calls visit(edge, basis, index, ahead) for the edges of these rows. Tap s is at [s * kBlockEdges],
+  // unscaled. `ahead` is a later edge, whose input is worth prefetching.
   template <typename Visit>
   TFS_INLINE void ForEachEdge(int64_t first_row, int64_t end_row, Visit visit) {
     const Edge<T>* const edges = slots_.edges.get();
@@ -58,7 +61,7 @@ class TapReader {
       const int64_t block = i / kBlockEdges * kBlockEdges;
       if (block != expanded_) Expand(block);
       for (const int64_t stop = Min(end, block + kBlockEdges); i < stop; ++i) {
-        visit(edges[i], basis + (i - block), index + (i - block));
+        visit(edges[i], basis + (i - block), index + (i - block), edges[i + kLookAheadEdges]);
       }
     }
   }
@@ -87,13 +90,17 @@ class TapReader {
   int64_t expanded_ = -1;
 };
 
-// Cuts the rows of all signals, counted through, into `runs` of about equal work. Returns where `run` begins.
+// Partitions the rows of all signals, concatenated, into `runs` of about equal work, counted as edges plus
+// rows. Returns the first row of `run`.
 template <typename T>
 int64_t RunBegin(const Slots<Device, T>& slots, int64_t signals, int64_t run, int64_t runs) {
   const int64_t rows = slots.taps.rows, signal = signals * run / runs;
   const int64_t work = (slots.taps.edges + rows) * (signals * run % runs) / runs;
   const int32_t* const begin = slots.begin.get();
-  const auto is_earlier = [&](const int32_t& edge) { return edge + (&edge - begin) < work; };
+  const auto is_earlier = [&](const int32_t& edges_before) {
+    const int64_t rows_before = &edges_before - begin;
+    return edges_before + rows_before < work;
+  };
   return signal * rows + (std::partition_point(begin, begin + rows, is_earlier) - begin);
 }
 

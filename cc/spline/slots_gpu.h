@@ -1,14 +1,15 @@
-// The GPU's form of the engine. It has no slots: tensor cores multiply a tap sooner than memory delivers it.
+// The engine's data on the GPU. Taps are not summed into slots: tensor cores multiply a tap faster than
+// memory delivers it.
 //
-// All edges in one *cell* of the grid meet the same weight matrices, so their messages are one product, of
-// depth taps * channels. Hence edges are sorted, and taps never. An edge's *place* is its position in the
-// order of the rows. Tiles are runs of places, which bound the scratch memory, and each is sorted by cell.
+// All edges in one *cell* of the grid use the same weight matrices, so their messages are one GEMM, of depth
+// taps * channels. Hence edges are sorted, and never taps. An edge's *position* is its index when sorted by
+// row. A *tile* is a range of positions, which bounds the scratch memory, and each tile is sorted by cell.
 //
-// An edge's *number* says where its message goes. Among several tiles it is the place. In a single tile it is
-// the edge's id, which does not depend on the rows, so there the forward and backward passes share one sort
+// An edge's *number* says where its message goes. With several tiles it is the position. With a single tile
+// it is the edge's id, which does not depend on the rows, so the forward and backward passes share one sort
 // by cell.
 //
-// Taps that are written out share no cells, so each counts as an edge with one tap.
+// Explicit taps share no cells, so each counts as an edge with one tap.
 #pragma once
 
 #include "cc/runtime/target.h"
@@ -22,7 +23,8 @@ struct SortedEdges {
   __device__ SortedEdges From(int first) const { return {input + first, row + first, number + first}; }
 };
 
-// The order of the rows. Each given edge stands for `copies` of ours, and null for the numbers 0, 1, 2, ...
+// The edges sorted by row, as CSR. Each input edge counts as `copies` edges, which is above 1 only for
+// explicit taps. A null array is the identity.
 struct RowOrder {
   const int32_t *order, *begin, *row;
   int32_t copies;
@@ -46,13 +48,13 @@ template <typename T>
 struct GpuTile {
   Grid grid;
   RowOrder row_order;
-  const T* scale;  // of the given edges, or null
+  const T* scale;  // of the input edges, or null
   SortedEdges edges;
   const T* basis;  // [taps, all_edges], sorted; with a scale, that follows as one more tap
   int64_t all_edges;
   const int32_t* cell_begin;  // [cells + 1], in `edges`
   int cells;
-  int first, count;             // among both the places and the sorted edges
+  int first, count;             // a range of both the positions and the sorted edges
   int64_t first_row, last_row;  // the next tile starts with this one's last row
   bool is_only_tile;
 
@@ -64,8 +66,8 @@ struct GpuTile {
   __device__ const T* Basis(int tap, int from) const { return basis + tap * all_edges + from; }
   __device__ const T* SortedScale(int from) const { return Basis(grid.taps, from); }
 
-  // Pieces of `size` edges are numbered without a scan, by leaving room for one more piece after each cell.
-  // The numbers left over stand for empty pieces.
+  // Pieces of `size` edges are numbered without a prefix sum, by reserving one spare number per cell. Unused
+  // numbers are empty pieces.
   TFS_INLINE int64_t Pieces(int size) const { return count / size + cells; }
   __device__ int FirstPiece(int cell, int size) const { return (cell_begin[cell] - first) / size + cell; }
 
@@ -78,7 +80,11 @@ struct GpuTile {
     int low = 0, high = cells;
     while (high - low > 1) {
       const int middle = (low + high) / 2;
-      FirstPiece(middle, size) <= number ? low = middle : high = middle;
+      if (FirstPiece(middle, size) <= number) {
+        low = middle;
+      } else {
+        high = middle;
+      }
     }
     return PieceOf(low, number - FirstPiece(low, size), size);
   }

@@ -1,4 +1,5 @@
-// Sorts edges by row with a counting sort, of which each thread takes a stretch.
+// Sorts edges by row into CSR form, with a stable, parallel counting sort: each thread counts a chunk of the
+// edges, a prefix sum turns the counts into offsets, and each thread scatters its chunk.
 #include <numeric>
 #include <utility>
 
@@ -22,7 +23,7 @@ Grouping Sorter<Device, T>::Group(const Device& device, const int32_t* row, int6
   const Grouping grouping{device.template Allocate<int32_t>(edges),
                           device.template Allocate<int32_t>(rows + 1)};
   int32_t *const order = grouping.order.get(), *const begin = grouping.begin.get();
-  // Each stretch has a counter per row, so it must be long enough to repay them.
+  // Each chunk has a counter per row, so it must be long enough to amortise them.
   const int64_t chunks = std::clamp<int64_t>(edges / Max(2 * rows, 4 * kLoopGrain), 1, device.workers);
   const int64_t length = CeilDiv(edges, chunks);
   const Scratch<int32_t> counters(device, rows, chunks);

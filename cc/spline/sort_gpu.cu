@@ -1,4 +1,5 @@
-// Two stable radix sorts of the edges: by row, unless they come that way, and then by tile and cell.
+// Two stable radix sorts of the edges: by row, unless they are already sorted, and then by tile and cell. A
+// last kernel gathers the edges and computes their basis in that order. See slots_gpu.h for the layout.
 #include "cc/runtime/operand_gpu.h"
 #include "cc/spline/radix_sort_gpu.h"
 #include "cc/spline/slots_gpu.h"
@@ -8,7 +9,7 @@ inline namespace TFS_TARGET {
 
 constexpr int64_t kTileEdges = 1 << 20;
 
-// For each key from 0 to `key_limit`, both included, the place where it starts among the sorted ones.
+// CSR offsets of sorted keys: where each key from 0 to `key_limit`, inclusive, starts.
 template <typename Key>
 Array<int32_t> Offsets(const Gpu& device, const Key* keys, int64_t count, int64_t key_limit) {
   const Array<int32_t> begin = device.Allocate<int32_t>(key_limit + 1);
@@ -41,7 +42,7 @@ template <typename T>
 struct KeyOfNumber {
   RowOrder row_order;  // in the order of the edges' numbers
   Pseudo<T> pseudo;
-  const int32_t* weight_index;  // in its stead
+  const int32_t* weight_index;  // for explicit taps, instead of `pseudo`
   uint32_t tile_edges, cells;
 
   __device__ uint32_t operator()(int32_t number) const {
@@ -54,7 +55,7 @@ struct KeyOfNumber {
 // The row of each tile's first edge, but 0 for the first tile, and then the last row.
 inline std::vector<int32_t> FirstRowsOfTiles(const Gpu& device, RowOrder row_order, int64_t tiles,
                                              int64_t tile_edges, int32_t rows) {
-  if (tiles == 1) return {0, rows - 1};  // without waiting for the stream
+  if (tiles == 1) return {0, rows - 1};  // without synchronising the stream
   const Array<int32_t> storage = device.Allocate<int32_t>(tiles + 1);
   int32_t* const to = storage.get();
   ForEach(
@@ -64,17 +65,17 @@ inline std::vector<int32_t> FirstRowsOfTiles(const Gpu& device, RowOrder row_ord
   return Fetch(device, to, tiles + 1);
 }
 
-// The pieces of each dimension's spline at one edge. The loops are unrolled to keep them in registers.
+// The B-spline values of each dimension at one edge. The loops are unrolled to keep them in registers.
 template <int kDegree, typename T>
 struct EdgeBasis {
   int dimensions;
-  T pieces[kMaxDimensions][kDegree + 1];
+  T values[kMaxDimensions][kDegree + 1];
 
   __device__ EdgeBasis(const Grid& grid, const T* pseudo) : dimensions(grid.dimensions) {
     TFS_UNROLL for (int d = 0; d < kMaxDimensions; ++d) {
       T fraction = 0;
       if (d < dimensions) grid.Locate(d, pseudo[d], fraction);
-      BasisValues<kDegree>(fraction, pieces[d]);
+      BasisValues<kDegree>(fraction, values[d]);
     }
   }
 
@@ -82,9 +83,9 @@ struct EdgeBasis {
     T product = 1;
     TFS_UNROLL for (int d = 0; d < kMaxDimensions; ++d, tap /= kDegree + 1) {
       if (d >= dimensions) continue;
-      T piece = 0;  // Choosing it by index would move all of them to local memory.
-      TFS_UNROLL for (int j = 0; j <= kDegree; ++j) piece += T(j == tap % (kDegree + 1)) * pieces[d][j];
-      product *= piece;
+      T factor = 0;  // A dynamic index would spill all values to local memory.
+      TFS_UNROLL for (int j = 0; j <= kDegree; ++j) factor += T(j == tap % (kDegree + 1)) * values[d][j];
+      product *= factor;
     }
     return product;
   }

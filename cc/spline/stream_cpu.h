@@ -1,72 +1,22 @@
-// The general pass streams through the edges in the order of their rows. An edge's input is read once, and
-// added to a slot in the bucket of each of its weight indices. A full bucket is multiplied with its weight
-// matrix and added to its rows; the same slots, times the rows' own features, give the weight gradient.
+// The general pass on the CPU streams through the edges in the order of their rows. An edge's input is read
+// once, and added to a slot in the bucket of each of its weight indices. A full bucket is flushed: one GEMM
+// multiplies it with its weight matrix and scatters the result to its rows, and another, with the rows'
+// `out_grad`, gives the weight gradient.
 //
-// A task owns a run of rows and a share of the columns. Each run sums its own weight gradient, and the runs
-// are added in order, so the bits do not depend on which thread did what.
+// A task owns a run of rows and a group of columns (see stream_layout_cpu.h). Each run sums its own weight
+// gradient, and the runs are added in order, so the result is bitwise deterministic.
 #pragma once
 
 #include <unordered_map>
 
-#include "cc/spline/buckets_cpu.h"
-#include "cc/spline/slots_cpu.h"
+#include "cc/spline/stream_layout_cpu.h"
 #include "cc/spline/weight_blocks_cpu.h"
 
 namespace tf_spline::spline {
 inline namespace TFS_TARGET {
 
-constexpr int64_t kStripRows = 48, kChunkSlots = 72, kBlockColumns = 128;
-
-// A weight's gradient sums this many products in T, and then moves to a total in double precision.
+// A weight's gradient sums this many chunks in T, and is then flushed to a double-precision total.
 constexpr int kMaxSummedChunks = 128;
-
-// Rough costs, in cycles, by which passes choose their algorithm and their tasks.
-template <typename T>
-struct Costs {
-  double taps, slots, rows, depth, in_vectors, out_vectors, products;
-
-  Costs(const Slots<Device, T>& sorted, const Pass<T>& pass)
-      : taps(double(pass.in.signals) * sorted.TapCount()),
-        slots(pass.in.signals * sorted.EstimatedSlots()),
-        rows(pass.in.signals * pass.out.rows),
-        depth(pass.in.channels),
-        in_vectors(CeilDiv(pass.in.channels, kLanes<T>)),
-        out_vectors(CeilDiv(pass.out.channels, kLanes<T>)),
-        products(bool(pass.out.data) + bool(pass.weight_grad)) {}
-
-  double Filling() const { return taps * (7 + 1.5 * in_vectors); }
-  double Streaming() const { return Filling() + slots * products * (depth + 8) * out_vectors / 2; }
-};
-
-// How a pass is shared out.
-template <typename T>
-struct StreamLayout {
-  int64_t runs, column_groups, width, blocks;  // the columns are `blocks` of `width`, dealt out in `shares`
-  BucketSizes buckets;
-
-  StreamLayout(int workers, const Slots<Device, T>& slots, const Pass<T>& pass) {
-    constexpr double kTaskCost = 100e3;
-    const Costs<T> costs(slots, pass);
-    const int64_t columns = pass.out.channels, size = pass.weights.Size();
-    const int64_t busy = std::clamp<double>(costs.Streaming() / kTaskCost, 1, workers);
-    // Every share fills the buckets again, and every run goes through the weights again.
-    column_groups = std::clamp<double>(std::sqrt(busy * size / costs.Filling()) + 0.5, 1,
-                                       Min(busy, CeilDiv(columns, kPanelWidth<T>)));
-    width =
-        RoundUp(CeilDiv(columns, RoundUp(CeilDiv(columns, kBlockColumns), column_groups)), kPanelWidth<T>);
-    blocks = CeilDiv(columns, width), column_groups = Min(column_groups, blocks);
-    runs = busy / column_groups;
-    // Spare runs even out the workers' speeds, but each ends in buckets that are partly empty.
-    if (!pass.weight_grad && runs > 1)
-      runs *= std::clamp<double>(costs.slots / runs / pass.weights.count / 500, 1, 4);
-
-    // The larger a weight matrix, the more slots it takes to repay reading it.
-    int64_t wanted = RoundUp(std::clamp<double>(0.75 * std::sqrt(costs.depth * columns), 48, 288), 6);
-    buckets = BucketSizes::Within(Max<int64_t>(8 << 20, size * sizeof(T) / 2),
-                                  Min(pass.weights.count, slots.TapCount()), Min<int64_t>(wanted, costs.rows),
-                                  RowStride<T>(pass.in.channels) * sizeof(T));
-  }
-};
 
 // One task.
 template <typename T>
@@ -91,7 +41,7 @@ class Stream {
         rows_(new int64_t[layout.buckets.Entries()]),
         taps_(slots),
         buckets_(pass.weights.count, layout.buckets,
-                 [this](int32_t weight, int64_t first, int64_t count) { Multiply(weight, first, count); }) {
+                 [this](int32_t weight, int64_t first, int64_t count) { Flush(weight, first, count); }) {
     std::fill_n(zeros_, stride_, 0);
   }
 
@@ -100,19 +50,20 @@ class Stream {
            kChunkSlots * RowStride<T>(layout.width);
   }
 
-  // Rows are counted through all signals.
+  // The rows of all signals are concatenated.
   void Run(int64_t row, int64_t end) {
-    constexpr int kMaxVectors = 8;
+    constexpr int kMaxVectors = 8;  // of an input that stays in registers: half of AVX2's
     const int64_t rows = pass_.out.rows, vectors = CeilDiv(pass_.in.channels, kLanes<T>);
     const int64_t first_column = first_block_ * layout_.width, columns = Columns();
-    for (int64_t count; row < end; row += count) {
-      count = Min(kStripRows, Min(end - row, rows - row % rows));
+    while (row < end) {
+      const int64_t signal = row / rows, first = row % rows;
+      const int64_t count = Min(kStripRows, Min(end - row, rows - first));
       for (int64_t i = 0; pass_.out.data && i < count; ++i) {
         std::fill_n(pass_.out.Row(0, row + i) + first_column, columns, 0);
       }
-      WithConstant<kMaxVectors + 1>(vectors, [&](auto known) {
-        Fill<known() % (kMaxVectors + 1)>(row / rows, row % rows, row % rows + count);
-      });
+      WithConstantOrZero<kMaxVectors>(vectors,
+                                      [&](auto known) { Fill<known()>(signal, first, first + count); });
+      row += count;
     }
     buckets_.FlushAll();
     for (size_t weight = 0; weight < chunks_.size(); ++weight) Finish(weight);
@@ -123,44 +74,49 @@ class Stream {
     return Min(end_block_ * layout_.width, pass_.out.channels) - first_block_ * layout_.width;
   }
 
-  // kVectors is 0 for inputs that are too wide for the registers.
+  // Adds the taps of these rows to their slots. kVectors is 0 for inputs that are too wide for the registers.
   template <int kVectors>
   __attribute__((noinline)) void Fill(int64_t signal, int64_t first_row, int64_t end_row) {
     const int64_t channels = pass_.in.channels, vectors = kVectors ? kVectors : CeilDiv(channels, kLanes<T>);
-    const int64_t stride = stride_, taps = slots_.taps.per_edge * kBlockEdges,
-                  rows_before = signal * pass_.out.rows;
+    const int64_t stride = stride_, taps = slots_.taps.per_edge * kBlockEdges;
+    const int64_t rows_before = signal * pass_.out.rows;
     const T *const in = pass_.in.Row(signal, 0), *const zeros = zeros_;
     T* const sums = sums_;
     int64_t* const rows = rows_.get();
     Cursor* const cursors = buckets_.Cursors();
-    taps_.ForEachEdge(first_row, end_row, [&](const Edge<T>& edge, const T* basis, const int32_t* index) {
-      const T *const from = in + edge.input * channels, *const later =
-                                                            in + (&edge)[kLookAheadEdges].input * channels;
-      for (int byte = 0; byte < kVectors * kVectorBytes; byte += 64)
-        __builtin_prefetch(later + byte / sizeof(T));
-      Vector<T> held[Max(kVectors, 1)];
-      Vector<T>* const input = kVectors ? held : reinterpret_cast<Vector<T>*>(input_);
+    const auto add_taps = [&](const Edge<T>& edge, const T* basis, const int32_t* index,
+                              const Edge<T>& ahead) {
+      const T* const from = in + edge.input * channels;
+      const T* const upcoming = in + ahead.input * channels;
+      for (int byte = 0; byte < kVectors * kVectorBytes; byte += kCacheLineBytes) {
+        __builtin_prefetch(upcoming + byte / sizeof(T));
+      }
+      Vector<T> registers[Max(kVectors, 1)];
+      Vector<T>* const input = kVectors ? registers : reinterpret_cast<Vector<T>*>(input_);
       const int64_t last = vectors - 1, row = rows_before + edge.row;
       for (int64_t v = 0; v < last; ++v) input[v] = edge.scale * Load(from + v * kLanes<T>);
       input[last] = edge.scale * LoadFirst(from + last * kLanes<T>, channels - last * kLanes<T>);
       for (int64_t s = 0; s < taps; s += kBlockEdges) {
         Cursor& cursor = cursors[index[s]];
-        // Whether a tap starts a slot is anyone's guess, so nothing branches on it.
-        int64_t starts = cursor.row != row, slot = cursor.last + starts;
+        // Whether a tap starts a new slot is unpredictable, so nothing branches on it.
+        const int64_t is_new = cursor.row != row;
+        int64_t slot = cursor.last + is_new;
         if (__builtin_expect(slot == cursor.end, false)) {
           buckets_.MakeRoom(index[s]);
           slot = cursor.last + 1;
         }
-        cursor.row = rows[slot] = row, cursor.last = slot;
+        rows[slot] = row;
+        cursor.row = row;
+        cursor.last = slot;
         T* const to = sums + slot * stride;
-        const T* const previous =
-            reinterpret_cast<const T*>(intptr_t(to) + ((intptr_t(zeros) - intptr_t(to)) & -starts));
+        const T* const previous = SelectPointer<T>(is_new, zeros, to);  // a new slot is uninitialised
         const T factor = basis[s];
         for (int64_t v = 0; v < vectors; ++v) {
           Store(to + v * kLanes<T>, Load(previous + v * kLanes<T>) + factor * input[v]);
         }
       }
-    });
+    };
+    taps_.ForEachEdge(first_row, end_row, add_taps);
   }
 
   // A block of a weight's gradient, as it is stored.
@@ -177,8 +133,8 @@ class Stream {
                               : GradBlock{matrix, weights.in, columns};
   }
 
-  // Calls visit(values, count, offset) for each line of this task's share of a weight's gradient. The offset
-  // counts the values of the earlier lines.
+  // Calls visit(values, count, offset) for each line of this task's columns of a weight's gradient. The
+  // offset counts the values of the earlier lines.
   template <typename Visit>
   void ForEachGradLine(int64_t weight, Visit visit) const {
     for (int64_t block = first_block_, offset = 0; block < end_block_; ++block) {
@@ -197,6 +153,7 @@ class Stream {
     chunks_[weight] = 0;
   }
 
+  // Zeroes the gradient of an unused weight, and adds back the double-precision total.
   void Finish(int64_t weight) {
     if (chunks_[weight] == 0) {
       ForEachGradLine(weight, [](T* values, int64_t count, int64_t) { std::fill_n(values, count, 0); });
@@ -208,28 +165,29 @@ class Stream {
     });
   }
 
-  void Multiply(int32_t weight, int64_t first, int64_t count) {
+  // Multiplies `count` slots from `first` on, which are one bucket's, with their weight.
+  void Flush(int32_t weight, int64_t first, int64_t count) {
     const int64_t depth = pass_.in.channels, stride = pass_.out.channels;
     for (int64_t block = first_block_; block < end_block_; ++block) {
       const int64_t column = block * layout_.width, columns = weights_.Columns(block);
       const Panels<T> panels = pass_.out.data ? weights_.Get(weight, block, worker_) : Panels<T>{};
       for (int64_t slot = first; slot < first + count; slot += kChunkSlots) {
-        const int64_t chunk = Min(kChunkSlots, first + count - slot), *const rows = &rows_[slot];
+        const int64_t chunk = Min(kChunkSlots, first + count - slot);
+        const int64_t* const rows = &rows_[slot];
         const Rows<T> sums{sums_ + slot * stride_, stride_};
         if (pass_.out.data) {
           T* const out = pass_.out.data + column;
-          tf_spline::Multiply<Result::kAdd>({chunk, depth, columns}, Matrix<T>{sums.data, sums.stride},
-                                            panels, [=](int64_t i) { return out + rows[i] * stride; });
+          Multiply<Result::kAdd>({chunk, depth, columns}, Matrix<T>{sums.data, sums.stride}, panels,
+                                 [=](int64_t i) { return out + rows[i] * stride; });
         }
         if (!weight_grad_) continue;
         for (int64_t i = 0; i < chunk; ++i)
           CopyPadded(pass_.out_grad + rows[i] * stride + column, columns, out_grad_(i));
-        const Rows<T> left = pass_.weights.transposed ? out_grad_ : sums,
-                      right = pass_.weights.transposed ? sums : out_grad_;
+        const Rows<T> left = pass_.weights.transposed ? out_grad_ : sums;
+        const Rows<T> right = pass_.weights.transposed ? sums : out_grad_;
         const GradBlock grad = GradOf(weight, block);
-        const auto multiply = slot == first && chunks_[weight] == 0
-                                  ? tf_spline::Multiply<Result::kSet, T, Rows<T>>
-                                  : tf_spline::Multiply<Result::kAdd, T, Rows<T>>;
+        const auto multiply = slot == first && chunks_[weight] == 0 ? Multiply<Result::kSet, T, Rows<T>>
+                                                                    : Multiply<Result::kAdd, T, Rows<T>>;
         multiply({grad.rows, chunk, grad.columns}, Matrix<T>{left.data, 1, left.stride},
                  Panels<T>{right.data, right.stride}, grad.matrix);
       }
@@ -248,8 +206,8 @@ class Stream {
   T *const zeros_, *const input_, *const sums_;
   const Rows<T> out_grad_;
   T* const weight_grad_;
-  std::vector<uint8_t> chunks_;  // how many products each weight's gradient holds; with 0 it is uninitialised
-  std::unordered_map<int64_t, std::vector<double>> totals_;  // by weight: the sum of its earlier products
+  std::vector<uint8_t> chunks_;  // how many chunks each weight's gradient holds; with 0 it is uninitialised
+  std::unordered_map<int64_t, std::vector<double>> totals_;  // by weight: the sum of its earlier chunks
   const std::unique_ptr<int64_t[]> rows_;                    // of the slots
   TapReader<T> taps_;
   Buckets buckets_;
@@ -265,14 +223,14 @@ void MultiplyStreaming(const Device& device, const Slots<Device, T>& slots, cons
       pass.out.data ? signals * slots.EstimatedSlots() / layout.buckets.capacity : 0);
   const Scratch<T> scratch(device, Stream<T>::ScratchSize(pass, layout), Min<int64_t>(device.workers, tasks));
   const int64_t parts = pass.weight_grad ? layout.runs - 1 : 0;
-  const Array<T> later_runs = device.Allocate<T>(parts, size);
+  const Array<T> partial_grads = device.Allocate<T>(parts, size);
   device.ParallelFor(tasks, [&](int64_t task, int worker) {
     const int64_t run = task / layout.column_groups;
-    T* const weight_grad = run > 0 && pass.weight_grad ? &later_runs[(run - 1) * size] : pass.weight_grad;
+    T* const weight_grad = run > 0 && pass.weight_grad ? &partial_grads[(run - 1) * size] : pass.weight_grad;
     Stream<T>(slots, pass, layout, weights, task % layout.column_groups, worker, scratch[worker], weight_grad)
         .Run(RunBegin(slots, signals, run, layout.runs), RunBegin(slots, signals, run + 1, layout.runs));
   });
-  AddParts(device, later_runs.get(), parts, size, pass.weight_grad);
+  AddParts(device, partial_grads.get(), parts, size, pass.weight_grad);
 }
 
 }  // namespace TFS_TARGET

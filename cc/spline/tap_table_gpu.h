@@ -1,4 +1,5 @@
-// Which weight a cell's tap has, and the reverse, takes many divisions. A block works it out just once.
+// Mapping a cell's tap to its weight, or back, takes many divisions. A block tabulates it once in shared
+// memory.
 #pragma once
 
 #include "cc/runtime/gemm_tile_gpu.h"

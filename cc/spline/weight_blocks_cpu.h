@@ -1,5 +1,5 @@
-// The weights in blocks of columns, packed for Multiply: once, if each matrix serves several products, and
-// otherwise at the time of use, which spares large weights a round trip through memory.
+// The weights in blocks of columns, packed for Multiply: up front if each matrix is used in several GEMMs,
+// and otherwise on demand, which saves large weights a round trip through memory.
 #pragma once
 
 #include "cc/runtime/pack_cpu.h"

@@ -1,4 +1,5 @@
-// Each edge is its own row and its own input, so one sort serves the product and all its gradients.
+// Runs the engine of slots.h on explicit taps. Each edge is its own row and its own input, so one sort serves
+// the product and all its gradients.
 #include "cc/spline/weighting.h"
 
 #include "cc/runtime/target.h"
@@ -16,7 +17,8 @@ std::shared_ptr<const Slots<Device, Full<T>>> Sort(const Device& device,
                                                    const WeightingInputs<T>& weighting) {
   Taps<Full<T>> taps{};
   taps.edges = taps.rows = weighting.x.rows, taps.per_edge = weighting.per_edge;
-  taps.weights = weighting.weights.count, taps.basis = weighting.basis,
+  taps.weights = weighting.weights.count;
+  taps.basis = weighting.basis;
   taps.weight_index = weighting.weight_index.get();
   return Sorter<Device, Full<T>>::Sort(device, taps);
 }
@@ -53,8 +55,8 @@ void Weighting<Device, T>::Backward(const Device& device, const WeightingInputs<
 template <typename Device, typename Index>
 Array<const int32_t> CheckedWeightIndex(const Device& device, const Index* weight_index, int64_t edges,
                                         int64_t per_edge, int64_t weights) {
-  const Array<int32_t> narrow = device.template Allocate<int32_t>(edges, per_edge);
-  int32_t* const to = narrow.get();
+  const Array<int32_t> indices = device.template Allocate<int32_t>(edges, per_edge);
+  int32_t* const to = indices.get();
   const int64_t bad = FindFirst(
       device, edges * per_edge, TFS_LAMBDA(int64_t i) {
         to[i] = int32_t(weight_index[i]);
@@ -64,7 +66,7 @@ Array<const int32_t> CheckedWeightIndex(const Device& device, const Index* weigh
     Refuse("weight_index of edge ", bad / per_edge, " is ", Fetch(device, weight_index + bad),
            ", which is out of range: there are ", weights, " weights");
   }
-  return narrow;
+  return indices;
 }
 
 #define TFS_INSTANTIATE(T) template struct Weighting<Device, T>;

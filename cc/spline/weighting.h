@@ -1,4 +1,4 @@
-// Each edge's message from taps that are written out.
+// Each edge's message, from explicit taps.
 #pragma once
 
 #include "cc/spline/slots.h"
@@ -21,7 +21,7 @@ struct Weighting {
                        Gradients<T> grads, Full<T>* basis_grad);
 };
 
-// Refuses indices outside [0, weights), and returns the others as int32.
+// Returns the indices as int32. Rejects any outside [0, weights).
 template <typename Device, typename Index>
 Array<const int32_t> CheckedWeightIndex(const Device& device, const Index* weight_index, int64_t edges,
                                         int64_t per_edge, int64_t weights);
