@@ -1,4 +1,4 @@
-"""Training on several devices and machines, with the result that one device would reach."""
+"""Data-parallel training on several devices and machines, with the same result as on one device."""
 
 from tf_spline.distribute.training import evaluate, fit
 from tf_spline.distribute.workers import broadcast, same_on_all_workers

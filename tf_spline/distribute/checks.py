@@ -1,4 +1,4 @@
-"""Refuses what would not train on shards as it does on whole batches."""
+"""Rejects the data, models and callbacks for which sharded training would differ from one device's."""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -7,11 +7,11 @@ import keras
 import tensorflow as tf
 
 from tf_spline.data import MaskedLabels
-from tf_spline.distribute import shards, workers
+from tf_spline.distribute import keras_internals, shards, workers
 from tf_spline.graph_model import GraphModel
 
 _STRATEGIES = tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy
-_WRITERS = keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger, keras.callbacks.TensorBoard
+_CHIEF_CALLBACKS = keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger, keras.callbacks.TensorBoard
 
 
 def check_data(data: Any, steps: int | None) -> None:
@@ -27,13 +27,13 @@ def check_data(data: Any, steps: int | None) -> None:
             raise ValueError(f"A batch must hold dense tensors of a known rank above 0. Received: {each}")
     shards.is_graph_batch(spec[0])
     if steps is None and data.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise ValueError("The data set is endless, so its number of steps must be given.")
+        raise ValueError("The data set is infinite, so its number of steps must be given.")
     if steps is not None and steps < 1:
         raise ValueError(f"The number of steps must be positive. Received: {steps}")
 
 
 def check_and_build(model: keras.Model, data: tf.data.Dataset) -> None:
-    """Also makes the variables that Keras leaves to the first batch, such as the optimizer's."""
+    """Checks the model, and creates the variables that Keras creates lazily, such as the optimizer's."""
     if not model.compiled or model.loss is None:
         raise ValueError("Compile the model with a loss, inside `strategy.scope()`.")
     strategy = model.distribute_strategy
@@ -45,34 +45,36 @@ def check_and_build(model: keras.Model, data: tf.data.Dataset) -> None:
             )
         _check_layers(model)
         _check_scope(model)
-        model._symbolic_build(data_batch=_unmasked(data.element_spec))
+        keras_internals.build_for_batch(model, _unmasked(data.element_spec))
         _check_scope(model)
-    [(path, loss, *_), *others] = model._compile_loss._flat_losses
+    [(path, loss, _), *others] = keras_internals.compiled_losses(model)
     if path or others:
         raise ValueError("A model with several outputs, or a list or dict of them, cannot be distributed.")
     if loss.reduction in (None, "none"):
         raise ValueError(f"The loss {loss.name} has no reduction. Give it a sum or a mean.")
 
 
-def refuse_variable(_: Any, name: str | None = None, **__: Any) -> NoReturn:
-    """A variable creator for the length of a step."""
+def forbid_variable_creation(_: Any, name: str | None = None, **__: Any) -> NoReturn:
+    """A creator for `tf.variable_creator_scope` that always raises."""
     raise ValueError(
-        f"The variable {name} cannot be made during a distributed step. If a layer calls `keras.random`, "
+        f"The variable {name} cannot be created during a distributed step. If a layer calls `keras.random`, "
         "it must pass a `SeedGenerator` of its own."
     )
 
 
-def own_callbacks(model: keras.Model, callbacks: Sequence[keras.callbacks.Callback]) -> list:
+def local_callbacks(model: keras.Model, callbacks: Sequence[keras.callbacks.Callback]) -> list:
     """Returns this worker's callbacks. Only the chief keeps those that write files."""
     strategy = model.distribute_strategy
     if not workers.has_several_workers(strategy):
         return list(callbacks)
     if any(isinstance(each, keras.callbacks.BackupAndRestore) for each in callbacks):
         raise ValueError(
-            "BackupAndRestore cannot serve several workers. Use ModelCheckpoint, and pass `initial_epoch`."
+            "BackupAndRestore does not support several workers. Use ModelCheckpoint and `initial_epoch`."
         )
     return [
-        each for each in callbacks if strategy.extended.should_checkpoint or not isinstance(each, _WRITERS)
+        each
+        for each in callbacks
+        if strategy.extended.should_checkpoint or not isinstance(each, _CHIEF_CALLBACKS)
     ]
 
 
@@ -83,10 +85,10 @@ def _unmasked(spec: Any) -> Any:
 def _check_layers(model: keras.Model) -> None:
     for name in ("train_step", "test_step", "compute_loss"):
         if getattr(type(model), name) not in (getattr(keras.Model, name), getattr(GraphModel, name)):
-            raise ValueError(f"A model with its own `{name}` cannot be distributed.")
+            raise ValueError(f"A model that overrides `{name}` cannot be distributed.")
     if model.run_eagerly:
         raise ValueError("A model compiled with `run_eagerly` cannot be distributed.")
-    for layer in model._flatten_layers():
+    for layer in keras_internals.all_layers(model):
         if isinstance(layer, keras.layers.Masking) or getattr(layer, "mask_zero", False):
             raise ValueError(f"The Keras mask of {layer.name} cannot be distributed. Use sample weights.")
         if getattr(layer, "stateful", False):
@@ -98,6 +100,6 @@ def _check_scope(model: keras.Model) -> None:
     for variable in (*model.variables, *optimizer_variables, *model.metrics_variables):
         if not model.distribute_strategy.extended.variable_created_in_scope(variable.value):
             raise ValueError(
-                f"{variable.path} was made outside the strategy. Make the model, its optimizer and its "
+                f"{variable.path} was created outside the strategy. Create the model, its optimizer and its "
                 "metrics inside `strategy.scope()`, and compile it there."
             )

@@ -1,4 +1,4 @@
-"""`fit` and `evaluate` for a model that was made under a `tf.distribute` strategy."""
+"""`fit` and `evaluate` for a model that was created under a `tf.distribute` strategy."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from tf_spline.data.labels import with_class_weights
-from tf_spline.distribute import checks, workers
+from tf_spline.distribute import checks, keras_internals, workers
 from tf_spline.distribute.batches import Batches
 
 
@@ -37,17 +37,17 @@ def fit(
     {'loss': [5.0]}
 
     Args:
-        model: made and compiled inside the scope of a `MirroredStrategy` or a `MultiWorkerMirroredStrategy`.
+        model: created and compiled in the scope of a `MirroredStrategy` or a `MultiWorkerMirroredStrategy`.
         data: whole batches of `(inputs, labels)` or `(inputs, labels, weights)`. Those of `graph_dataset` are
-            cut into whole graphs, and others into rows. Every worker must read the same batches.
+            split into whole graphs, and others into rows. Every worker must read the same batches.
         epochs: the number of the last epoch.
         initial_epoch: how many epochs are already done.
-        steps_per_epoch: by default, all of `data`. Otherwise an epoch goes on where the last one ended.
+        steps_per_epoch: by default, all of `data`. Otherwise an epoch continues where the last one ended.
         validation_data: batches like those of `data`.
         validation_steps: by default, all of `validation_data`.
-        validation_freq: validates after every so many epochs.
+        validation_freq: the number of epochs between validations.
         class_weight: a factor for the training loss of each listed class.
-        callbacks: Keras's. `ModelCheckpoint`, `CSVLogger` and `TensorBoard` run on the chief alone.
+        callbacks: Keras's. `ModelCheckpoint`, `CSVLogger` and `TensorBoard` run only on the chief.
         verbose: 0 for silence, 1 for a progress bar, or 2 for a line per epoch.
 
     Returns:
@@ -61,28 +61,31 @@ def fit(
     if validation_freq < 1:
         raise ValueError(f"`validation_freq` must be positive. Received: {validation_freq}")
     checks.check_and_build(model, data)
-    own_callbacks = checks.own_callbacks(model, callbacks or [])
+    local_callbacks = checks.local_callbacks(model, callbacks or [])
     training = Batches(model, data, steps_per_epoch, training=True)
     validation = None if validation_data is None else Batches(model, validation_data, validation_steps, False)
-    hooks = _callback_list(model, own_callbacks, verbose, training, epochs=epochs, add_history=True)
+    hooks = _callback_list(model, local_callbacks, verbose, training, epochs=epochs, add_history=True)
     on_any_worker = workers.any_worker(model.distribute_strategy)
 
-    def stops() -> bool:
+    def should_stop() -> bool:
         return on_any_worker(model.stop_training) if callbacks else False
 
     model.stop_training = False
     hooks.on_train_begin()
-    initial_epoch = model._initial_epoch or initial_epoch  # BackupAndRestore sets it.
-    validates = validation and (validation.per_epoch, validation_freq)
-    _check_same_start(model, (initial_epoch, epochs, training.per_epoch, validates, not callbacks))
+    if any(isinstance(each, keras.callbacks.BackupAndRestore) for each in local_callbacks):
+        initial_epoch = keras_internals.restored_epoch(model) or initial_epoch
+    validation_schedule = validation and (validation.per_epoch, validation_freq)
+    _check_workers_agree(
+        model, (initial_epoch, epochs, training.per_epoch, validation_schedule, not callbacks)
+    )
     logs = None
     for epoch in range(initial_epoch, epochs):
         hooks.on_epoch_begin(epoch)
-        logs = training.epoch(hooks.on_train_batch_begin, hooks.on_train_batch_end, stops)
+        logs = training.epoch(hooks.on_train_batch_begin, hooks.on_train_batch_end, should_stop)
         if validation is not None and (epoch + 1) % validation_freq == 0:
             logs = logs | {f"val_{name}": value for name, value in _test(validation, hooks).items()}
         hooks.on_epoch_end(epoch, logs)
-        if stops():
+        if should_stop():
             break
     model.optimizer.finalize_variable_values(model.trainable_weights)
     hooks.on_train_end(logs)
@@ -96,7 +99,7 @@ def evaluate(
     checks.check_data(data, steps)
     checks.check_and_build(model, data)
     batches = Batches(model, data, steps, training=False)
-    _check_same_start(model, (batches.per_epoch,))
+    _check_workers_agree(model, (batches.per_epoch,))
     return _test(batches, _callback_list(model, [], verbose, batches, epochs=1))
 
 
@@ -116,7 +119,7 @@ def _callback_list(
     )
 
 
-def _check_same_start(model: keras.Model, settings: tuple) -> None:
+def _check_workers_agree(model: keras.Model, settings: tuple) -> None:
     """The strategy copies the chief's initial values, but not what a worker loads afterwards."""
     strategy = model.distribute_strategy
     if not workers.has_several_workers(strategy):

@@ -145,7 +145,7 @@ class OwnStep(keras.Sequential):
 @pytest.mark.parametrize(
     ("build", "data", "message"),
     [
-        (dense_model, ROWS.repeat(), "endless"),
+        (dense_model, ROWS.repeat(), "infinite"),
         (dense_model, ROWS.take(0), "ran out after 0 steps"),
         (dense_model, ROWS.map(lambda x, y: x), r"must be \(inputs, labels\)"),
         (dense_model, ROWS.map(lambda x, y: (x, (y, y))), "several outputs"),
@@ -170,5 +170,5 @@ def test_an_optimizer_from_outside_the_scope_is_refused(strategy):
     optimizer = keras.optimizers.SGD()
     with strategy.scope():
         model = dense_model(optimizer=optimizer)
-    with pytest.raises(ValueError, match="made outside the strategy"):
+    with pytest.raises(ValueError, match="created outside the strategy"):
         distribute.fit(model, ROWS)
