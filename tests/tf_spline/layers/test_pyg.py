@@ -1,12 +1,12 @@
-"""Weights from PyTorch Geometric, and agreement with that library where it is installed."""
+"""Weights from PyTorch Geometric, and agreement with stored outputs of that library."""
 
 import numpy as np
 import pytest
 
-from tests.support.graph_samples import apply, one_batch, random_graph
+from tests.support.graph_samples import apply, one_batch
+from tests.support.pyg import GRID, stored
+from tf_spline import Graph
 from tf_spline.layers import Cartesian, Degree, Distance, GraclusPool, Polar, Spherical, SplineConv, VoxelPool
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*(torch|non-optimized CPU version)")
 
 
 def built_layer(**options):
@@ -52,59 +52,45 @@ def test_a_state_that_does_not_fit_changes_nothing(state, options, change, messa
         SplineConv(3, 2).load_pyg_state(state)
 
 
-def pyg_data(graph):
-    torch, pyg = pytest.importorskip("torch"), pytest.importorskip("torch_geometric")
-    edge_index = torch.tensor(graph.edges.T.copy()).long()
-    return pyg, pyg.data.Data(torch.tensor(graph.x), edge_index, pos=torch.tensor(graph.positions))
+def batch_of(case):
+    return one_batch([Graph(case["edges"], x=case["x"], positions=case["positions"])])
 
 
 @pytest.mark.parametrize(
-    ("make", "name", "options", "axes"),
+    ("name", "make"),
     [
-        (Cartesian, "Cartesian", {}, 3),
-        (lambda: Cartesian(max_value=99), "Cartesian", {"max_value": 99}, 2),
-        (lambda: Cartesian(local=True), "LocalCartesian", {}, 2),
-        (Polar, "Polar", {}, 2),
-        (lambda: Polar(max_value=99), "Polar", {"max_value": 99}, 2),
-        (Spherical, "Spherical", {}, 3),
-        (Distance, "Distance", {}, 3),
-        (lambda: Degree("target"), "TargetIndegree", {}, 3),
+        ("cartesian", Cartesian),
+        ("cartesian-max-value", lambda: Cartesian(max_value=99)),
+        ("local-cartesian", lambda: Cartesian(local=True)),
+        ("polar", Polar),
+        ("polar-max-value", lambda: Polar(max_value=99)),
+        ("spherical", Spherical),
+        ("distance", Distance),
+        ("target-indegree", lambda: Degree("target")),
     ],
 )
-def test_coordinates_agree(rng, make, name, options, axes):
-    graph = random_graph(rng, 50)
-    graph = graph.replace(
-        positions=graph.positions[:, :axes], edges=graph.edges[np.ptp(graph.edges, axis=1) > 0]
-    )
-    pyg, data = pyg_data(graph)
-    expected = getattr(pyg.transforms, name)(**options)(data).edge_attr
-    np.testing.assert_allclose(apply(make(), one_batch([graph])), expected.numpy(), atol=2e-6)
+def test_coordinates_agree(name, make):
+    case = stored(name)
+    np.testing.assert_allclose(apply(make(), batch_of(case)), case["pseudo"], atol=2e-6)
 
 
-@pytest.mark.parametrize("make", [lambda: GraclusPool(2), lambda: VoxelPool(5)])
-def test_pooling_the_same_clusters_agrees(rng, make):
-    graph = random_graph(rng, 50)
-    pyg, data = pyg_data(graph)
-    x, edges, positions, _, cluster = (tensor.numpy() for tensor in apply(make(), one_batch([graph])))
-    expected = pyg.nn.max_pool(data.edge_index.new_tensor(cluster), data)
-    np.testing.assert_array_equal(x, expected.x.numpy())
-    np.testing.assert_allclose(positions, expected.pos.numpy(), atol=1e-5)
-    assert sorted(edges.tolist()) == expected.edge_index.T.tolist()
+@pytest.mark.parametrize(
+    ("name", "make"), [("graclus", lambda: GraclusPool(2)), ("voxel", lambda: VoxelPool(5))]
+)
+def test_pooling_the_same_clusters_agrees(name, make):
+    case = stored(name)
+    x, edges, positions, _, cluster = (tensor.numpy() for tensor in apply(make(), batch_of(case)))
+    np.testing.assert_array_equal(cluster, case["cluster"])
+    np.testing.assert_array_equal(x, case["pooled_x"])
+    np.testing.assert_allclose(positions, case["pooled_positions"], atol=1e-5)
+    assert sorted(edges.tolist()) == case["pooled_edges"].tolist()
 
 
 @pytest.mark.parametrize(("aggregation", "degree"), [("mean", 1), ("sum", 2), ("max", 3)])
-def test_imported_weights_give_the_same_outputs(rng, monkeypatch, aggregation, degree):
-    graph, peer = random_graph(rng, 50), pytest.importorskip("torch_spline_conv")
-    pyg, data = pyg_data(graph)
-    for name in ("spline_basis", "spline_weighting"):
-        monkeypatch.setattr(pyg.nn.conv.spline_conv, name, getattr(peer, name))
-    grid = [4, 5, 6], [True, False, True]
-    theirs = pyg.nn.SplineConv(4, 4, 3, *grid, degree, aggregation)
-    theirs.bias.data += 1
-    expected = theirs(data.x, data.edge_index, pyg.transforms.Cartesian()(data).edge_attr)
-
-    inputs = [graph.x, graph.edges, apply(Cartesian(), one_batch([graph]))]
-    ours = SplineConv(4, grid[0], degree, grid[1], aggregation)
-    ours(inputs)
-    ours.load_pyg_state(theirs.state_dict(keep_vars=True))
-    np.testing.assert_allclose(ours(inputs), expected.detach().numpy(), atol=1e-5)
+def test_imported_weights_give_the_same_outputs(aggregation, degree):
+    case = stored(f"layer-{aggregation}-{degree}")
+    inputs = [case["x"], case["edges"], apply(Cartesian(), batch_of(case))]
+    layer = SplineConv(4, GRID[0], degree, GRID[1], aggregation)
+    layer(inputs)
+    layer.load_pyg_state(case, prefix="conv.")
+    np.testing.assert_allclose(layer(inputs), case["out"], atol=1e-5)
