@@ -15,7 +15,7 @@ from pathlib import Path
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # PyTorch needs some of the GPU too
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # where it is off by default, stock is twice as slow
-# Some stock forms exhaust the memory. Have them fail, and not the machine.
+# Some stock forms exhaust the memory. With a limit they raise an error, instead of being killed.
 os.environ.setdefault(
     "TF_MKL_ALLOC_MAX_BYTES", str(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") * 3 // 4)
 )
@@ -28,7 +28,7 @@ from benchmarks.timing import Work, hardware_rates, milliseconds, on_gpu, peak_m
 from benchmarks.workloads import WORKLOADS, chosen, parse_names
 from tf_spline.ops import kernel_info, mode
 
-_LONG_ENOUGH = 3e3  # milliseconds: a peer's first run stands for all if it takes longer
+_MAX_REPEATED_MS = 3e3  # A peer whose first run takes longer is not run again.
 
 
 def compare(name: str, rates: Work, options: argparse.Namespace) -> report.Result:
@@ -49,7 +49,7 @@ def compare(name: str, rates: Work, options: argparse.Namespace) -> report.Resul
                 assert error < (1e-2 if on_gpu() else 1e-3), (
                     f"{name}: {form} differs from ours by {error:.1e}"
                 )
-            if not (is_peer and elapsed > _LONG_ENOUGH):
+            if not (is_peer and elapsed > _MAX_REPEATED_MS):
                 memory, elapsed = peak_megabytes(
                     lambda: milliseconds(step, options.seconds, to_beat * workload.steps)
                 )
@@ -84,7 +84,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, default="benchmark.png", help="(default: %(default)s)")
     options = parse_names(parser, default=["spline", "gaussian", "fit"])
 
-    # A process per workload, because a form that ran out of memory does not give it all back.
+    # A process per workload, because a form that ran out of memory does not release all of it.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.workloads"])
     results: dict[str, list[report.Result]] = {}

@@ -1,6 +1,6 @@
-"""Counts what our ops ask of a GPU in one step of each workload: launches, memsets, waits and bytes stored.
+"""Counts the GPU launches, memsets, waits (stream synchronisations) and bytes stored in a workload's step.
 
-It needs no GPU, but the simulator: ./build.sh simulate --sample python -m benchmarks.counts
+It runs in the simulator, without a GPU: ./build.sh simulate --sample python -m benchmarks.counts
 """
 
 import argparse

@@ -17,7 +17,7 @@ def surface_mesh(rng: np.random.Generator, nodes: int) -> tuple[np.ndarray, np.n
     """The positions and edges of a closed triangle mesh with uneven edge lengths."""
     points = rng.normal(size=(nodes, 3))
     points /= np.linalg.norm(points, axis=1, keepdims=True)
-    points = points[KDTree(points, leafsize=16).indices]  # neighbours get nearby numbers, as in scans
+    points = points[KDTree(points, leafsize=16).indices]  # neighbours get nearby ids, as in scans
     sides = ConvexHull(points).simplices[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
     return points * (1, 0.6, 1.4), np.unique(np.concatenate([sides, sides[:, ::-1]]), axis=0)
 
@@ -54,7 +54,7 @@ def one_cell(rng: np.random.Generator, nodes: int) -> Graph:
 
 
 def power_law(rng: np.random.Generator, nodes: int, count: int) -> Graph:
-    """The busiest node is the source of a tenth of the edges, and the target of another tenth."""
+    """The largest hub is the source of a tenth of the edges, and the target of another tenth."""
     ends = (nodes * rng.random((count, 2)) ** 4).astype(int)
     return nodes, ends, rng.random((count, 2))
 
@@ -64,7 +64,7 @@ def loops(rng: np.random.Generator, nodes: int, dimensions: int) -> Graph:
 
 
 def many(count: int, make: Callable[..., Graph], *sizes: int) -> Callable[[np.random.Generator], Graph]:
-    """What makes the disjoint union of `count` graphs."""
+    """A function that returns the disjoint union of `count` graphs."""
 
     def union(rng: np.random.Generator) -> Graph:
         counts, edges, pseudo = zip(*(make(rng, *sizes) for _ in range(count)), strict=True)

@@ -1,6 +1,6 @@
 """The spline workloads.
 
-Our time includes the basis and the plan. The stock forms are given their basis, which favours them.
+Our time includes the basis and the plan. The stock forms get a precomputed basis, which favours them.
 """
 
 import math
@@ -94,10 +94,10 @@ class SplineWorkload(Workload):
             self.kernel_size,
             np.full(self.pseudo.shape[1], self.is_open, "uint8"),
         )
-        receivers_first, pseudo, size, is_open = (torch.tensor(array, device=device) for array in given)
+        targets_first, pseudo, size, is_open = (torch.tensor(array, device=device) for array in given)
 
         def step() -> list[torch.Tensor]:
-            out = spline_conv(x, receivers_first, pseudo, weight, size, is_open, self.degree, norm=False)
+            out = spline_conv(x, targets_first, pseudo, weight, size, is_open, self.degree, norm=False)
             gradients = torch.autograd.grad(out, leaves, out.detach())
             if device == "cuda":
                 torch.cuda.synchronize()

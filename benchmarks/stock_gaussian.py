@@ -36,7 +36,7 @@ def depthwise(layer: GaussianBasis) -> Convolution:
         flat = tf.reshape(x, (-1, x.shape[axis], math.prod(x.shape[axis + 1 : -1]), x.shape[-1]))
         kernel = np.tile(line[:, None, None, None], (1, 1, x.shape[-1], 1))
         out = tf.nn.depthwise_conv2d(flat, kernel, [1] * 4, [(0, 0), margins, (0, 0), (0, 0)])
-        return _like(x, axis, out if stride == 1 else out[:, ::stride])
+        return _restore_shape(x, axis, out if stride == 1 else out[:, ::stride])
 
     return _separable(layer, along)
 
@@ -48,18 +48,18 @@ def banded(layer: GaussianBasis) -> Convolution:
         diagonals = [tap * np.eye(rows, size, j - margins[0], "float32") for j, tap in enumerate(line)]
         band = np.sum(diagonals, axis=0)[::stride]
         if (after := math.prod(x.shape[axis + 1 :])) == 1:
-            return _like(x, axis, tf.reshape(x, (-1, size)) @ band.T)
-        return _like(x, axis, tf.matmul(band, tf.reshape(x, (-1, size, after))))
+            return _restore_shape(x, axis, tf.reshape(x, (-1, size)) @ band.T)
+        return _restore_shape(x, axis, tf.matmul(band, tf.reshape(x, (-1, size, after))))
 
     return _separable(layer, along)
 
 
-def _like(x: tf.Tensor, axis: int, filtered: tf.Tensor) -> tf.Tensor:
+def _restore_shape(x: tf.Tensor, axis: int, filtered: tf.Tensor) -> tf.Tensor:
     return tf.reshape(filtered, (-1, *x.shape[1:axis], filtered.shape[1], *x.shape[axis + 1 :]))
 
 
 def _separable(layer: GaussianBasis, along: AlongAxis) -> Convolution:
-    """One axis after the other, with the partial results shared."""
+    """Separable filtering, with the partial results shared between terms."""
     bank, widest = layer.bank, layer.basis_filters().shape[0]
     lines = {
         sigma: layers.GaussianBasis1D(sigma, bank.order, truncate=bank.truncate).basis_filters().T

@@ -39,16 +39,16 @@ class _StockGaussian(_StockLayer):
 
 
 def with_stock_convolutions(model: keras.Model, form: str) -> keras.Model:
-    """`model` on the same weights, but for the last layer's. Its spline convolutions must sum."""
+    """A clone that shares all weights except the last layer's. Its spline convolutions must sum."""
     name, xla = name_and_xla(form)
 
     def replace(layer: keras.Layer) -> keras.Layer:
-        if layer is model.layers[-1]:  # A copy, since a layer in two models has no one `input`.
+        if layer is model.layers[-1]:  # A copy, since a layer in two models has no unique `input`.
             return type(layer).from_config(layer.get_config())
         if isinstance(layer, SplineConv):
             return _StockSplineConv(layer, getattr(stock_spline, name), xla)
         if isinstance(layer, GaussianBasis):
-            # Folding pays, if at all, with one input channel.
+            # Folding can only be faster with one input channel.
             chosen = "banded" if name == "folded" and layer.input.shape[-1] > 1 else name
             return _StockGaussian(layer, getattr(stock_gaussian, chosen)(layer), xla)
         return layer

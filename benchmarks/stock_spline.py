@@ -50,5 +50,5 @@ def transform_first(
 
 
 def maximum(x: tf.Tensor, weight: tf.Tensor, taps: Taps) -> tf.Tensor:
-    """For graphs in which an edge reaches every node."""
+    """For graphs in which every node has an incoming edge."""
     return transform_first(x, weight, taps, tf.math.unsorted_segment_max)

@@ -1,6 +1,6 @@
 """Times an epoch of the superpixel network on the CPU, and then each of its parts over all of its batches.
 
-The parts run one after another with their gradients, inside one graph that also reads the clock.
+The parts run one after another with their gradients, inside one graph with timestamps between them.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The clock would not wait for a GPU.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # `tf.timestamp` does not synchronise a GPU.
 
 import keras
 import tensorflow as tf
@@ -43,7 +43,7 @@ def time_parts(model: keras.Model, data: tf.data.Dataset) -> dict[str, float]:
     first = next(layer for layer in layers if isinstance(layer, SplineConv))
 
     @tf.function(input_signature=data.element_spec[:1], autograph=False)
-    def clock_readings(inputs: dict[str, tf.Tensor]) -> list[tf.Tensor]:
+    def timestamps(inputs: dict[str, tf.Tensor]) -> list[tf.Tensor]:
         batch, readings = dict(inputs), [tf.timestamp()]
         for layer in layers:
             names = getattr(layer, "input_names", ("x", "edges", "pseudo"))
@@ -59,8 +59,8 @@ def time_parts(model: keras.Model, data: tf.data.Dataset) -> dict[str, float]:
         return readings
 
     totals: dict[str, float] = collections.defaultdict(float)
-    for inputs, _ in list(data):  # Loaded beforehand, so that the loader takes no core from the parts.
-        readings = [float(reading) for reading in clock_readings(inputs)]
+    for inputs, _ in list(data):  # Loaded beforehand, so that the loader does not compete for the cores.
+        readings = [float(reading) for reading in timestamps(inputs)]
         for layer, start, end in zip(layers, readings, readings[1:], strict=False):
             totals[_PARTS[type(layer)]] += end - start
     return totals

@@ -1,4 +1,4 @@
-"""What every workload offers, and the clock and the scales that all its forms are measured by."""
+"""The interface of a workload, and the measurement of time, peak memory and the hardware's roofline."""
 
 import functools
 import math
@@ -21,7 +21,7 @@ def on_gpu() -> bool:
     return bool(tf.config.list_physical_devices("GPU"))
 
 
-def _finished(result: Any) -> Any:
+def _synchronised(result: Any) -> Any:
     if on_gpu():
         tf.test.experimental.sync_devices()
     return result
@@ -40,7 +40,7 @@ class Work(NamedTuple):
 class Workload:
     """A job that can be done in several forms: "ours", those in `stock`, and perhaps a published `peer`."""
 
-    steps = 1  # how many a call of `step`'s result takes
+    steps = 1  # in one call of the function that `step` returns
 
     @property
     def peer(self) -> str | None:
@@ -70,7 +70,7 @@ def name_and_xla(form: str) -> tuple[str, bool]:
 
 @dataclass
 class Form:
-    """`forward(*leaves, *given)`. What is `given` goes in as arguments, so that no work is folded away."""
+    """`forward(*leaves, *given)`. `given` is passed as arguments, to prevent constant folding."""
 
     forward: Callable[..., tf.Tensor]
     leaves: Sequence[np.ndarray]
@@ -88,11 +88,11 @@ class Form:
             return [tf.convert_to_tensor(gradient) for gradient in tape.gradient(out, leaves, out)]
 
         tensors = [[tf.identity(array) for array in arrays] for arrays in (self.leaves, self.given)]
-        return lambda: _finished(compute(*tensors))
+        return lambda: _synchronised(compute(*tensors))
 
 
 def milliseconds(step: Callable[[], Any], seconds: float, to_beat: float = math.inf) -> float:
-    """The median wall-clock time of a warm step, over at least three runs unless it clearly loses."""
+    """The median wall-clock time of a warm step, over at least three runs unless far above `to_beat`."""
     times: list[float] = []
     while len(times) < 3 or sum(times) < 1e3 * seconds:
         start = time.perf_counter()
@@ -104,9 +104,9 @@ def milliseconds(step: Callable[[], Any], seconds: float, to_beat: float = math.
 
 
 def peak_megabytes(work: Callable[[], float]) -> tuple[float, float]:
-    """The most that TensorFlow's allocator held during `work`, beyond what it held before; and the result."""
+    """The peak memory of TensorFlow's allocator during `work`, above its starting level; and the result."""
     device, memory = "GPU:0" if on_gpu() else "CPU:0", tf.config.experimental
-    if not on_gpu() and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1":  # Only oneDNN's allocator counts.
+    if not on_gpu() and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1":  # Only oneDNN keeps statistics.
         return math.nan, work()
     memory.reset_memory_stats(device)
     before = memory.get_memory_info(device)["current"]
@@ -120,10 +120,10 @@ def hardware_rates() -> Work:
     matrix, ones = tf.random.normal((size, size)), tf.ones(values)
     array, total = matrix.numpy(), tf.Variable(ones)
 
-    def least_seconds(work: Callable[[], Any]) -> float:
-        return min(timeit.repeat(lambda: _finished(work()), number=1, repeat=8))
+    def min_seconds(work: Callable[[], Any]) -> float:
+        return min(timeit.repeat(lambda: _synchronised(work()), number=1, repeat=8))
 
-    product = least_seconds(lambda: matrix @ matrix)
+    product = min_seconds(lambda: matrix @ matrix)
     if not on_gpu():  # NumPy's BLAS is often the faster.
-        product = min(product, least_seconds(lambda: array @ array))
-    return Work(2 * size**3 / product, 12 * values / least_seconds(lambda: total.assign_add(ones)))
+        product = min(product, min_seconds(lambda: array @ array))
+    return Work(2 * size**3 / product, 12 * values / min_seconds(lambda: total.assign_add(ones)))

@@ -1,4 +1,4 @@
-"""Which GPUs and drivers a build serves, and what the ops do on the others, under a mock driver."""
+"""Which GPUs and drivers a build supports, and what the ops do on the others, under a mock driver."""
 
 import json
 import runpy
@@ -32,7 +32,7 @@ def driver(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def rules(tmp_path_factory):
-    """For each build, a library of only the rules."""
+    """For each build, a library with only the compatibility check."""
     source, folder = ROOT / "cc" / "ops" / "gpu_support.cc", tmp_path_factory.mktemp("rules")
     return {
         name: compile_library(source, folder / f"{name}.so", f"-I{ROOT}", *defines)
@@ -130,7 +130,7 @@ def test_the_ops_run_on_the_cpu_for_only_the_gpu_that_cannot_run_them(driver):
 
 
 @needs_cuda
-def test_info_gives_a_verdict_on_each_gpu(driver):
+def test_info_says_whether_each_gpu_is_supported(driver):
     out, messages = run("-m", "keras_models", "info", env=driver.environment([75, 60], NEWEST_DRIVER))
     assert "sm_75, sm_80, sm_90 and PTX" in out and not messages
     assert "GPU:0          Mock 75 can run the CUDA kernels\n" in out
@@ -138,7 +138,7 @@ def test_info_gives_a_verdict_on_each_gpu(driver):
 
 
 class Machine:
-    """A home folder and a PATH, with compilers that only describe themselves."""
+    """A home folder and a PATH, with fake compilers that only print their version."""
 
     def __init__(self, folder, driver):
         self.folder, self.driver = folder, driver
@@ -151,10 +151,10 @@ class Machine:
         nvcc.chmod(0o755)
 
     def probe(self, subject, version, **variables):
-        places = {"HOME": self.folder, "PATH": self.folder / "path/bin", "CUDA_HOME": self.folder / "toolkit"}
+        paths = {"HOME": self.folder, "PATH": self.folder / "path/bin", "CUDA_HOME": self.folder / "toolkit"}
         env = self.driver.environment([80], version)
         env.pop("NVCC", None)
-        return json.loads(run_python("cc/probe.py", subject, env=env | places | variables))
+        return json.loads(run_python("cc/probe.py", subject, env=env | paths | variables))
 
 
 @pytest.fixture

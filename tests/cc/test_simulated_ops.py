@@ -61,7 +61,7 @@ def test_pooling_and_the_range_of_float16_pass(simulator, tmp_path):
     assert events.Counts.of(log).launches > 0
 
 
-def test_the_superpixel_model_and_the_first_mri_layer_stay_lean(simulator, tmp_path):
+def test_the_superpixel_and_mri_workloads_stay_within_their_counts(simulator, tmp_path):
     workloads = "fit-superpixels", "mri-first"
     table, _ = simulated(simulator, tmp_path / "log", "-m", "benchmarks.counts", *workloads, sample=True)
 
@@ -89,8 +89,8 @@ def test_every_instruction_of_every_architecture_is_known(simulator):
             module.decode(kernel)
 
 
-def test_a_planted_fault_fails_the_check(simulator, tmp_path):
-    """It is in float64, so a reference that ran the CUDA kernels would share it."""
+def test_an_injected_fault_fails_the_check(simulator, tmp_path):
+    """The fault is in float64, so it would go unnoticed if the reference also ran the CUDA kernels."""
 
     def without_addends(path):
         if "gaussian" not in path.parts:
@@ -123,7 +123,7 @@ def test_each_spline_algorithm_passes(simulator, tmp_path):
     assert events.Counts.of(log).launches > 0
 
 
-def test_the_spline_workloads_stay_lean(simulator, tmp_path):
+def test_the_spline_workloads_stay_within_their_counts(simulator, tmp_path):
     def counts(workload):
         _, log = simulated(simulator, tmp_path / workload, "-m", "benchmarks.counts", workload, sample=True)
         return events.Counts.of(log)

@@ -61,7 +61,7 @@ def newest(simulator, compiled):
         ("FloatAtomic", r"unknown instruction\n  at (atom|red)\.global\.add\.f32"),
     ],
 )
-def test_planted_faults_are_caught(newest, kernel, message, reverse):
+def test_injected_faults_are_caught(newest, kernel, message, reverse):
     values, out = np.arange(64, dtype="int32"), np.zeros(200, "int32")[100:164]
     with pytest.raises(Fault, match=message):
         newest("faults").run(kernel, values, out, threads=64, reverse=reverse)
@@ -123,7 +123,7 @@ def test_bits(sample, rng):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_reals(sample, rng, dtype):
+def test_floats(sample, rng, dtype):
     special = [np.nan, np.inf, -np.inf, 0, 0.5, 2.5, -1]
     values = np.hstack([np.reshape(np.meshgrid(special, special), (2, -1)), 9 * rng.normal(size=(2, 50))])
     a, b = values = values.astype(dtype)
@@ -144,7 +144,7 @@ def test_conversions_round_to_even_and_saturate(sample, rng):
         ]
     finite = np.nan_to_num(a)
     expected += [*np.clip([np.trunc(finite), np.floor(finite)], -(2**31), 2**31), np.clip(finite, 0, 1)]
-    out = sample("arithmetic.Narrow", values, len(expected))
+    out = sample("arithmetic.Downcast", values, len(expected))
     np.testing.assert_array_equal(out, [row.astype("float32") for row in expected])
 
 

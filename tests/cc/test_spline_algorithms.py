@@ -9,7 +9,7 @@ from tests.support.spline_samples import Case
 from tf_spline import ops
 
 TOLERANCE = {"float16": 2**-9, "bfloat16": 2**-6, "float32": 2e-5, "float64": 1e-11}
-HALF_WIDTH = pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+HALF_PRECISION = pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 
 
 def assert_relatively_close(case, dtype, out_grad):
@@ -27,9 +27,9 @@ def assert_relatively_close(case, dtype, out_grad):
     inputs = [tf.cast(array, type_) for array, type_ in zip([*case.arrays, out_grad], types, strict=True)]
     expected = run(case.reference, *(tf.cast(each, "float64") for each in inputs))
     for ours, exact in zip(run(case.ours, *inputs), expected, strict=True):
-        # A result that is subnormal in float16 cannot be held any closer.
-        least = 2**-24 if dtype == "float16" and ours.shape != case.arrays[1].shape else 0
-        np.testing.assert_allclose(ours, exact, rtol=0, atol=TOLERANCE[dtype] * np.abs(exact).max() + least)
+        # A result that is subnormal in float16 is only accurate to the smallest subnormal.
+        floor = 2**-24 if dtype == "float16" and ours.shape != case.arrays[1].shape else 0
+        np.testing.assert_allclose(ours, exact, rtol=0, atol=TOLERANCE[dtype] * np.abs(exact).max() + floor)
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -76,7 +76,7 @@ def test_large_weights_with_one_crowded_cell(rng):
         assert_close(*each, TOLERANCE["float32"])
 
 
-@HALF_WIDTH
+@HALF_PRECISION
 @pytest.mark.parametrize("kernel_size", [(4, 4), (9, 9)], ids=["table", "cells"])
 @pytest.mark.parametrize(
     ("end", "aggregation", "x", "out_grad"),
@@ -86,13 +86,13 @@ def test_large_weights_with_one_crowded_cell(rng):
 def test_scales_and_messages_stay_in_range(rng, dtype, kernel_size, end, aggregation, x, out_grad):
     case = Case(rng, 4, 2000, (8, 8), kernel_size, degree=3, aggregation=aggregation)
     case.edges[:, end] = 2
-    # Equal edges round alike. The large features give messages past float16's range, which nearly cancel.
+    # Equal edges round identically. Large features give messages past float16's range, which nearly cancel.
     case.arrays[0][:] = x * np.array([[1], [1], [1], [-1 if x > 1 else 1]])
     case.arrays[1], case.arrays[2][:] = rng.uniform(0.1, 0.3, case.arrays[1].shape), 0.3
     assert_relatively_close(case, dtype, np.full((4, 8), out_grad))
 
 
-@HALF_WIDTH
+@HALF_PRECISION
 def test_a_row_that_spans_tiles_is_rounded_once(dtype):
     count = 2**20 + 2**19  # The first 2^20 messages sum to far more than float16 holds.
     sources = (np.arange(count) >= count // 2).astype("int32")

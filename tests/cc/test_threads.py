@@ -1,4 +1,4 @@
-"""Calls from many threads at once give the same bits as calls one after the other."""
+"""Concurrent calls from many threads give bitwise the same results as sequential calls."""
 
 import concurrent.futures
 import contextlib
@@ -18,24 +18,24 @@ from tf_spline.ops.library import native
 THREADS = 8
 
 
-def bits(job):
+def result_bytes(job):
     try:
         return [np.asarray(tf.convert_to_tensor(each)).tobytes() for each in tf.nest.flatten(job())]
     except tf.errors.InvalidArgumentError as error:
         return error.message
 
 
-def assert_same_at_once(jobs, fresh_jobs=None):
-    """Each thread runs all jobs, from another start. Threads go first, so that they race to fill caches."""
+def assert_thread_safe(jobs, fresh_jobs=None):
+    """Each thread runs all jobs, from its own start. The threads run first, so they race to fill caches."""
     barrier = threading.Barrier(THREADS)
 
     def run_all(thread):
         barrier.wait()
-        return {i: bits(jobs[i]) for i in np.roll(range(len(jobs)), thread // 2)}
+        return {i: result_bytes(jobs[i]) for i in np.roll(range(len(jobs)), thread // 2)}
 
     with concurrent.futures.ThreadPoolExecutor(THREADS) as pool:
         results = list(pool.map(run_all, range(THREADS)))
-    expected = dict(enumerate(map(bits, fresh_jobs or jobs)))
+    expected = dict(enumerate(map(result_bytes, fresh_jobs or jobs)))
     assert all(result == expected for result in results)
     return expected
 
@@ -47,7 +47,7 @@ def test_every_op(rng):
         call |= {"plan": tf.raw_ops.OptionalNone()} if name.startswith("TfSplineConv") else {}
         if name != "TfSplinePlan":
             jobs.append(functools.partial(getattr(native, name), **call))
-    assert not any(isinstance(result, str) for result in assert_same_at_once(jobs).values())
+    assert not any(isinstance(result, str) for result in assert_thread_safe(jobs).values())
 
 
 def test_one_plan_under_all_its_uses(rng):
@@ -65,9 +65,7 @@ def test_one_plan_under_all_its_uses(rng):
         uses = [(each, targets) for each in ("sum", "mean", "max") for targets in (2000, 2100, 1000)]
         return [functools.partial(step, plan, *use) for use in uses]
 
-    results = assert_same_at_once(
-        jobs(native.tf_spline_plan(*graph, **grid)), jobs(tf.raw_ops.OptionalNone())
-    )
+    results = assert_thread_safe(jobs(native.tf_spline_plan(*graph, **grid)), jobs(tf.raw_ops.OptionalNone()))
     assert ["out of range" in result for result in results.values()] == [False, False, True] * 3
 
 
@@ -88,7 +86,7 @@ def test_a_graph_model_and_its_gradients(rng, traced):
         signature = {name: tf.TensorSpec((None, *v.shape[1:]), v.dtype) for name, v in batches[0].items()}
         step = tf.function(step, input_signature=[signature], autograph=False)
         batches, step = [dict(batch) for batch in batches] * 10, step.get_concrete_function()
-    assert_same_at_once([functools.partial(step, batch) for batch in batches])
+    assert_thread_safe([functools.partial(step, batch) for batch in batches])
 
 
 def test_a_structured_layer_while_other_threads_take_its_portable_form(rng):
@@ -100,7 +98,7 @@ def test_a_structured_layer_while_other_threads_take_its_portable_form(rng):
         with form():
             return step_of(layer)(x)
 
-    results = assert_same_at_once(
+    results = assert_thread_safe(
         [functools.partial(step, f) for f in (contextlib.nullcontext, mode.portable_forms)]
     )
     assert results[0] != results[1]  # They round differently, so a thread in the wrong form would show.

@@ -1,1 +1,1 @@
-"""Runs the ops' CUDA code on the CPU, by interpreting the PTX that nvcc made of it. See docs/gpu.md."""
+"""Runs the ops' CUDA code on the CPU, by interpreting the PTX that nvcc compiled. See docs/gpu.md."""

@@ -99,7 +99,7 @@ def _write_rules(writer, tensorflow, nvcc, ordinary_objects, library):
 
     reused = [f"../{name}" for name in ordinary_objects if name != "host/ops/placement.o"]
     link = [compiler, "-shared", f"-Wl,--version-script={ROOT_FROM_BUILD}/cc/ops/exports.lds"]
-    # Renamed into place, so that a running program keeps the library it has loaded.
+    # Replaced atomically, so that a running program keeps the library it has loaded.
     rule("link", link, f"$in {escape(shlex.join(tensorflow.link_flags))} -o linked.so && mv linked.so $out")
     writer.build(library, "link", [*reused, *placement, "libruntime.a"])
     rule("redirect", [compiler, "-shared", "-fPIC", "-Wl,--as-needed"], "$in -o $out")

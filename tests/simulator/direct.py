@@ -38,5 +38,5 @@ class Module:
 
 
 def kernels_in(ptx):
-    """Their mangled names."""
+    """The mangled names of a module's kernels."""
     return re.findall(r"\.entry (\S+)\(", ptx)

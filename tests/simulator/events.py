@@ -1,4 +1,4 @@
-"""Reads the simulator's log of what the ops ask of the device."""
+"""Reads the simulator's log of launches, memsets, copies and waits (stream synchronisations)."""
 
 import collections
 import contextlib
@@ -75,7 +75,7 @@ def trace(events: list[Event]) -> Iterator[str]:
 
 
 def summary(events: list[Event]) -> Iterator[str]:
-    """A line for each op, and one for all."""
+    """A line for each op, and their total."""
     for op in dict.fromkeys(event.op for event in events):
         yield f"{op:<27} {Counts.of([event for event in events if event.op == op])}"
     yield f"{'Total':<27} {Counts.of(events)}"

@@ -1,4 +1,4 @@
-// Stands in for the CUDA runtime's answers about the device: one GPU of the chosen architecture.
+// A mock of the CUDA runtime's device queries: one GPU of the chosen architecture.
 #include <cuda_runtime_api.h>
 
 #include <climits>
@@ -10,17 +10,17 @@ using namespace simulator;
 
 namespace {
 
-// An H100's, so that CUB sizes its grids as it would there.
+// The values of an H100, so that CUB sizes its grids as it would there.
 constexpr int kMultiprocessors = 132, kBlocksPerMultiprocessor = 2;
 
-// The most that a block may ask for (CUDA C++ Programming Guide, "Technical Specifications").
+// The most shared memory that a block may request (CUDA C++ Programming Guide, "Technical Specifications").
 int MaxSharedBytes() {
   const int architecture = GetOptions().architecture;
   return (architecture >= 90 ? 227 : architecture >= 80 ? 163 : architecture >= 75 ? 64 : 96) << 10;
 }
 
-cudaError_t Answer(int* answer, int value) {
-  *answer = value;
+cudaError_t Return(int* result, int value) {
+  *result = value;
   return cudaSuccess;
 }
 
@@ -28,24 +28,24 @@ cudaError_t Answer(int* answer, int value) {
 
 extern "C" {
 
-cudaError_t cudaGetDeviceCount(int* count) { return Answer(count, 1); }
-cudaError_t cudaGetDevice(int* device) { return Answer(device, 0); }
+cudaError_t cudaGetDeviceCount(int* count) { return Return(count, 1); }
+cudaError_t cudaGetDevice(int* device) { return Return(device, 0); }
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
   switch (attribute) {
     case cudaDevAttrComputeCapabilityMajor:
-      return Answer(value, GetOptions().architecture / 10);
+      return Return(value, GetOptions().architecture / 10);
     case cudaDevAttrComputeCapabilityMinor:
-      return Answer(value, GetOptions().architecture % 10);
+      return Return(value, GetOptions().architecture % 10);
     case cudaDevAttrMultiProcessorCount:
-      return Answer(value, kMultiprocessors);
+      return Return(value, kMultiprocessors);
     case cudaDevAttrMaxGridDimX:
-      return Answer(value, INT_MAX);
+      return Return(value, INT_MAX);
     case cudaDevAttrMaxSharedMemoryPerBlock:
-      return Answer(value, kDefaultSharedLimit);
+      return Return(value, kDefaultSharedLimit);
     case cudaDevAttrMaxSharedMemoryPerBlockOptin:
-      return Answer(value, MaxSharedBytes());
+      return Return(value, MaxSharedBytes());
     default:
       return cudaErrorInvalidValue;
   }
@@ -65,7 +65,7 @@ cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, 
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void*, int, size_t,
                                                                    unsigned) {
-  return Answer(blocks, kBlocksPerMultiprocessor);
+  return Return(blocks, kBlocksPerMultiprocessor);
 }
 
 }  // extern "C"

@@ -1,5 +1,4 @@
-// Takes the place of cc/ops/placement.cc, and sends the ops that TensorFlow places on the CPU to the CUDA
-// kernels.
+// Replaces cc/ops/placement.cc, and sends the ops that TensorFlow places on the CPU to the CUDA kernels.
 #include "cc/ops/placement.h"
 
 #include <set>

@@ -1,4 +1,4 @@
-// Stands in for the CUDA runtime's launches, copies and errors. Everything runs at once, on the calling
+// A mock of the CUDA runtime's launches, copies and errors. Everything runs synchronously, on the calling
 // thread.
 #include <cuda_runtime_api.h>
 
@@ -38,7 +38,7 @@ void Log(const Stream& stream, const char* kind, int64_t bytes = 0, const char* 
   std::fflush(file);
 }
 
-// Runs body(stream), and makes a fault into a CUDA error whose text describes it.
+// Runs body(stream), and converts a fault to a CUDA error whose text describes it.
 template <typename Body>
 cudaError_t OnStream(cudaStream_t stream, Body body) try {
   if (!stream) Fail("work on the default stream, instead of the op's");

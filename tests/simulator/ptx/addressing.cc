@@ -5,14 +5,14 @@
 namespace simulator {
 namespace {
 
-// Threads run one at a time, so one that waits for a later one would wait for ever.
+// Threads run one at a time, so one that spins on a later one would never finish.
 constexpr int64_t kMaxPolls = int64_t{1} << 24;
 
-// The lanes for which holds(lane), without branches.
+// The mask of the lanes for which predicate(lane) is true, without branches.
 template <typename Predicate>
-Mask Where(Predicate holds) {
+Mask Where(Predicate predicate) {
   uint64_t lanes = 0;
-  for (uint64_t lane = 0; lane < kWarpSize; ++lane) lanes |= uint64_t{holds(lane)} << lane;
+  for (uint64_t lane = 0; lane < kWarpSize; ++lane) lanes |= uint64_t{predicate(lane)} << lane;
   return lanes;
 }
 

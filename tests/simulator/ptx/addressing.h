@@ -1,4 +1,4 @@
-// From a memory instruction's addresses to the host's, with the checks of bounds and alignment.
+// Translates a memory instruction's addresses to the host's, and checks their bounds and alignment.
 #pragma once
 
 #include "tests/simulator/ptx/decoder.h"

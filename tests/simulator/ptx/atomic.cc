@@ -1,5 +1,5 @@
-// atom and red, on integers. Those on floats stay unknown: their result would depend on the order of the
-// threads.
+// atom and red, on integers. Those on floats are unsupported on purpose: their result would depend on the
+// order of the threads.
 #include <cstring>
 
 #include "tests/simulator/ptx/addressing.h"

@@ -6,7 +6,7 @@
 namespace simulator {
 namespace {
 
-constexpr uint32_t kUndefined = 0xfff7fff7;  // what a shuffle reads from a lane that takes no part
+constexpr uint32_t kUndefined = 0xfff7fff7;  // what a shuffle reads from an inactive lane
 
 struct Outcome {
   uint32_t value;

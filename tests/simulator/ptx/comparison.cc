@@ -1,4 +1,4 @@
-// Instructions that make predicates, or choose by them.
+// Comparisons, which set predicates, and selection by a predicate.
 #include <cmath>
 
 #include "tests/simulator/ptx/lanewise.h"
@@ -16,7 +16,7 @@ std::optional<Operation> TakeRelation(Decoder& d) {
   if (d.Take("le") || d.Take("ls")) return [](T a, T b) { return Predicate{a <= b}; };
   if (d.Take("gt") || d.Take("hi")) return [](T a, T b) { return Predicate{a > b}; };
   if (d.Take("ge") || d.Take("hs")) return [](T a, T b) { return Predicate{a >= b}; };
-  if constexpr (std::is_floating_point_v<T>) {  // These also hold if a value is NaN.
+  if constexpr (std::is_floating_point_v<T>) {  // The unordered comparisons are also true for NaN.
     if (d.Take("equ")) return [](T a, T b) { return Predicate{!std::islessgreater(a, b)}; };
     if (d.Take("neu")) return [](T a, T b) { return Predicate{a != b}; };
     if (d.Take("ltu")) return [](T a, T b) { return Predicate{!(a >= b)}; };

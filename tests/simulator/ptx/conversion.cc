@@ -15,7 +15,7 @@ bool WithNumber(Text type, Body body) {
   return WithInteger(type, body) || WithFloat(type, body);
 }
 
-// Floats saturate on their way to an integer. NaN becomes 0 from float32, unless the result has 64 bits, and
+// Conversion from float to integer saturates. NaN becomes 0 from float32, unless the result has 64 bits, and
 // otherwise only the top bit.
 template <typename To, typename From>
 To Cast(From a) {
@@ -39,7 +39,7 @@ Value RoundedToInteger(Decoder& d, Value value) {
   return value;
 }
 
-bool DecodeFromFloat32ToNarrow(Decoder& d, Text to) {
+bool DecodeDowncast(Decoder& d, Text to) {
   if (to == "tf32" && d.Take("rna")) {
     return Assign(d, [](float a) { return RoundOff(a, kTf32DroppedBits, /*ties_to_even=*/false); });
   }
@@ -56,8 +56,7 @@ bool DecodeConversion(Decoder& d) {
   if (d.Opcode() != "cvt") return false;
   Text from = d.TakeType();
   const Text to = d.TakeType();
-  if (to == "tf32" || to == "bf16" || to.ends_with("x2"))
-    return from == "f32" && DecodeFromFloat32ToNarrow(d, to);
+  if (to == "tf32" || to == "bf16" || to.ends_with("x2")) return from == "f32" && DecodeDowncast(d, to);
 
   Value source = d.At(1);
   if (from == "f16") source = Compute(d, [](uint16_t a) { return FromHalf(a); }, {source});

@@ -1,5 +1,5 @@
-// Turns statements into instructions. Each family of opcodes has a file with a Decode function, which takes
-// the modifiers that it understands and emits instructions. Any modifier left over makes the statement
+// Turns statements into instructions. Each family of opcodes has a file with a Decode function, which
+// consumes the modifiers that it supports and emits instructions. Any modifier left over makes the statement
 // unknown.
 #pragma once
 
@@ -75,7 +75,7 @@ class Decoder {
   std::map<std::pair<uint64_t, bool>, Register> constants_;
 
   const Statement* statement_ = nullptr;
-  std::vector<Text> modifiers_;  // not yet taken
+  std::vector<Text> modifiers_;  // not yet consumed
   Register guard_ = kNoRegister;
   std::vector<Extension> extensions_;
 };

@@ -7,7 +7,7 @@
 namespace simulator {
 namespace {
 
-// A NaN loses to a number, and -0 is below +0.
+// For min and max: a NaN operand is ignored, and -0 is below +0.
 template <typename T>
 bool Below(T a, T b) {
   return a < b || (a == b && std::signbit(a));

@@ -1,7 +1,9 @@
-// Makes an instruction out of a lambda on one lane's values, such as [](int32_t a, int32_t b) { return a + b;
-// }.
+// Builds an instruction from a lambda on one lane's values, such as:
 //
-// The lambda runs on all 32 lanes, so that the loop vectorises. It must therefore accept any bits.
+//   [](int32_t a, int32_t b) { return a + b; }
+//
+// The lambda runs on all 32 lanes, active or not, so that the loop vectorises. It must therefore accept any
+// bit pattern.
 #pragma once
 
 #include <span>
@@ -59,7 +61,7 @@ struct Lanewise<Function, R (Function::*)(Arguments...) const> {
   static constexpr int kArgumentBytes[] = {sizeof(Arguments)...};
 };
 
-// A lambda with its types erased.
+// A type-erased lambda.
 struct Operation {
   Handler run;
   std::span<const int> argument_bytes;

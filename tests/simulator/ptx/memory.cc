@@ -15,7 +15,7 @@ namespace {
 constexpr uint64_t kMaxAllocation = uint64_t{4} << 30;
 constexpr uint64_t kSpacing = 4 * kMaxAllocation;
 
-// A call that is about to be refused may have absurd sizes, whose pages are better left untouched.
+// An invalid call may allocate huge buffers before it is rejected, whose pages are better left untouched.
 constexpr size_t kMaxGarbageBytes = 64 << 20;
 
 class Heap {

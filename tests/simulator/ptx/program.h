@@ -22,15 +22,15 @@ template <typename Body>
   for (; lanes; lanes &= lanes - 1) body(std::countr_zero(lanes));
 }
 
-// Where a register begins among its warp's, in bytes. Its lanes are 64 bits wide if its type is, and
-// otherwise
-// 32. Predicates hold 0 or 1, and constants have registers too.
+// A register's byte offset in its warp's register file. Its lanes have 64 bits for a 64-bit type, and 32 bits
+// otherwise. Predicates hold 0 or 1, and constants have registers too.
 using Register = uint32_t;
 constexpr Register kNoRegister = ~Register{0};
 
 enum class Space : uint8_t { kGlobal, kShared, kLocal, kParam, kGeneric };
 
-// Dynamic shared memory starts well past the static part, so that a stray access to either shows.
+// Dynamic shared memory starts well past the static part, so that an out-of-bounds access to either is
+// detected.
 constexpr uint32_t kDynamicSharedBase = 64 << 10;
 
 // What the scheduler in warp.cc must do about an instruction.
@@ -60,7 +60,7 @@ struct Instruction {
   // A memory access, whose address is in[0], moves `count` values of `bytes` each per lane.
   Space space = Space::kGeneric;
   uint8_t bytes = 0, count = 1;
-  bool atomic = false;  // or volatile: exempt from the race check against its like
+  bool atomic = false;  // or volatile: two such accesses do not race
 };
 
 struct Program {

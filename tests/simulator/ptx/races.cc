@@ -23,7 +23,7 @@ void RaceDetector::Reserve(size_t bytes) {
 void RaceDetector::Tick() {
   now_ += kTick;
   if (now_ != 0) return;
-  // The clock has wrapped, so forget the past.
+  // The clock has wrapped, so the history is cleared.
   std::ranges::fill(writes_, 0);
   std::ranges::fill(reads_, 0);
   warp_barrier_.fill(block_barrier_ = now_ = kTick);
@@ -44,11 +44,11 @@ void RaceDetector::Check(const Access& access, Mask changes_value) {
   const uint32_t block_barrier = block_barrier_, warp_barrier = warp_barrier_[access.warp];
   const uint32_t atomic = access.atomic ? kAtomic : 0, by_warp = now_ | atomic | access.warp * kWarpSize;
   ForLanes(access.lanes, [&](int lane) {
-    const uint32_t own = by_warp | lane;
+    const uint32_t self = by_warp | lane;
     // The flags for the other threads whose access in `stamp` no barrier separates from this one.
     const auto concurrent = [&](uint32_t stamp) {
-      const bool warps = (stamp >= block_barrier) & (((stamp ^ own) & (kWarp | kSeveralWarps)) != 0);
-      const bool lanes = (stamp >= warp_barrier) & (((stamp ^ own) & (kLane | kSeveralLanes)) != 0);
+      const bool warps = (stamp >= block_barrier) & (((stamp ^ self) & (kWarp | kSeveralWarps)) != 0);
+      const bool lanes = (stamp >= warp_barrier) & (((stamp ^ self) & (kLane | kSeveralLanes)) != 0);
       return (warps ? kSeveralWarps : 0) | (lanes ? kSeveralLanes : 0);
     };
     uint32_t* __restrict const writes = &writes_[access.addresses[lane]];
@@ -60,16 +60,16 @@ void RaceDetector::Check(const Access& access, Mask changes_value) {
       after_write |= writes[i] & atomic ? 0 : writers;
       if constexpr (kWrites) {
         after_read |= reads[i] & atomic ? 0 : readers;
-        // A plain write stays on record, to be checked against the other threads' atomics.
+        // A plain write stays recorded, to be checked against the other threads' atomics.
         const bool stays = (writes[i] >= block_barrier) & ((~writes[i] & atomic) != 0);
-        writes[i] = stays ? writes[i] : own | writers;
+        writes[i] = stays ? writes[i] : self | writers;
       } else {
-        reads[i] = own | readers;
+        reads[i] = self | readers;
       }
     }
     if (kWrites && !(changes_value >> lane & 1)) after_write = 0;
     if (const uint32_t race = after_write | after_read) {
-      Fail("shared-memory race: thread ", own & (kWarp | kLane), kWrites ? " writes" : " reads", " byte ",
+      Fail("shared-memory race: thread ", self & (kWarp | kLane), kWrites ? " writes" : " reads", " byte ",
            access.addresses[lane] % kDynamicSharedBase, ", which another ",
            race & kSeveralWarps ? "warp" : "lane", after_write ? " wrote" : " read", ", with no ",
            race & kSeveralWarps ? "__syncthreads" : "__syncwarp", " in between");

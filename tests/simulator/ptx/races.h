@@ -1,9 +1,9 @@
-// Finds races in shared memory: two threads touch a byte with no barrier between them, and one of them
-// writes.
+// A data-race detector for shared memory: two threads access a byte with no barrier between them, and one of
+// them writes.
 //
-// Each byte remembers its last write and its last read in a stamp, which says when, and by which thread.
-// __syncwarp orders the accesses within a warp. Atomic and volatile accesses do not race with each other, nor
-// do writes of the same value.
+// Each byte has shadow state: a *stamp* with the time and the thread of its last write, and one of its last
+// read. __syncwarp orders the accesses within a warp. Atomic and volatile accesses do not race with each
+// other, nor do writes of the same value.
 #pragma once
 
 #include <array>

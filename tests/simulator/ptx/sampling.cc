@@ -20,7 +20,7 @@ bool ComputesReal(const Statement& statement) {
   return result.find('f') != Text::npos;
 }
 
-// The registers that may hold a computed real number, or a constant.
+// The registers that may hold a computed floating-point value, or a constant.
 std::set<Text> RealRegisters(const std::vector<const Statement*>& statements) {
   static const std::set<Text> kCarriers = {"mov", "selp", "shfl", "prmt", "cvt",
                                            "shl", "shr",  "or",   "min",  "max"};
@@ -64,8 +64,7 @@ bool StoresOnlyReals(const Entry& entry) {
   return stores_real;
 }
 
-// A block's number is usually split into indices by division, so the stride shares no factor with their
-// ranges.
+// A block's number is usually split into indices by division, so the stride is coprime to their ranges.
 uint32_t SamplingStride(uint32_t blocks) {
   uint32_t stride = std::max(blocks / kSampledBlocks, 1u);
   while (std::gcd(stride, blocks) != 1 || std::gcd(stride, 2 * 3 * 5) != 1) --stride;

@@ -1,7 +1,7 @@
 // Counting a large workload quickly, by running only some of a kernel's blocks and scaling what they store.
 //
-// The results are then wrong. That is harmless to the counts if they are real numbers, but not if they are
-// indices or sizes, so kernels that may store those always run in full.
+// The results are then wrong. That is harmless to the counts if they are floating-point values, but not if
+// they are indices or sizes, so kernels that may store those always run in full.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace simulator {
 // Whether all that the kernel stores to global memory comes from floating-point arithmetic, or is constant.
 bool StoresOnlyReals(const Entry& entry);
 
-// Every how many blocks one is run.
+// The stride between the blocks that run.
 uint32_t SamplingStride(uint32_t blocks);
 
 }  // namespace simulator

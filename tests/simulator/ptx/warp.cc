@@ -27,7 +27,7 @@ void Warp::Place(Group group) {
   groups.push_back(group);
 }
 
-// Those of `lanes` whose members have all arrived or exited.
+// Those of `lanes` whose member mask has only lanes that have arrived or exited.
 Mask Warp::Ready(const Instruction& instruction, Mask lanes, Mask arrived) const {
   if (instruction.members == kNoRegister) return alive & ~arrived ? 0 : lanes;
   const Mask* const members = Lanes<Mask>(instruction.members);

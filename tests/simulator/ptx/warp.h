@@ -52,7 +52,7 @@ struct Warp {
   // Returns once every lane has exited, or waits at a block barrier.
   void Run();
 
-  // Lets lanes go on at an instruction, or wait there, together with those already there.
+  // Schedules lanes to run or wait at an instruction, merged with any group that is already there.
   void Place(Group group);
 
  private:

@@ -44,7 +44,7 @@ __device__ void Reals(const T* in, T* out) {
 KERNEL float32(const float* in, float* out) { Reals(in, out); }
 KERNEL float64(const double* in, double* out) { Reals(in, out); }
 
-KERNEL Narrow(const float* in, float* out) {
+KERNEL Downcast(const float* in, float* out) {
   const float a = in[threadIdx.x], b = in[blockDim.x + threadIdx.x];
   const float2 halves = __half22float2(__floats2half2_rn(a, b));
   const float2 bfloats = __bfloat1622float2(__floats2bfloat162_rn(a, b));

@@ -1,4 +1,4 @@
-// Kernels with one planted fault each, and the same kernels without it.
+// Kernels with one deliberate bug each, and the same kernels without it.
 #define KERNEL extern "C" __global__ void
 
 constexpr int kThreads = 64;
