@@ -17,7 +17,7 @@ from tests.support.checks import assert_close
 from tests.support.raw_ops import rules
 from tests.support.raw_ops.corners import CORNERS, Corner
 from tests.support.raw_ops.draws import OPS, Draw
-from tests.support.raw_ops.spoilers import SPOILERS, with_plan
+from tests.support.raw_ops.mutations import MUTATIONS, with_plan
 from tf_spline.check.compare import tf32_allowed
 from tf_spline.ops import kernel_info
 from tf_spline.ops.library import native
@@ -28,7 +28,7 @@ TOLERANCE = {"float16": 2**-9, "bfloat16": 2**-6, "float32": 1e-4, "float64": 1e
 WITH_PRODUCTS = [name for name in NAMES if "Conv" in name or "Weighting" in name]
 IS_SIMULATED = kernel_info()["cpu"].startswith("simulated")
 FEW_VALUES = 20
-IN_GRAPH = 0.1  # the share of cases that also go through shape inference
+IN_GRAPH = 0.1  # the fraction of cases that also go through shape inference
 
 
 @pytest.fixture(params=["CPU", "GPU"] if HAS_GPU else ["CPU"])
@@ -43,7 +43,7 @@ def test_every_op_has_cases():
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_op_is_right_or_refuses(name, runs_cuda, pytestconfig):
+def test_op_is_right_or_rejects(name, runs_cuda, pytestconfig):
     wanted, seed = (
         math.ceil(pytestconfig.getoption("op_cases") / len(NAMES)),
         pytestconfig.getoption("op_seed"),
@@ -51,17 +51,17 @@ def test_op_is_right_or_refuses(name, runs_cuda, pytestconfig):
     outcomes = collections.Counter()
     for number in itertools.count():
         draw = Draw(np.random.default_rng([seed, NAMES.index(name), number]))
-        unspoiled, spoiler = OPS[name][0](draw), draw.one_of(*SPOILERS)
-        call = unspoiled | spoiler(draw, unspoiled)
-        case = f"Case {number} of {name}, with {spoiler.__name__}: {describe(call)}"
+        original, mutation = OPS[name][0](draw), draw.one_of(*MUTATIONS)
+        call = original | mutation(draw, original)
+        case = f"Case {number} of {name}, with {mutation.__name__}: {describe(call)}"
         if pytestconfig.get_verbosity() > 1:
             print(case, flush=True)
-        with noted(case), contextlib.suppress(rules.TooLarge):
-            outcomes[check(name, draw, call, unspoiled, runs_cuda, tf32=number % 3 == 0)] += 1
+        with error_note(case), contextlib.suppress(rules.TooLarge):
+            outcomes[check(name, draw, call, original, runs_cuda, tf32=number % 3 == 0)] += 1
         if outcomes.total() == wanted:
             break
     print(name, dict(outcomes))
-    assert wanted < 50 or min(outcomes["right"], outcomes["refused"]) > wanted / 20
+    assert wanted < 50 or min(outcomes["right"], outcomes["rejected"]) > wanted / 20
 
 
 @pytest.mark.parametrize("kind", CORNERS)
@@ -69,12 +69,12 @@ def test_corners(kind, runs_cuda):
     for name, options in itertools.product(*CORNERS[kind]):
         corner = Corner(**options)
         call = corner.call(name)
-        with noted(f"{name}, with {options}"):
+        with error_note(f"{name}, with {options}"):
             assert check(name, corner, call, call, runs_cuda, corner.tf32) == "right"
 
 
 @contextlib.contextmanager
-def noted(case):
+def error_note(case):
     try:
         yield
     except BaseException as error:
@@ -86,28 +86,28 @@ def describe(call):
     return {name: f"{v.dtype!s}{list(v.shape)}" if hasattr(v, "shape") else v for name, v in call.items()}
 
 
-def check(name, draw, call, unspoiled, runs_cuda, tf32):
+def check(name, draw, call, original, runs_cuda, tf32):
     op = getattr(native, name)
     tensors = {key: tf.identity(v) if isinstance(v, np.ndarray) else v for key, v in call.items()}
     if "plan" in inspect.signature(op).parameters:
-        tensors = with_plan(draw, tensors, unspoiled)
+        tensors = with_plan(draw, tensors, original)
     expected = reference(name, tensors | call)
     if draw.rng.random() < IN_GRAPH:
         inferred = inferred_shapes(op, draw, tensors)
-        assert inferred is not None or expected is None, "shape inference refuses a valid call"
+        assert inferred is not None or expected is None, "shape inference rejects a valid call"
     else:
         inferred = None
     if expected is None:
-        # Outputs are reserved before ids are read, so an absurd one may be the first thing to fail.
+        # Outputs are allocated before ids are checked, so a huge one may fail first.
         with pytest.raises((tf.errors.InvalidArgumentError, tf.errors.ResourceExhaustedError)):
             op(**tensors)
-        return "refused"
+        return "rejected"
     with tf32_allowed(tf32):
         outputs = tf.nest.flatten(op(**tensors))
     arrays = [value for value in call.values() if hasattr(value, "dtype")]
     tolerance = max(TOLERANCE.get(array.dtype.name, 0) for array in arrays)
     if runs_cuda and tf32 and tolerance == TOLERANCE["float32"] and name in WITH_PRODUCTS:
-        tolerance = TOLERANCE["float16"]  # TF32 has as many bits
+        tolerance = TOLERANCE["float16"]  # TF32 has the same mantissa
     rounds_factors = runs_cuda and tolerance > TOLERANCE["float32"]
     for i, (output, wanted) in enumerate(zip(outputs, expected, strict=True)):
         assert inferred is None or inferred[i].is_compatible_with(output.shape)
@@ -124,7 +124,7 @@ def check(name, draw, call, unspoiled, runs_cuda, tf32):
 def cancellation(sums, arrays):
     """How far the largest sum may lie below the typical one, which sets the error once factors are rounded.
 
-    Among many sums, some are typical. Otherwise that is at most the root of the number of terms.
+    Among many sums, some are typical. Otherwise that is at most the square root of the number of terms.
     """
     if not 0 < np.count_nonzero(sums) < FEW_VALUES:
         return 1
@@ -136,7 +136,7 @@ def reference(name, call):
     """The expected outputs, or None for an error."""
     try:
         for value in call.values():
-            rules.bounded(getattr(value, "shape", ()))
+            rules.check_size(getattr(value, "shape", ()))
         halves = {key: v.astype(np.float32) for key, v in call.items() if getattr(v, "itemsize", 0) == 2}
         return OPS[name][1](**call | halves)
     except rules.Invalid:

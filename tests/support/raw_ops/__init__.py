@@ -1,1 +1,1 @@
-"""Random calls of the raw ops, good and bad, and what each should return. See test_raw_ops.py."""
+"""A fuzzer for the raw ops: random calls, valid and invalid, and NumPy references. See test_raw_ops.py."""

@@ -1,4 +1,4 @@
-"""Valid calls that random draws seldom or never make. With those, they reach every CUDA kernel."""
+"""Corner cases: valid calls that random draws seldom make. Together, both reach every CUDA kernel."""
 
 import itertools
 import math
@@ -17,7 +17,7 @@ _MANY_ROWS = {"nodes": 3, "count": 6, "signals": (2**18 // 3,), "kernel_size": (
 
 
 class Corner(Draw):
-    """Draws a call's values, but not its sizes."""
+    """A call with fixed sizes and random values."""
 
     def __init__(self, features=np.float32, tf32=False, nodes=30, count=200, **convolution):
         super().__init__(np.random.default_rng(0))
@@ -99,7 +99,7 @@ def _convolutions():
 
 
 def _filters():
-    """Planar responses; then whole strips of channels, with and without a stride."""
+    """Planar responses; then whole packets of channels, with and without a stride."""
     shapes = [(1, 1), (8, 2), (16, 1)]
     for (features, tf32), (channels, strides) in itertools.product(_PRECISIONS, shapes):
         yield {"features": features, "tf32": tf32, "image": (2, 5, 7, channels), "strides": strides}
@@ -114,7 +114,7 @@ CORNERS = {
         [{"nodes": 2**20 + 99, "count": 2**20 + 9, "kernel_size": (1,), "channels": (1, 1)}],
     ),
     "more edges than one launch sorts": (["TfSplineConv"], [{"count": 4100, "channels": (1, 1)}]),
-    "a thousand parts of a weight gradient": (
+    "a thousand partial sums of a weight gradient": (
         ["TfSplineConvGrad"],
         [_MANY_ROWS | {"features": each} for each in (np.float32, np.float64)],
     ),

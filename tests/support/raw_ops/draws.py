@@ -1,4 +1,4 @@
-"""Valid arguments for each op. Most are tiny; some are large enough for every algorithm and for threads."""
+"""Random valid arguments for each op. Most are tiny; some are large, to reach every algorithm and threads."""
 
 import math
 
@@ -21,14 +21,16 @@ class Draw:
     def flags(self, count):
         return (self.rng.random(count) < 0.7).tolist()
 
-    def size(self, most, least=0):
-        """Evenly spread in its logarithm, and now and then `least`."""
-        return least if self.rng.random() < 0.03 else max(int((most + 1) ** self.rng.random()), least)
+    def size(self, largest, smallest=0):
+        """Log-uniform up to `largest`, and occasionally `smallest`."""
+        return (
+            smallest if self.rng.random() < 0.03 else max(int((largest + 1) ** self.rng.random()), smallest)
+        )
 
-    def sizes(self, budget, *most):
-        """Several, with a product of at most `budget`."""
+    def sizes(self, budget, *largest):
+        """Several sizes, with a product of at most `budget`."""
         while True:
-            sizes = [self.size(each) for each in most]
+            sizes = [self.size(each) for each in largest]
             if math.prod(filter(None, sizes)) <= budget:
                 return sizes
 
@@ -39,7 +41,7 @@ class Draw:
         return np.asarray(values, self.one_of(np.int32, np.int64))
 
     def precisions(self):
-        """Of the features, and of the other values."""
+        """The dtypes of the features and of the other values."""
         features = self.one_of(*_FEATURES)
         return features, np.float64 if features is np.float64 else np.float32
 
@@ -47,8 +49,8 @@ class Draw:
         dimensions = self.size(self.one_of(3, 3, 8), 1)
         degree = self.one_of(1, 2, 3) if dimensions < 5 else 1
         is_open = self.flags(dimensions)
-        most = int(600 ** (1 / dimensions))
-        sizes = [max(self.size(most, 1), 1 + degree * each) for each in is_open]
+        largest = int(600 ** (1 / dimensions))
+        sizes = [max(self.size(largest, 1), 1 + degree * each) for each in is_open]
         return {"kernel_size": sizes, "is_open_spline": is_open, "degree": degree}
 
     def pseudo(self, edges, grid, dtype):
@@ -89,7 +91,7 @@ class Draw:
         return call | {"edges": self.ids(self.edges(len(call["pseudo"]), *self.rng.integers(1, 2**31, 2)))}
 
     def conv(self):
-        """All but the plan."""
+        """All arguments but the plan."""
         (features, full), grid = self.precisions(), self.grid()
         weights = math.prod(grid["kernel_size"])
         budget = 300_000 // (max(weights, _taps(grid)) // 16 + 1)
@@ -118,8 +120,8 @@ class Draw:
     def winners(self, shape, groups):
         """A random member of each group, for each signal and channel."""
         members, sizes = np.append(np.argsort(groups), -1), np.bincount(groups, minlength=shape[-2])[:, None]
-        places = np.cumsum(sizes)[:, None] - sizes + (self.rng.random(shape) * sizes).astype(int)
-        return members[np.where(sizes > 0, places, -1)].astype(np.int32)
+        offsets = np.cumsum(sizes)[:, None] - sizes + (self.rng.random(shape) * sizes).astype(int)
+        return members[np.where(sizes > 0, offsets, -1)].astype(np.int32)
 
     def gaussian_basis(self):
         rank, scales = self.one_of(1, 2, 2, 3), self.size(3, 1)
@@ -158,8 +160,8 @@ class Draw:
         return call | {"out_grad": out_grad, "needed": self.flags(2)}
 
     def batch(self):
-        most = self.one_of(8, 30, 200, 700)
-        counts = np.array([self.size(most) for _ in range(self.size(20 if most == 8 else 4))], int)
+        largest = self.one_of(8, 30, 200, 700)
+        counts = np.array([self.size(largest) for _ in range(self.size(20 if largest == 8 else 4))], int)
         edges = [self.edges(self.size(4 * n), n, n) + counts[:g].sum() for g, n in enumerate(counts)]
         positions = self.normal((counts.sum(), self.size(5, 1)), self.one_of(*_FULL))
         return {
@@ -204,8 +206,8 @@ class Draw:
         }
 
     def cloud_counts(self, graphs):
-        most = self.one_of(8, 40, 300)
-        return np.array([self.size(most) for _ in range(graphs)], np.int64)
+        largest = self.one_of(8, 40, 300)
+        return np.array([self.size(largest) for _ in range(graphs)], np.int64)
 
     def clouds(self):
         counts = self.cloud_counts(self.size(4))

@@ -1,4 +1,4 @@
-"""What the references share. Each takes an op's own arguments, and returns its outputs or raises Invalid.
+"""Helpers of the references. A reference takes its op's arguments, and returns its outputs or raises Invalid.
 
 An expected output is an array, or a function that checks the actual one, given a tolerance.
 """
@@ -7,63 +7,63 @@ import math
 
 import numpy as np
 
-MOST_VALUES = 2**48
-MOST_IDS = 2**31 - 2
+MAX_VALUES = 2**48
+MAX_COUNT = 2**31 - 2
 
 
 class Invalid(Exception):
-    """The op must refuse this call."""
+    """The op must reject this call."""
 
 
 class TooLarge(Exception):
     """A valid call, but too much work for a test."""
 
 
-def need(condition):
+def require(condition):
     if not np.all(condition):
         raise Invalid
 
 
-def shaped(array, *sizes):
-    """Returns the array's shape, which must be these sizes. None stands for any."""
-    need(array.ndim == len(sizes))
-    need([wanted in (None, size) for wanted, size in zip(sizes, array.shape, strict=True)])
+def check_shape(array, *sizes):
+    """Returns the array's shape, which must be these sizes. None matches any."""
+    require(array.ndim == len(sizes))
+    require([wanted in (None, size) for wanted, size in zip(sizes, array.shape, strict=True)])
     return array.shape
 
 
-def bounded(shape):
-    need(math.prod(max(size, 1) for size in shape) <= MOST_VALUES)
+def check_size(shape):
+    require(math.prod(max(size, 1) for size in shape) <= MAX_VALUES)
 
 
 def zeros(shape, dtype=float):
-    bounded(shape)
+    check_size(shape)
     if math.prod(shape) > 2**21:
         raise TooLarge
     return np.zeros(shape, dtype)
 
 
 def count(scalar):
-    shaped(scalar)
-    need(0 <= scalar <= MOST_IDS)
+    check_shape(scalar)
+    require(0 <= scalar <= MAX_COUNT)
     return int(scalar)
 
 
-def ids_below(ids, limit):
-    need((ids >= 0) & (ids < limit))
+def check_ids(ids, limit):
+    require((ids >= 0) & (ids < limit))
 
 
-def signals_of(features):
+def with_signal_axis(features):
     """`[signals, rows, channels]`"""
-    need(features.ndim in (2, 3))
+    require(features.ndim in (2, 3))
     return features if features.ndim == 3 else features[None]
 
 
-def only(needed, gradients):
-    need(len(needed) == len(gradients))
+def needed_gradients(needed, gradients):
+    require(len(needed) == len(gradients))
     return [each if wanted else np.zeros(0) for each, wanted in zip(gradients, needed, strict=True)]
 
 
-def group_maxima(values, groups, number):
+def segment_max(values, groups, number):
     """Over axis 1 of `[signals, rows, channels]`: the maxima and the first row of each, or 0 and -1."""
     out = zeros((len(values), number, values.shape[2]))
     winners = np.full(out.shape, -1)
@@ -73,8 +73,8 @@ def group_maxima(values, groups, number):
     return out, winners
 
 
-def where_won(out_grad, groups, winners):
-    """The gradient of `group_maxima`."""
+def segment_max_grad(out_grad, groups, winners):
+    """The gradient of `segment_max`."""
     if out_grad.size == 0:
         return zeros((len(out_grad), len(groups), out_grad.shape[2]))
     return out_grad[:, groups] * (winners[:, groups] == np.arange(len(groups))[:, None])

@@ -3,15 +3,15 @@
 import numpy as np
 
 from tests.support.raw_ops import rules
-from tests.support.raw_ops.rules import need, shaped
+from tests.support.raw_ops.rules import check_shape, require
 
 
 def _graphs(positions, node_counts):
     """Each graph's node ids."""
-    nodes, axes = shaped(positions, None, None)
-    shaped(node_counts, None)
-    need(axes > 0 and (node_counts >= 0).all() and sum(node_counts.tolist()) == nodes)
-    need(np.abs(positions) <= (1e15 if positions.dtype == np.float32 else 1e150))
+    nodes, axes = check_shape(positions, None, None)
+    check_shape(node_counts, None)
+    require(axes > 0 and (node_counts >= 0).all() and sum(node_counts.tolist()) == nodes)
+    require(np.abs(positions) <= (1e15 if positions.dtype == np.float32 else 1e150))
     return np.split(np.arange(nodes), np.cumsum(node_counts))[:-1]
 
 
@@ -22,12 +22,12 @@ def _squared_distances(points, point):
 
 def neighbors(positions, node_counts, queries, query_counts, max_squared_distance, k, bipartite, time_axis):
     graphs = _graphs(positions, node_counts)
-    shaped(max_squared_distance)
-    need(k >= 1 and -1 <= time_axis < positions.shape[1] and max_squared_distance >= 0)
+    check_shape(max_squared_distance)
+    require(k >= 1 and -1 <= time_axis < positions.shape[1] and max_squared_distance >= 0)
     if not bipartite:
         queries, query_counts = positions, node_counts
-    shaped(queries, None, positions.shape[1])
-    shaped(query_counts, len(node_counts))
+    check_shape(queries, None, positions.shape[1])
+    check_shape(query_counts, len(node_counts))
     edges = [np.zeros((0, 2), int)]
     for ids, rows in zip(graphs, _graphs(queries, query_counts), strict=True):
         points = positions[ids] if len(ids) else None
@@ -43,8 +43,8 @@ def neighbors(positions, node_counts, queries, query_counts, max_squared_distanc
 
 def farthest_points(positions, node_counts, sample_counts):
     graphs = _graphs(positions, node_counts)
-    shaped(sample_counts, len(node_counts))
-    need((np.minimum(node_counts, 1) <= sample_counts) & (sample_counts <= node_counts))
+    check_shape(sample_counts, len(node_counts))
+    require((np.minimum(node_counts, 1) <= sample_counts) & (sample_counts <= node_counts))
     samples, cluster = [], rules.zeros((len(positions),), int)
     for ids, count in zip(graphs, sample_counts, strict=True):
         if count == 0:

@@ -1,4 +1,4 @@
-"""Ways to spoil a valid call. Each changes some of its arguments, and may well leave it valid."""
+"""Mutations of a valid call. Each returns the arguments that it changes. The call may still be valid."""
 
 import contextlib
 
@@ -8,7 +8,7 @@ import tensorflow as tf
 from tf_spline.ops.library import native
 
 _GRID = "kernel_size", "is_open_spline", "degree"
-_WILD_INTEGERS = (
+_EXTREME_INTEGERS = (
     -(2**63),
     -(2**31),
     -2,
@@ -26,8 +26,8 @@ _WILD_INTEGERS = (
     2**31 - 1,
     2**31,
 )
-_WILD_INTEGERS += 2**32, 2**32 + 1, 2**63 - 1
-_WILD_REALS = (
+_EXTREME_INTEGERS += 2**32, 2**32 + 1, 2**63 - 1
+_EXTREME_REALS = (
     np.nan,
     np.inf,
     -np.inf,
@@ -56,7 +56,7 @@ def _some_array(draw, call):
     return draw.one_of(*_arrays(call).items())
 
 
-def nothing(draw, call):
+def unchanged(draw, call):
     return {}
 
 
@@ -107,49 +107,49 @@ def _with_entry(draw, arrays, values_for):
     return {name: array}
 
 
-def wild_index(draw, call):
+def extreme_index(draw, call):
     def values_for(array):
         limits, largest = np.iinfo(array.dtype), int(array.max())
-        values = *_WILD_INTEGERS, *[largest - 1, largest, largest + 1] * 3
+        values = *_EXTREME_INTEGERS, *[largest - 1, largest, largest + 1] * 3
         return [value for value in values if limits.min <= value <= limits.max]
 
     indices = {name: each for name, each in _arrays(call).items() if each.dtype.kind == "i" and each.size}
     return _with_entry(draw, indices, values_for)
 
 
-def wild_coordinate(draw, call):
+def extreme_coordinate(draw, call):
     coordinates = "pseudo", "positions", "sigma", "queries", "max_squared_distance"
     names = [name for name in coordinates if name in call and call[name].size]
-    return _with_entry(draw, {name: call[name] for name in names}, lambda _: _WILD_REALS)
+    return _with_entry(draw, {name: call[name] for name in names}, lambda _: _EXTREME_REALS)
 
 
-def wild_attribute(draw, call):
-    def wild(value):
+def extreme_attribute(draw, call):
+    def extreme(value):
         if isinstance(value, list):
-            place = draw.rng.integers(len(value))
-            changed = [wild(each) if i == place else each for i, each in enumerate(value)]
+            index = draw.rng.integers(len(value))
+            changed = [extreme(each) if i == index else each for i, each in enumerate(value)]
             return draw.one_of(changed, changed, changed, [], value[1:], value + value[:1], value * 3)
         if isinstance(value, bool):
             return not value
-        return draw.one_of(*_WORDS if isinstance(value, str) else _WILD_INTEGERS)
+        return draw.one_of(*_WORDS if isinstance(value, str) else _EXTREME_INTEGERS)
 
     names = [name for name, value in call.items() if isinstance(value, list | int | str)]
-    return {name: wild(call[name]) for name in ([draw.one_of(*names)] if names else [])}
+    return {name: extreme(call[name]) for name in ([draw.one_of(*names)] if names else [])}
 
 
-SPOILERS = (
-    nothing,
-    nothing,
+MUTATIONS = (
+    unchanged,
+    unchanged,
     wrong_rank,
     wrong_size,
     huge_and_empty,
-    wild_index,
-    wild_coordinate,
-    wild_attribute,
+    extreme_index,
+    extreme_coordinate,
+    extreme_attribute,
 )
 
 
-def with_plan(draw, tensors, unspoiled):
+def with_plan(draw, tensors, original):
     """Adds a plan to a convolution's arguments: its own, or anything else of the type `variant`."""
 
     def plan_of(call):
@@ -157,15 +157,15 @@ def with_plan(draw, tensors, unspoiled):
         try:
             return native.tf_spline_plan(call["edges"], call["pseudo"], **grid)
         except tf.errors.InvalidArgumentError:
-            return plan_of(unspoiled)
+            return plan_of(original)
 
     def used_before():
-        """It then holds sortings for another aggregation, or for other numbers of nodes."""
-        plan, x = plan_of(tensors), tf.ones((draw.size(300), 1), unspoiled["x"].dtype)
+        """It has then cached sorts for another aggregation, or for other numbers of nodes."""
+        plan, x = plan_of(tensors), tf.ones((draw.size(300), 1), original["x"].dtype)
         with contextlib.suppress(tf.errors.InvalidArgumentError), tf.GradientTape(persistent=True) as tape:
             tape.watch(x)
-            weight = np.ones((len(unspoiled["weight"]), 1, 1), unspoiled["weight"].dtype)
-            graph = tensors["edges"], tensors["pseudo"], draw.one_of(draw.size(300), unspoiled["num_targets"])
+            weight = np.ones((len(original["weight"]), 1, 1), original["weight"].dtype)
+            graph = tensors["edges"], tensors["pseudo"], draw.one_of(draw.size(300), original["num_targets"])
             options = {name: tensors[name] for name in _GRID} | {
                 "aggregation": draw.one_of("sum", "mean", "max")
             }
@@ -177,12 +177,12 @@ def with_plan(draw, tensors, unspoiled):
     makers = [
         *[lambda: plan_of(tensors), used_before] * 5,
         lambda: plan_of(draw.conv()),
-        lambda: plan_of(tensors | {"edges": unspoiled["edges"][::-1]}),
+        lambda: plan_of(tensors | {"edges": original["edges"][::-1]}),
         lambda: plan_of(
-            tensors | {"pseudo": unspoiled["pseudo"].astype(draw.one_of(np.float32, np.float64)) / 2}
+            tensors | {"pseudo": original["pseudo"].astype(draw.one_of(np.float32, np.float64)) / 2}
         ),
-        lambda: plan_of(tensors | {"kernel_size": [size + 1 for size in unspoiled["kernel_size"]]}),
-        lambda: plan_of(tensors | {"is_open_spline": [False] * len(unspoiled["kernel_size"]), "degree": 1}),
+        lambda: plan_of(tensors | {"kernel_size": [size + 1 for size in original["kernel_size"]]}),
+        lambda: plan_of(tensors | {"is_open_spline": [False] * len(original["kernel_size"]), "degree": 1}),
         lambda: tf.raw_ops.ZerosLike(x=plan_of(tensors)),
         lambda: tf.io.parse_tensor(tf.io.serialize_tensor(plan_of(tensors)), tf.variant),
         lambda: tf.reshape(plan_of(tensors), [1]),
