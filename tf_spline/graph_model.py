@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_spline import task_scores
+from tf_spline import keras_internals, task_scores
 from tf_spline.data import Graph, as_batch, graph_dataset
 from tf_spline.data.batch_forms import (
     as_batch_tuple,
@@ -71,9 +71,10 @@ class GraphModel(keras.Model):
         training: bool = True,
     ) -> tf.Tensor:
         labels, outputs, weights = self._labelled(y, y_pred, sample_weight)
-        if self._compile_loss is None or labels is None or not task_scores.have_same_paths(labels, outputs):
+        compiled = keras_internals.loss_container(self)
+        if compiled is None or labels is None or not task_scores.have_same_paths(labels, outputs):
             return super().compute_loss(x, labels, outputs, weights, training)
-        return task_scores.task_loss(self._compile_loss, labels, outputs, weights) + self._penalty()
+        return task_scores.task_loss(compiled, labels, outputs, weights) + self._penalty()
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Any]:
         return self._update_metrics(self._labelled(y, y_pred, sample_weight), has_mask(y))
@@ -81,7 +82,7 @@ class GraphModel(keras.Model):
     def get_metrics_result(self) -> dict[str, Any]:
         results = super().get_metrics_result()
         if self._sums_task_means:
-            results["loss"] += task_scores.sum_of_task_means(self._compile_loss)
+            results["loss"] += task_scores.sum_of_task_means(keras_internals.loss_container(self))
         return results
 
     def train_step(self, data: Any) -> dict[str, Any]:
@@ -117,8 +118,8 @@ class GraphModel(keras.Model):
         return loss, update_metrics
 
     def _update_metrics(self, labelled: tuple[Any, Any, Any], was_masked: bool) -> dict[str, Any]:
-        if self._compile_metrics is not None:
-            task_scores.update_metrics(self._compile_metrics, *labelled, skip_empty=was_masked)
+        if (compiled := keras_internals.metrics_container(self)) is not None:
+            task_scores.update_metrics(compiled, *labelled, skip_empty=was_masked)
         return self.get_metrics_result()
 
     def _labelled(self, labels: Any, outputs: Any, weights: Any) -> tuple[Any, Any, Any]:
@@ -128,7 +129,7 @@ class GraphModel(keras.Model):
 
     def _penalty(self) -> Any:
         """The losses of regularizers and of `add_loss`."""
-        return sum(map(self._aggregate_additional_loss, self.losses), 0.0)
+        return sum((keras_internals.reduce_penalty(self, each) for each in self.losses), 0.0)
 
     @property
     def _is_customized(self) -> bool:
@@ -138,8 +139,8 @@ class GraphModel(keras.Model):
     @property
     def _sums_task_means(self) -> bool:
         """Whether each task's loss has its own mean, so that the metric `loss` tracks only the penalty."""
-        has_task_means = self.compiled and self._compile_loss is not None and self._compile_loss.metrics
-        return bool(has_task_means) and not self._is_customized
+        compiled = keras_internals.loss_container(self)
+        return compiled is not None and bool(compiled.metrics) and not self._is_customized
 
     def fit(
         self, x: Any = None, y: Any = None, batch_size: int | None = None, *args: Any, **kwargs: Any

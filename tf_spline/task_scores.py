@@ -13,6 +13,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_spline import keras_internals
+
 
 def match_outputs(by_task: Any, outputs: Any, output_names: Sequence[str]) -> Any:
     """Arranges a dict of labels or sample weights like `outputs`, by their keys or their layers' names.
@@ -44,7 +46,7 @@ def task_loss(compiled: Any, labels: Any, outputs: Any, weights: Any) -> tf.Tens
     if not compiled.built:
         compiled.build(labels, outputs)
     total = tf.zeros([], compiled.dtype)
-    for number, (path, loss, factor, name) in enumerate(compiled._flat_losses):
+    for number, (path, loss, factor, name) in enumerate(keras_internals.flat_losses(compiled)):
         own_labels, own_outputs = _at(path, labels), _at(path, outputs)
         if own_labels is None:
             raise ValueError(f"The output {name} has a loss, but the batch has no labels for it.")
@@ -61,7 +63,7 @@ def task_loss(compiled: Any, labels: Any, outputs: Any, weights: Any) -> tf.Tens
 
 def sum_of_task_means(compiled: Any) -> tf.Tensor:
     """The weighted sum of each task's mean loss so far."""
-    factors = (1 if each.loss_weights is None else each.loss_weights for each in compiled._flat_losses)
+    factors = (1 if each.weight is None else each.weight for each in keras_internals.flat_losses(compiled))
     return sum(mean.result() * factor for mean, factor in zip(compiled.metrics, factors, strict=True))
 
 
@@ -69,11 +71,14 @@ def update_metrics(compiled: Any, labels: Any, outputs: Any, weights: Any, skip_
     """Updates each task's metrics, with `skip_empty` only if the task has labels in this batch."""
     if not compiled.built:
         compiled.build(labels, outputs)
-    labels, outputs, weights = map(compiled._flatten_y, (labels, outputs, weights))
+    labels, outputs, weights = (
+        keras_internals.flatten_like_metrics(compiled, each) for each in (labels, outputs, weights)
+    )
     if len(weights) < len(labels):
         weights = weights[:1] * len(labels)
-    plain = zip(compiled._flat_metrics, labels, outputs, strict=False)
-    weighted = zip(compiled._flat_weighted_metrics, labels, outputs, weights, strict=False)
+    plain_metrics, weighted_metrics = keras_internals.flat_metrics(compiled)
+    plain = zip(plain_metrics, labels, outputs, strict=False)
+    weighted = zip(weighted_metrics, labels, outputs, weights, strict=False)
     for metrics, *arguments in (*plain, *weighted):
         if metrics and skip_empty:
             update = functools.partial(metrics.update_state, *arguments)

@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 import keras
 import tensorflow as tf
 
+from tf_spline import keras_internals
 from tf_spline.data import MaskedLabels
-from tf_spline.distribute import keras_internals, shards, workers
+from tf_spline.distribute import shards, workers
 from tf_spline.graph_model import GraphModel
 
 _STRATEGIES = tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy
@@ -47,7 +48,7 @@ def check_and_build(model: keras.Model, data: tf.data.Dataset) -> None:
         _check_scope(model)
         keras_internals.build_for_batch(model, _unmasked(data.element_spec))
         _check_scope(model)
-    [(path, loss, _), *others] = keras_internals.compiled_losses(model)
+    [(path, loss, *_), *others] = keras_internals.flat_losses(keras_internals.loss_container(model))
     if path or others:
         raise ValueError("A model with several outputs, or a list or dict of them, cannot be distributed.")
     if loss.reduction in (None, "none"):

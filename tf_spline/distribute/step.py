@@ -15,8 +15,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_spline import keras_internals
 from tf_spline.data.labels import select_labelled
-from tf_spline.distribute import checks, keras_internals, workers
+from tf_spline.distribute import checks, workers
 from tf_spline.distribute.shards import ShardedBatch, Totals
 from tf_spline.graph_model import GraphModel
 
@@ -74,7 +75,7 @@ def _replica_loss(
     model: keras.Model, labels: tf.Tensor, outputs: tf.Tensor, weights: tf.Tensor | None, totals: Totals
 ) -> tf.Tensor:
     """The loss of one shard, scaled so that the sum over replicas is the batch's loss."""
-    [(_, compiled, loss_weight)] = keras_internals.compiled_losses(model)
+    [(_, compiled, loss_weight, _)] = keras_internals.flat_losses(keras_internals.loss_container(model))
     values, mask = _per_example_loss(compiled, labels, outputs)
     weighted = _PrecomputedLoss(reduction=None, dtype=compiled.dtype)
     loss = tf.reduce_sum(weighted(values, values, weights))

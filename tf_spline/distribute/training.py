@@ -6,8 +6,9 @@ from functools import partial
 import keras
 import tensorflow as tf
 
+from tf_spline import keras_internals
 from tf_spline.data.labels import with_class_weights
-from tf_spline.distribute import checks, keras_internals, workers
+from tf_spline.distribute import checks, workers
 from tf_spline.distribute.batches import Batches
 
 

@@ -1,4 +1,4 @@
-"""Each private name of Keras still does what distributed training needs. A Keras upgrade fails here first."""
+"""Each private name of Keras still does what this package needs. A Keras upgrade fails here first."""
 
 from types import SimpleNamespace
 
@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tf_spline import distribute
-from tf_spline.distribute import keras_internals
+from tf_spline import distribute, keras_internals
 
 BATCH_SPEC = tf.TensorSpec((None, 2)), tf.TensorSpec((None, 1))
 
@@ -41,9 +40,25 @@ def test_building_creates_all_variables_without_a_step(model):
 
 def test_compiled_losses_are_loss_objects_with_their_weights(model):
     keras_internals.build_for_batch(model, BATCH_SPEC)
-    [(path, loss, weight)] = keras_internals.compiled_losses(model)
+    [(path, loss, weight, _)] = keras_internals.flat_losses(keras_internals.loss_container(model))
     assert path == () and weight == 0.5 and isinstance(loss, keras.Loss)
     assert loss(np.zeros((1, 1)), np.full((1, 1), 3)) == 9
+
+
+def test_flat_metrics_are_in_the_order_of_the_flattened_outputs():
+    x = keras.Input((2,))
+    model = keras.Model(x, {name: keras.layers.Dense(1, name=name)(x) for name in "ba"})
+    assert keras_internals.loss_container(model) is None and keras_internals.metrics_container(model) is None
+    model.compile(loss="mse", metrics={"a": "mae"}, weighted_metrics={"b": "mse"})
+    keras_internals.build_for_batch(model, (BATCH_SPEC[0], dict.fromkeys("ab", BATCH_SPEC[1])))
+    container = keras_internals.metrics_container(model)
+    order = keras_internals.flatten_like_metrics(container, {"a": "a", "b": "b"})
+    for metrics, output in zip(keras_internals.flat_metrics(container), "ab", strict=True):
+        assert [name for name, each in zip(order, metrics, strict=True) if each] == [output]
+
+
+def test_a_penalty_is_summed(model):
+    assert keras_internals.reduce_penalty(model, tf.constant([1.0, 2.0])) == 3
 
 
 def test_all_layers_include_those_inside_a_custom_layer(model):
@@ -61,15 +76,19 @@ def test_fit_resumes_at_the_epoch_that_backup_and_restore_found(model, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("function", "attributes", "name"),
+    ("function", "name"),
     [
-        (keras_internals.compiled_losses, {}, "_compile_loss"),
-        (keras_internals.compiled_losses, {"_compile_loss": object()}, "_flat_losses"),
-        (lambda model: keras_internals.build_for_batch(model, BATCH_SPEC), {}, "_symbolic_build"),
-        (keras_internals.all_layers, {}, "_flatten_layers"),
-        (keras_internals.restored_epoch, {}, "_initial_epoch"),
+        (keras_internals.loss_container, "_compile_loss"),
+        (keras_internals.flat_losses, "_flat_losses"),
+        (keras_internals.metrics_container, "_compile_metrics"),
+        (keras_internals.flat_metrics, "_flat_metrics"),
+        (lambda owner: keras_internals.flatten_like_metrics(owner, []), "_flatten_y"),
+        (lambda owner: keras_internals.reduce_penalty(owner, 0), "_aggregate_additional_loss"),
+        (lambda owner: keras_internals.build_for_batch(owner, BATCH_SPEC), "_symbolic_build"),
+        (keras_internals.all_layers, "_flatten_layers"),
+        (keras_internals.restored_epoch, "_initial_epoch"),
     ],
 )
-def test_a_missing_name_is_reported_with_the_keras_version(function, attributes, name):
+def test_a_missing_name_is_reported_with_the_keras_version(function, name):
     with pytest.raises(RuntimeError, match=f"`{name}` of Keras, which Keras {keras.__version__} does not"):
-        function(SimpleNamespace(**attributes))
+        function(SimpleNamespace(compiled=True))
