@@ -6,11 +6,12 @@ import nibabel
 import numpy as np
 import pytest
 
+from tests.support import event_samples
 from tests.support.checks import run_python
 from tf_spline import data, io, metrics, plot
 
 OPTIONAL = {"scipy", "skimage", "joblib", "matplotlib", "SimpleITK", "nilearn", "sklearn", "PIL"}
-OPTIONAL |= {"trimesh", "pygltflib", "vtkmodules", "pypcd4", "laspy"}
+OPTIONAL |= {"trimesh", "pygltflib", "vtkmodules", "pypcd4", "laspy", "aedat", "hdf5plugin"}
 MESH_FILES = ["a.stl", "a.glb", "a.vtp", "a.pcd", "a.las"]
 POINTS, FACES = np.eye(3), [[0, 1, 2]]
 
@@ -27,6 +28,7 @@ def test_the_package_imports_without_them():
         ("graphs", lambda _: metrics.geodesic_errors(POINTS, FACES, [0], [1])),
         ("plot", lambda _: plot.mesh_errors(POINTS, FACES, np.zeros(3))),
         *[("mesh", lambda folder, name=name: io.read_mesh(folder / name)) for name in MESH_FILES],
+        ("events", lambda _: io.read_events(event_samples.FOLDER / "dv_lz4.aedat4")),
         ("mri", lambda folder: io.read_volume(folder / "scan.img")),
     ],
 )

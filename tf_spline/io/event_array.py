@@ -124,5 +124,7 @@ def _check(field: str, values: np.ndarray) -> None:
     for extreme in (values.min().item(), values.max().item()):
         if not low <= extreme <= high:
             raise ValueError(f"{field} holds {extreme}, but must be {meaning}")
+    if field == "p" and values.min() == -1 and not values.all():
+        raise ValueError(f"p holds both -1 and 0, but must be {meaning}")
     if values.dtype.kind == "f" and (is_fraction := values != np.rint(values)).any():
         raise ValueError(f"{field} holds {values[is_fraction][0]}, but must be {meaning}")

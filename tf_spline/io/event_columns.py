@@ -15,6 +15,7 @@ _UNIT_NAMES = {
     prefix + word: unit for prefix, unit in _UNIT_PREFIXES.items() for word in ("s", "sec", "secs", "seconds")
 }
 _ASK_FOR_UNIT = 'pass time_unit="s", "ms", "us" or "ns"'
+_ASK_FOR_ORDER = 'pass their order, as in columns="txyp", with "_" for a column to skip'
 _USUAL_ORDERS = ("txyp", "xytp", "xypt")
 _OTHER_ORDERS = ("tpxy", "ptxy", "pxyt")
 _MAX_SENSOR = 4096  # A column with larger numbers is not taken for a pixel.
@@ -34,7 +35,7 @@ def table_packets(
         if not positions:
             positions = _positions(block, names, options.columns)
             time = positions[FIELDS.index("t")]
-            unit = unit or (names and stated_unit(names[time])) or infer_unit(block[time])
+            unit = unit or (stated_unit(names[time]) if names else None) or infer_unit(block[time])
         x, y, t, p = (block[position] for position in positions)
         yield as_events({"x": x, "y": y, "t": microseconds(t, unit), "p": p})
 
@@ -82,7 +83,10 @@ def microseconds(t: np.ndarray, unit: str | None) -> np.ndarray:
 def _positions(block: Sequence[np.ndarray], names: Sequence[Any] | None, order: str | None) -> list[int]:
     """Returns the numbers of the columns x, y, t and p."""
     if order is None and names is not None:
-        return [list(names).index(name) for name in find_fields(names).values()]
+        try:
+            return [list(names).index(name) for name in find_fields(names).values()]
+        except ValueError as error:
+            raise ValueError(f"{error}: {_ASK_FOR_ORDER}") from None
     order = order or _infer_order(block)
     if len(order) != len(block):
         raise ValueError(f"it has {len(block)} columns, but columns={order!r} names {len(order)}")
@@ -91,18 +95,21 @@ def _positions(block: Sequence[np.ndarray], names: Sequence[Any] | None, order: 
 
 def _infer_order(block: Sequence[np.ndarray]) -> str:
     """Returns the one order, with x before y, in which the values make sense."""
-    advice = 'name them, as in columns="txyp", with "_" for a column to skip'
     if len(block) != len(FIELDS):
-        raise ValueError(f"it has {len(block)} columns and no header that names x, y, t and p: {advice}")
+        raise ValueError(
+            f"it has {len(block)} columns and no header that names x, y, t and p: {_ASK_FOR_ORDER}"
+        )
     roles = [_possible_fields(column) for column in block]
     for orders in (_USUAL_ORDERS, _OTHER_ORDERS):
         fitting = [order for order in orders if all(field in roles[at] for at, field in enumerate(order))]
         if len(fitting) == 1:
             return fitting[0]
         if fitting:
-            raise ValueError(f"its columns have no names, and may be {' or '.join(fitting)}: {advice}")
+            raise ValueError(
+                f"its columns have no names, and may be {' or '.join(fitting)}: {_ASK_FOR_ORDER}"
+            )
     raise ValueError(
-        f"its columns have no names, and are not two pixels, a rising time and a polarity: {advice}"
+        f"its columns have no names, and are not two pixels, a rising time and a polarity: {_ASK_FOR_ORDER}"
     )
 
 

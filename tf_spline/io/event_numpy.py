@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 
@@ -101,7 +102,7 @@ def _npz_packets(file: BinaryIO, options: Options) -> Iterator[np.ndarray]:
             columns = [array(name) for name in names]
             check_shapes([column.shape for column in columns])
             blocks = zip(*(column.blocks(column.shape[0]) for column in columns), strict=True)
-            yield from table_packets(blocks, names, Options(time_unit=options.time_unit))
+            yield from table_packets(blocks, names, replace(options, columns=None))
 
 
 @contextmanager

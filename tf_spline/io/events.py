@@ -10,16 +10,25 @@ from typing import BinaryIO
 import numpy as np
 
 from tf_spline.io import bounded, event_windows
+from tf_spline.io.event_aedat import AEDAT_MAGIC, read_aedat
 from tf_spline.io.event_array import FIELDS, MAX_TIME, concatenate
 from tf_spline.io.event_columns import NANOSECONDS
+from tf_spline.io.event_hdf5 import read_hdf5
 from tf_spline.io.event_nmnist import read_nmnist
 from tf_spline.io.event_numpy import read_npy, read_npz
+from tf_spline.io.event_prophesee import read_dat, read_raw
 from tf_spline.io.event_source import Options, Recording
+from tf_spline.io.event_text import read_text
 
 _READERS: dict[str, Callable[[BinaryIO, Options], Recording]] = {
     ".bin": read_nmnist,
+    ".dat": read_dat,
+    ".raw": read_raw,
+    **dict.fromkeys((".aedat", ".aedat4"), read_aedat),
+    **dict.fromkeys((".h5", ".hdf5"), read_hdf5),
     ".npy": read_npy,
     ".npz": read_npz,
+    **dict.fromkeys((".txt", ".csv", ".tsv"), read_text),
 }
 EVENT_SUFFIXES = tuple(_READERS)
 """The suffixes of the files that `read_events` reads, in lower case."""
@@ -32,11 +41,12 @@ def read_events(
     stop: int | None = None,
     columns: str | None = None,
     time_unit: str | None = None,
+    stream: int | str | None = None,
 ) -> np.ndarray:
     """Reads an event camera's recording.
 
     It reads the `.bin` files of N-MNIST and N-Caltech101, Prophesee's DAT and RAW, AEDAT, HDF5, NumPy's
-    files and text. AEDAT 4 and compressed HDF5 need the `events` extra.
+    files and text. AEDAT 4 and HDF5 with Blosc need the `events` extra.
 
     Example:
 
@@ -54,6 +64,7 @@ def read_events(
             comes from the header, or else from the values. For text, NumPy and HDF5 files.
         time_unit: the unit of a table's times: `"s"`, `"ms"`, `"us"` or `"ns"`. By default it comes from
             the header, or else whole numbers are microseconds and fractions are seconds. For the same files.
+        stream: the camera, if the file has several: an AEDAT stream's number, or an HDF5 group's path.
 
     Returns:
         The events `[N]` in the file's order, as `EVENT_DTYPE`: the pixel `x` and `y`, the time `t` as int64
@@ -62,7 +73,9 @@ def read_events(
     Raises:
         ValueError: naming the file, if it is truncated, damaged, ambiguous or in another format.
     """
-    return concatenate(iter_events(path, start=start, stop=stop, columns=columns, time_unit=time_unit))
+    return concatenate(
+        iter_events(path, start=start, stop=stop, columns=columns, time_unit=time_unit, stream=stream)
+    )
 
 
 def iter_events(
@@ -74,6 +87,7 @@ def iter_events(
     stop: int | None = None,
     columns: str | None = None,
     time_unit: str | None = None,
+    stream: int | str | None = None,
 ) -> Iterator[np.ndarray]:
     """Reads a recording window by window, in memory that does not grow with its length.
 
@@ -98,7 +112,7 @@ def iter_events(
         raise ValueError(f'columns must have each of x, y, t and p once, as in "txyp", but is {columns!r}.')
     if time_unit is not None and time_unit not in NANOSECONDS:
         raise ValueError(f"time_unit must be one of {', '.join(NANOSECONDS)}, but is {time_unit!r}.")
-    options = Options(_whole("start", start, -MAX_TIME), columns, time_unit)
+    options = Options(_whole("start", start, -MAX_TIME), columns, time_unit, _stream_name(stream))
     return _windows(
         Path(path),
         options,
@@ -108,9 +122,9 @@ def iter_events(
     )
 
 
-def sensor_size(path: str | os.PathLike) -> tuple[int, int] | None:
+def sensor_size(path: str | os.PathLike, *, stream: int | str | None = None) -> tuple[int, int] | None:
     """Returns the sensor's `(width, height)` if the file states it or names its camera, and else `None`."""
-    with _open(Path(path), Options()) as recording:
+    with _open(Path(path), Options(stream=_stream_name(stream))) as recording:
         return recording.sensor_size
 
 
@@ -123,6 +137,10 @@ def is_event_file(path: str | os.PathLike) -> bool:
     [True, False, False]
     """
     return Path(path).suffix.lower() in _READERS and not Path(path).name.startswith(".")
+
+
+def _stream_name(stream: int | str | None) -> str | None:
+    return None if stream is None else str(stream).strip("/")
 
 
 def _whole(name: str, value: float | None, low: int) -> int | None:
@@ -140,7 +158,8 @@ def _open(path: Path, options: Options) -> Iterator[Recording]:
             raise ValueError(f"an event file's name must end in one of {', '.join(EVENT_SUFFIXES)}")
         if not file.peek(1):
             raise ValueError("the file is empty")
-        yield _READERS[path.suffix.lower()](file, options)
+        is_aedat = file.peek().startswith(AEDAT_MAGIC)  # jAER's early files end in .dat.
+        yield (read_aedat if is_aedat else _READERS[path.suffix.lower()])(file, options)
 
 
 def _windows(
