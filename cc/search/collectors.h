@@ -93,7 +93,7 @@ struct Heap {
 
   TFS_LANES void SiftDown(int32_t hole, Candidate<T> entry) const {
     for (int32_t child; (child = 2 * hole + 1) < size; hole = child) {
-      child += child + 1 < size && entries[child] < entries[child + 1];
+      child += entries[child] < entries[Min(child + 1, size - 1)];
       if (!(entry < entries[child])) break;
       entries[hole] = entries[child];
     }
@@ -111,19 +111,14 @@ struct Heap {
   }
 };
 
-// Keeps each lane's nearest points in a heap, which `heap_of(lane)` returns. This suits any number of them.
+// Keeps each lane's nearest points in a heap, which `heap_of(lane)` returns. This suits any number of them. A
+// heap fills from its leaves up, as in Floyd's construction, and only then starts to replace its top.
 template <typename T, typename HeapOf>
 struct Heaps {
   HeapOf heap_of;
-  Lanes<T> top_distances;
-  Ids<T> top_ids = Splat<Id<T>>(kNoId);
-
-  TFS_LANES Heaps(HeapOf heaps, Lanes<T> bounds) : heap_of(heaps), top_distances(bounds) {
-    ForLanes(kLanes<T>, [&](int lane) {
-      const Heap<T> heap = heap_of(lane);
-      for (int32_t i = 0; i < heap.size; ++i) heap.entries[i] = {At(top_distances, lane), kNoId};
-    });
-  }
+  Ids<T> vacancies;        // at first, the heaps' sizes
+  Lanes<T> top_distances;  // until a heap is full, its lane's bound
+  Ids<T> top_ids;
 
   TFS_LANES unsigned Wants(Lanes<T> distance, int32_t id) const {
     return Ballot(Precedes(distance, Id<T>(id), top_distances, top_ids));
@@ -134,8 +129,11 @@ struct Heaps {
     ForLanes(kLanes<T>, [&](int lane) {
       if (!(lanes >> lane & 1)) return;
       const Heap<T> heap = heap_of(lane);
-      heap.SiftDown(0, {At(distance, lane), id});
-      At(top_distances, lane) = heap.entries[0].distance, At(top_ids, lane) = heap.entries[0].id;
+      const int32_t hole = Max<int32_t>(At(vacancies, lane) - 1, 0);
+      At(vacancies, lane) = hole;
+      heap.SiftDown(hole, {At(distance, lane), id});
+      if (hole == 0)
+        At(top_distances, lane) = heap.entries[0].distance, At(top_ids, lane) = heap.entries[0].id;
     });
   }
 };

@@ -93,7 +93,7 @@ struct Search {
       const auto heap_of = [&](int lane) {
         return Heap<T>{heap_entries + int32_t(At(firsts, lane)), int32_t(At(counts, lane))};
       };
-      Heaps<T, decltype(heap_of)> heaps(heap_of, bounds);
+      Heaps<T, decltype(heap_of)> heaps{heap_of, counts, bounds, Splat<Id<T>>(kNoId)};
       task.packet.Search(heaps);
       ForLanes(kLanes<T>, [&](int lane) {
         heap_of(lane).SortIds();

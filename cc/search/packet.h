@@ -33,7 +33,7 @@ struct Packet {
     return time < Coordinate(time_axis) ? distance : Splat(kInfinity<T>);
   }
 
-  // Offers a run of points to the collector. Their sums are independent, which hides the latency of each.
+  // Passes the leaf's points to the collector. The sums of a run are independent, which hides their latency.
   template <typename Collector>
   TFS_LANES void ScanLeaf(Node leaf, Collector& collector) const {
     constexpr int kRun = 8;  // fits the 16 registers of AVX2

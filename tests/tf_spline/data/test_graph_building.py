@@ -6,7 +6,7 @@ from tf_spline.data import event_graph, grid_graph, knn_edges, radius_edges, sup
 
 
 def all_pairs(points, k=None, radius=np.inf, scale=1, time_axis=None):
-    """The edges that comparing every point with every other gives."""
+    """The edges, by brute force."""
     edges = []
     for target, point in enumerate(points):
         distances = np.linalg.norm((points - point) * scale, axis=1)
@@ -21,7 +21,7 @@ def all_pairs(points, k=None, radius=np.inf, scale=1, time_axis=None):
 @pytest.mark.parametrize("count", [0, 1, 5, 600])
 @pytest.mark.parametrize("time_axis", [None, 0, -1])
 @pytest.mark.parametrize("scale", [1, (1, 2, 1e-4)])
-def test_neighbours_are_those_of_a_full_search(rng, count, time_axis, scale):
+def test_neighbours_are_those_of_a_brute_force_search(rng, count, time_axis, scale):
     points = rng.random((count, 3))
     points[:, 0] = np.maximum(points[:, 0], 0.6).round(1)  # Most points share their time.
     options = {"scale": scale, "time_axis": time_axis}
@@ -35,7 +35,7 @@ def test_the_builders_return_arrays_while_a_function_is_traced(form):
     assert constant().numpy().tolist() == [[1, 0], [0, 1], [1, 2]]
 
 
-def test_points_in_one_place_are_not_their_own_neighbours_and_the_radius_is_included():
+def test_coincident_points_are_not_their_own_neighbours_and_the_radius_is_included():
     sources, targets = knn_edges(np.zeros((30, 2)), 3).T
     assert (sources != targets).all() and (np.bincount(targets) == 3).all()
     for cap in (None, 4):
@@ -46,7 +46,7 @@ def test_points_in_one_place_are_not_their_own_neighbours_and_the_radius_is_incl
 @pytest.mark.parametrize(
     "start", [np.int64(1_700_000_000_000_000_001), np.int64(-(2**62)), np.uint64(2**63 + 1)]
 )
-def test_huge_timestamps_and_long_streams_lose_nothing(start):
+def test_huge_timestamps_and_long_streams_keep_their_precision(start):
     events = np.array([[5, 0], [6, 3], [5, 10**13], [4, 10**13 + 1]]).astype(start.dtype)
     events[:, 1] += start
     graph = event_graph(events, radius=4, label=1)
@@ -124,7 +124,7 @@ def test_events_keep_their_place_on_the_sensor():
 
 @pytest.mark.parametrize("time_axis", [None, 0])
 @pytest.mark.parametrize("square", [2, 3, 5, 6, 11, 13])
-def test_a_cap_leaves_the_edges_at_the_radius(square, time_axis):
+def test_max_neighbors_keeps_the_edges_at_the_radius(square, time_axis):
     lattice = np.indices((6, 6, 6)).reshape(3, -1).T
     offsets = lattice[None] - lattice[:, None]
     is_source = offsets[..., 0] < 0 if time_axis == 0 else offsets.any(axis=2)
