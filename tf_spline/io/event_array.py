@@ -121,10 +121,12 @@ def _check(field: str, values: np.ndarray) -> None:
         raise ValueError(f"{field} must hold numbers, not {values.dtype}")
     if len(values) == 0:
         return
-    for extreme in (values.min().item(), values.max().item()):
+    # A stream may push one event at a time, and NumPy's reductions take microseconds to start.
+    extremes = values.tolist() if len(values) == 1 else [values.min().item(), values.max().item()]
+    for extreme in extremes:
         if not low <= extreme <= high:
             raise ValueError(f"{field} holds {extreme}, but must be {meaning}")
-    if field == "p" and values.min() == -1 and not values.all():
+    if field == "p" and extremes[0] == -1 and not values.all():
         raise ValueError(f"p holds both -1 and 0, but must be {meaning}")
     if values.dtype.kind == "f" and (is_fraction := values != np.rint(values)).any():
         raise ValueError(f"{field} holds {values[is_fraction][0]}, but must be {meaning}")

@@ -20,6 +20,7 @@ _USUAL_ORDERS = ("txyp", "xytp", "xypt")
 _OTHER_ORDERS = ("tpxy", "ptxy", "pxyt")
 _MAX_SENSOR = 4096  # A column with larger numbers is not taken for a pixel.
 _EPOCH_NANOSECONDS = 10**17  # As microseconds, this would be 3,000 years.
+_BURST = 10_000  # So many events may fill a block before a fast camera's first millisecond ends.
 _MIN_EVIDENCE = 16  # Fewer distinct times may be round numbers by chance.
 
 
@@ -59,7 +60,8 @@ def infer_unit(t: np.ndarray) -> str | None:
     rounding = 2000 * np.finfo(t.dtype).eps * np.abs(distinct)
     has_three_decimals = np.all(np.abs(1000 * distinct - np.rint(1000 * distinct)) <= rounding)
     is_slow = distinct[-1] - distinct[0] > len(distinct) / 2
-    if len(distinct) >= _MIN_EVIDENCE and distinct[-1] > 1 and (has_three_decimals or is_slow):
+    fits_milliseconds = has_three_decimals and (distinct[-1] > 1 or len(t) > _BURST)
+    if len(distinct) >= _MIN_EVIDENCE and (fits_milliseconds or is_slow):
         raise ValueError(f"times such as {t[-1]} may be seconds or a smaller unit: {_ASK_FOR_UNIT}")
     return "s"
 
