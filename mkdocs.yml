@@ -54,6 +54,7 @@ nav:
       - File formats:
           - reference/run-folder.md
           - reference/image-files.md
+          - reference/event-files.md
           - reference/participant-tables.md
   - Results:
       - results.md

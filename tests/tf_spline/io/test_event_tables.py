@@ -201,3 +201,11 @@ def test_hdf5_that_declares_more_than_it_holds(tmp_path, options, message):
         for field in "xytp":
             file.create_dataset(field, dtype="u4", **options)
     assert_refused(message, io.read_events, tmp_path / "a.h5")
+
+
+def test_a_fast_cameras_first_millisecond_is_not_taken_for_a_second(tmp_path):
+    events = sample(20_000)
+    events["t"] = np.arange(len(events)) // 25
+    np.save(tmp_path / "a.npy", table("txyp", events) / [1000, 1, 1, 1])
+    assert_named(tmp_path / "a.npy", "pass time_unit")
+    assert_events(io.read_events(tmp_path / "a.npy", time_unit="ms"), events)
