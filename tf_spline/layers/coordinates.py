@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tf_spline.layers.graph_layer import GraphLayer, Shape, check_axes, lengths
 from tf_spline.layers.robust_scale import robustly_scaled
-from tf_spline.ops import arguments
+from tf_spline.ops import arguments, guards
 from tf_spline.ops.batch import checked_edges, graph_of_nodes
 from tf_spline.ops.graph import edge_offsets
 
@@ -152,3 +152,9 @@ class Degree(Coordinates):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"of": self.of}
+
+
+def checked_vectors(name: str, rows: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    """Returns `rows`, having checked that they are one finite vector per node."""
+    rows = guards.require_shape(name, rows, [tf.shape(positions)[0], None], "one per position")
+    return guards.require_each(tf.abs(rows) <= rows.dtype.max, name, rows, f"`{name}` must be finite")

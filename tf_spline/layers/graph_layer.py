@@ -12,6 +12,7 @@ _SHAPES = {
     "x": "[N, C]",
     "positions": "[N, P]",
     "normals": "[N, P]",
+    "directions": "[N, 3]",
     "edges": "[E, 2]",
     "node_counts": "[G]",
     "coarse_positions": "[M, P]",

@@ -6,9 +6,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_spline.layers.coordinates import checked_vectors
 from tf_spline.layers.graph_layer import Shape
 from tf_spline.layers.radial_coordinates import RadialCoordinates
-from tf_spline.ops import guards, vectors
+from tf_spline.ops import vectors
 
 
 @keras.saving.register_keras_serializable(package="tf_spline")
@@ -71,7 +72,7 @@ class PointPair(RadialCoordinates):
         positions, normals, edges, node_counts = inputs
         radii, offsets = self._radii_and_offsets([positions, edges, node_counts])
         directions = vectors.normalize(offsets)
-        normals = unit_directions("normals", tf.cast(normals, self.full_dtype), positions)
+        normals = _unit(checked_vectors("normals", tf.cast(normals, self.full_dtype), positions))
         with tf.control_dependencies([offsets]):  # which have checked the edges
             at_source, at_target = (tf.gather(normals, edges[:, end]) for end in (0, 1))
         coordinates = [radii, _angle(at_target, directions), _angle(at_source, directions)]
@@ -87,10 +88,8 @@ class PointPair(RadialCoordinates):
         return super().get_config() | {"signed": self.signed}
 
 
-def unit_directions(name: str, rows: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-    """Checks that there is one finite vector per node, and normalises them, whatever their magnitude."""
-    rows = guards.require_shape(name, rows, [tf.shape(positions)[0], None], "one per position")
-    rows = guards.require_each(tf.abs(rows) <= rows.dtype.max, name, rows, f"`{name}` must be finite")
+def _unit(rows: tf.Tensor) -> tf.Tensor:
+    """Normalises vectors of any magnitude, whose squares could overflow or underflow."""
     largest = tf.stop_gradient(tf.reduce_max(tf.abs(rows), axis=1, keepdims=True))
     return vectors.normalize(rows / tf.where(largest > 0, largest, 1.0))
 

@@ -31,6 +31,11 @@ def normalize(rows: tf.Tensor) -> tf.Tensor:
     return rows / tf.where(norms > 0, norms, 1.0)
 
 
+def soft_normalize(rows: tf.Tensor, softness: float) -> tf.Tensor:
+    """As `normalize` for rows much longer than `softness`, while shorter ones shrink smoothly to zero."""
+    return rows * tf.math.rsqrt(dot(rows, rows) + softness**2)[:, None]
+
+
 def turns(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     """The angle of `(x, y)` as a fraction of the full circle, in [0, 1]. It is 0 at the origin."""
     has_angle = x * x + y * y > _MIN_SQUARED_NORM
