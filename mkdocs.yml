@@ -18,6 +18,7 @@ nav:
       - Training from files:
           - training.md
           - nodes.md
+          - shapes.md
           - images.md
           - mri.md
           - mri-preprocessing.md

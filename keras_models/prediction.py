@@ -20,9 +20,11 @@ from keras_models.datasets.files import data_files
 from keras_models.progress import progress_bar
 from keras_models.recipes import all_recipes
 from keras_models.recipes.correspondence.wide_softmax import best_classes
-from keras_models.recipes.recipe import Metrics, Reader, Rows
+from keras_models.recipes.recipe import EvaluateOptions, Metrics, Reader, Rows
 from keras_models.runs import load_run
 from tf_spline.storage import read_npz
+
+Classifier = Callable[[Any], tuple[np.ndarray, np.ndarray]]  # To classes and their probabilities.
 
 _MAX_LISTED_ERRORS = 10
 
@@ -43,13 +45,14 @@ class Predictor:
         readers = {name: recipe.reader for name, recipe in all_recipes().items() if recipe.reader}
         self.model, self.metrics = load_run(Path(path), readers)
         self.task = self.metrics["task"]
-        self._read, self.suffixes, self.per_node = readers[self.task](self.metrics)
-        self._best_classes = best_classes(self.model)
+        self._read, self.suffixes, self.per_node, classifier = readers[self.task](self.metrics)
+        self._path, self._has_own_classifier = Path(path), classifier is not None
+        self._classify = classifier(self.model, self._path) if classifier else best_classes(self.model)
 
     def __call__(self, file: Path) -> tuple[list[int] | list[str], np.ndarray]:
         """Returns the most likely classes, by name if the run has names, and their probabilities."""
         inputs, rows = self._inputs(Path(file))
-        classes, probabilities = (each[rows] for each in self._best_classes(inputs))
+        classes, probabilities = (each[rows] for each in self._classify(inputs))
         if not np.isfinite(probabilities).all():
             raise ValueError(f"The model's output for {file} is not finite.")
         names = self.metrics.get("classes")
@@ -66,7 +69,9 @@ class Predictor:
         return table(header, find_files(paths, self.suffixes), file_rows)
 
     def evaluate(self, path: Path) -> Metrics:
-        """Returns the scores on a folder or an archive that has a folder per class."""
+        """Returns the scores on a folder or an archive that has a folder per class, or labelled shapes."""
+        if self._has_own_classifier:
+            return all_recipes()[self.task].evaluate.run(EvaluateOptions(run=self._path, data=Path(path)))
         names = self.metrics.get("classes") or list(map(str, range(self.model.output.shape[-1])))
         with data_files(path) as files:
             data = class_folders(_readable(files, self.suffixes, path), path)

@@ -81,3 +81,31 @@ def report(scores: dict[str, Any], classes: Sequence[str]) -> str:
         f"Balanced accuracy: {scores['test_balanced_accuracy']:.2%} (chance: {1 / len(classes):.2%})",
     ]
     return "\n".join(lines)
+
+
+def segmentation_scores(table: np.ndarray, classes: Sequence[int], side: str = "test") -> dict[str, Any]:
+    """Returns the entries of metrics.json. The mean IoU is over the classes that are present or predicted."""
+    unions = table.sum(axis=0) + table.sum(axis=1) - table.diagonal()
+    ious = table.diagonal() / np.maximum(unions, 1)
+    scores: dict[str, Any] = accuracies(table, side) | {f"{side}_miou": float(ious[unions > 0].mean())}
+    if side == "test":
+        per_class = per_class_scores(table.tolist(), list(map(str, classes)))
+        scores["per_class"] = {
+            name: each | {"iou": float(iou)}
+            for (name, each), iou in zip(per_class.items(), ious, strict=True)
+        }
+        scores |= {"majority_share": majority_share(table), "confusion_matrix": table.tolist()}
+    return scores
+
+
+def segmentation_report(scores: dict[str, Any]) -> str:
+    """The test's `segmentation_scores` as text."""
+    lines = [f"{'Label':>10}{'Count':>12}{'Recall':>11}{'Precision':>11}{'IoU':>11}"]
+    for name, each in scores["per_class"].items():
+        shares = "".join(f"{each[score]:>11.2%}" for score in ("recall", "precision", "iou"))
+        lines.append(f"{name:>10}{each['count']:>12,}{shares}")
+    lines += [
+        f"Test accuracy: {scores['test_accuracy']:.2%} (majority class: {scores['majority_share']:.2%})",
+        f"Mean IoU: {scores['test_miou']:.2%}",
+    ]
+    return "\n".join(lines)

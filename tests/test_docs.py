@@ -38,6 +38,7 @@ SHORTCUTS = {
     "train": "--epochs 1",
     "train superpixels": "--train-size 64",
     "train images": "--width 0.05 --image-size 32",
+    "train segmentation": "--points 64",
     "train mri": "--voxel-size 8 --folds 2",
     "mnist-table": "--sizes 300 --runs 1 --epochs 1",
 }

@@ -8,6 +8,8 @@ MODULES = [
     "keras_models.recipes.images",
     "keras_models.recipes.mri",
     "keras_models.recipes.nodes",
+    "keras_models.recipes.shapes",
+    "keras_models.recipes.segmentation",
     "keras_models.recipes.correspondence",
     "keras_models.recipes.cora",
     "keras_models.recipes.superpixels",

@@ -30,7 +30,8 @@ class Result:
     Attributes:
         model: the trained model.
         metrics: the content of metrics.json.
-        files: more for the run folder, by file name: matplotlib figures, and the rows of CSV tables.
+        files: more for the run folder, by file name: matplotlib figures, the rows of CSV tables, and
+            functions that write to a given path.
     """
 
     model: keras.Model
@@ -50,6 +51,8 @@ class Reader(NamedTuple):
     read: Callable[[Path], Any]
     suffixes: Sequence[str]
     per_node: bool = False  # Whether the model classifies each node, or else the whole file.
+    # From the model and the run folder, for a task that does more than apply the model once to what it reads.
+    classifier: Callable[[keras.Model, Path], prediction.Classifier] | None = None
 
 
 class Command(NamedTuple):

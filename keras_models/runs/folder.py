@@ -89,6 +89,8 @@ class RunFolder:
             if name.endswith(".csv"):
                 with (draft / name).open("w", newline="", encoding="utf-8") as stream:
                     write_rows(stream, content)
+            elif callable(content):
+                content(draft / name)
             else:
                 content.savefig(draft / name)
 

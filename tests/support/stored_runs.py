@@ -34,6 +34,9 @@ COMMANDS = {
     "cora": "train cora --data cora.tgz --epochs 10",
     "nodes": "train nodes --nodes nodes.csv --edges links.csv --epochs 10",
     "correspondence": "train correspondence --data registrations --epochs 10",
+    "robust": "train correspondence --recipe robust --data registrations --epochs 2 --points 64",
+    "shapes": "train shapes --data parts --epochs 2 --points 64",
+    "segmentation": "train segmentation --data meshes --epochs 2 --points 64",
     "superpixels": "train superpixels --data mnist --train-size 256 --epochs 8 --cache cache",
     "grid": "train grid --data mnist --train-size 1000 --epochs 4",
     "mnist": "train mnist --data mnist --train-size 100 --epochs 2",
@@ -46,7 +49,7 @@ _PICTURES = ["0.png", "1.png", "wide.jpg", "clear.png"]
 FILES = {
     "cora": ["graph.npz"],
     "nodes": ["graph"],
-    "correspondence": ["new_pose.obj"],
+    **{name: ["new_pose.obj"] for name in ("correspondence", "robust", "shapes", "segmentation")},
     "mri_classes": ["new.nii.gz"],
     "mri_number": ["new.nii.gz"],
     **dict.fromkeys(["superpixels", "grid", "mnist", "images", "demo/digit_graphs", "demo/rfnn"], _PICTURES),

@@ -10,6 +10,7 @@ from PIL import Image
 from tests.support.cohort_samples import write_cohort
 from tests.support.graph_samples import bumpy_sheet, citation_data, write_linqs, write_obj
 from tests.support.image_samples import stripes, write_class_folders, write_mnist
+from tests.support.shape_samples import write_shape_classes
 
 
 def write_users_files(folder):
@@ -39,6 +40,7 @@ def _meshes(folder):
         write_obj(folder / f"meshes/{pose}.obj", vertices, faces)
         np.savetxt(folder / f"meshes/{pose}.txt", np.arange(len(vertices)) * 4 // len(vertices), "%d")
     shutil.make_archive(folder / "MPI-FAUST", "zip", folder, "registrations")
+    write_shape_classes(folder / "parts")
     write_obj(folder / "new_pose.obj", *bumpy_sheet(5, pose=9))
 
 

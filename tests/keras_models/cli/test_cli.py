@@ -16,7 +16,7 @@ from tests.support.checks import ROOT
 from tests.support.commands import evaluate, predict, read_run, run
 from tests.support.graph_samples import bumpy_sheet, citation_data, write_linqs, write_obj
 
-GEODESIC_PICTURES = "errors", "geodesic_curve.png"
+GEODESIC_PICTURES = "errors", "geodesic_curve.png", "reference.ply"
 
 
 @pytest.fixture
