@@ -15,12 +15,13 @@ import numpy as np
 import tf_spline
 from keras_models import splinecnn
 from keras_models.datasets.meshes import Mesh
-from keras_models.datasets.splits import Split, with_validation
+from keras_models.datasets.splits import consecutive_split
 from keras_models.recipes import fitting
 from keras_models.recipes.correspondence import Settings
 from keras_models.recipes.correspondence.wide_softmax import WideSoftmaxModel
 from keras_models.recipes.recipe import Result
 
+_VALIDATION_SHARE = 0.1
 _MAX_EPOCHS = 200  # At the constant rate.
 # A plateau lasts at least this many epochs and steps, and this share of the training so far.
 _PATIENCE_EPOCHS, _PATIENCE_STEPS, _PATIENCE_SHARE = 5, 100, 0.25
@@ -54,8 +55,10 @@ def train(meshes: list[Mesh], settings: Settings, trainer: fitting.Trainer | Non
     if settings.recipe == "paper":
         return phase(network, lambda steps: fitting.step_decay(rate, steps * 3 // 5), graphs, settings.epochs)
 
-    rows = np.arange(len(graphs))
-    split = with_validation(Split(rows), rows, None, settings.seed)
+    # The last meshes validate, as the test set follows them. Random ones would lie between similar poses, or
+    # show people who are trained on, and their score would saturate too early.
+    held_out = round(len(graphs) * _VALIDATION_SHARE)
+    split = consecutive_split(np.arange(len(graphs)), train=len(graphs) - held_out, validation=held_out)
     scored = graphs[split.validation if len(split.validation) else split.train]
     patience = max(_PATIENCE_EPOCHS, _PATIENCE_STEPS * settings.batch_size / len(split.train))
     first = phase(
