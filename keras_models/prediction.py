@@ -4,6 +4,7 @@ Runs on brain scans are applied by `scan_prediction`.
 """
 
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ import tf_spline
 from keras_models import scores
 from keras_models.datasets.analyze_pairs import one_per_pair
 from keras_models.datasets.class_folders import class_folders
-from keras_models.datasets.files import data_files
+from keras_models.datasets.files import data_files, file_digest
 from keras_models.progress import progress_bar
 from keras_models.recipes import all_recipes
 from keras_models.recipes.correspondence.wide_softmax import best_classes
@@ -74,11 +75,10 @@ class Predictor:
             return all_recipes()[self.task].evaluate.run(EvaluateOptions(run=self._path, data=Path(path)))
         names = self.metrics.get("classes") or list(map(str, range(self.model.output.shape[-1])))
         with data_files(path) as files:
-            data = class_folders(_readable(files, self.suffixes, path), path)
+            data = class_folders(_readable(files, self.suffixes, path), path, names)
             labels = class_numbers(data.classes, names, path)[data.labels]
-            tested, given = set(self.metrics.get("test_files", ())), list(map(data.name, range(len(labels))))
-            is_training_data = tested and tested < set(given)
-            trained = len(given) - len(tested) if is_training_data else (data.sides or []).count("train")
+            known = set(self.metrics.get("train_digests", ()))
+            trained = sum(file_digest(file) in known for file in data.files) if known else None
             files = progress_bar(data.files, "Evaluating")
             logits = np.concatenate([self.model.predict_on_batch(self._inputs(file)[0]) for file in files])
         return scores.class_scores(labels, logits) | {"classes": names} | overlap(trained, len(labels))
@@ -110,7 +110,7 @@ def table(
     """Yields the header and each item's rows. A bad item stops no other: the error follows their rows."""
     yield list(header)
     errors = []
-    for item in progress_bar(items, "Predicting"):
+    for item in progress_bar(items, "Predicting", disable=sys.stdout.isatty()):  # Rows would break a bar.
         try:
             yield from rows(item)
         except ValueError as error:
@@ -128,8 +128,8 @@ def class_numbers(found: Sequence[str], known: Sequence[str], source: Path) -> n
     return np.array([numbers[name if name in numbers else name.casefold()] for name in found])
 
 
-def overlap(trained: int, count: int) -> Metrics:
-    """The entries that tell how many examples were scored, and how many of them were not held out."""
+def overlap(trained: int | None, count: int) -> Metrics:
+    """The entries that tell how many examples were scored, and how many were not held out, if known."""
     if trained:
         log.warning(f"{trained:,} of these {count:,} examples are training data, which inflates the scores.")
     return {"examples": count, "training_examples": trained}

@@ -19,9 +19,9 @@ log = logging.getLogger(__name__)
 
 
 def progress_bar(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
-    """Wraps `items`, or counts calls of `update` up to the option `total`. Short work shows no bar."""
+    """Wraps `items`, or counts calls of `update` up to the option `total`."""
     if sys.stderr.isatty():
-        options |= {"bar_format": "{l_bar}{bar}| " + _COUNTS, "delay": 1, "dynamic_ncols": True}
+        options |= {"bar_format": "{l_bar}{bar}| " + _COUNTS, "dynamic_ncols": True}
     else:
         options |= {"bar_format": "{desc}: " + _COUNTS, "file": _LogLines(), "position": 0}
         options |= {"delay": _LOG_INTERVAL, "mininterval": _LOG_INTERVAL, "maxinterval": _LOG_INTERVAL}

@@ -36,12 +36,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsageError as error:
         parser.error(str(error))
     except KeyboardInterrupt:
-        print("\ntf-spline: interrupted", file=sys.stderr)
+        tqdm.write("\ntf-spline: interrupted", sys.stderr)
         return 130
     except (ValueError, OSError, ImportError) as error:
         if debug:
             raise
-        print("tf-spline: error:", *str(error).split(), file=sys.stderr)
+        tqdm.write(" ".join(["tf-spline: error:", *str(error).split()]), sys.stderr)
         return 1
     return 0
 

@@ -11,10 +11,13 @@ from keras_models.scores import accuracies, confusion
 
 _RESAMPLES = 2000
 _TAIL = 0.025
+_PER_CLASS = "test_sensitivity", "test_specificity", "test_auc"
 
 
 def score(cohort: Cohort, outputs: np.ndarray, seed: int = 0) -> dict[str, Any]:
     """Returns scores under names such as `test_auc`, and their `intervals` under the same names.
+
+    A score that needs a class which the cohort lacks is `None`.
 
     Args:
         outputs: `[records, classes]` scores such as probabilities, or `[records, 1]` predicted numbers.
@@ -34,7 +37,7 @@ def score(cohort: Cohort, outputs: np.ndarray, seed: int = 0) -> dict[str, Any]:
     intervals = dict(zip(scores, np.quantile(samples, [_TAIL, 1 - _TAIL], axis=0).T.tolist(), strict=True))
     if cohort.classes:
         intervals |= _clopper_pearson(scores, head_counts(cohort))
-    return scores | {"intervals": intervals}
+    return dict.fromkeys(_PER_CLASS if cohort.classes else ()) | scores | {"intervals": intervals}
 
 
 def positive_classes(count: int) -> list[int]:
@@ -49,12 +52,13 @@ def _weighted_scores(
         return {"test_mae": float(np.average(np.abs(outputs[:, 0] - targets), weights=weights))}
     positives, table = positive_classes(outputs.shape[1]), confusion(targets, outputs, weights)
     right, actual, predicted = table.diagonal(), table.sum(axis=1), table.sum(axis=0)
-    recall, specificity = right / actual, 1 - (predicted - right) / (actual.sum() - actual)
-    scores = accuracies(table) | {
-        "test_sensitivity": recall[positives].mean(),
-        "test_specificity": specificity[positives].mean(),
-        "test_auc": np.mean([_auc(ranks[each], targets == each, weights) for each in positives]),
-    }
+    others = actual.sum() - actual
+    per_class = (
+        [right[n] / actual[n] for n in positives if actual[n]],
+        [1 - (predicted[n] - right[n]) / others[n] for n in positives if others[n]],
+        [_auc(ranks[n], targets == n, weights) for n in positives if actual[n] and others[n]],
+    )
+    scores = accuracies(table) | {n: np.mean(v) for n, v in zip(_PER_CLASS, per_class, strict=True) if v}
     return {name: round(float(value), 12) for name, value in scores.items()}
 
 
@@ -69,7 +73,7 @@ def _clopper_pearson(scores: dict[str, float], counts: np.ndarray) -> dict[str, 
     sizes = {"test_accuracy": counts.sum()}
     if len(counts) == 2:
         sizes |= {"test_specificity": counts[0], "test_sensitivity": counts[1]}
-    bounds = {name: float(_TAIL ** (1 / sizes.get(name, counts.min()))) for name in scores}
+    bounds = {name: float(_TAIL ** (1 / sizes.get(name, counts[counts > 0].min()))) for name in scores}
     return {
         name: [bounds[name], 1.0] if value else [0.0, 1 - bounds[name]]
         for name, value in scores.items()

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +31,14 @@ class ClassFolders:
         return str(self.files[row].relative_to(self.root))
 
 
-def class_folders(files: Sequence[Path], source: Path | str) -> ClassFolders:
-    """Labels `files` by their class folders, and leaves out those in none. Errors name `source`."""
+def class_folders(files: Sequence[Path], source: Path | str, known: Collection[str] = ()) -> ClassFolders:
+    """Labels `files` by their class folders, and leaves out those in none. Errors name `source`.
+
+    With the `known` classes of a run, the files are only to be scored, so they may all be of one class.
+    """
     root = Path(os.path.commonpath([file.parent for file in files]))
+    if name := _only_class(files, source, known):
+        return ClassFolders(root, list(files), np.zeros(len(files), int), [name], [""] * len(files), None)
     paths = {folder: folder.relative_to(root).parts for folder in {file.parent for file in files}}
     placements = find_split(set(paths.values()))
     sides = {folder: placements[path].side for folder, path in paths.items() if path in placements}
@@ -42,7 +47,7 @@ def class_folders(files: Sequence[Path], source: Path | str) -> ClassFolders:
         raise ValueError(f"{source} must hold a folder for each of at least 2 classes.")
     if sides:
         _check_none_outside(paths, sides)
-        inside = _with_training_spellings(inside, sides, source)
+        inside = inside if known else _with_training_spellings(inside, sides, source)
     else:
         _check_no_split_is_a_class(inside, source)
 
@@ -57,6 +62,14 @@ def class_folders(files: Sequence[Path], source: Path | str) -> ClassFolders:
         [groups[file.parent] for file in kept],
         given if len(set(given)) > 1 else None,
     )
+
+
+def _only_class(files: Sequence[Path], source: Path | str, known: Collection[str]) -> str | None:
+    """The known class that every file lies under, if no path from `source` down names another."""
+    names, top = {name.casefold() for name in known}, Path(source).absolute().parent
+    paths = (Path(os.path.relpath(folder, top)).parts for folder in {file.parent for file in files})
+    found = {frozenset(part for part in path if part.casefold() in names) for path in paths}
+    return min(*found) if [len(each) for each in found] == [1] else None
 
 
 def _from_class_level(paths: dict[Path, Folders]) -> dict[Path, Folders]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keras_models.datasets.archives import unpack
+from tf_spline.storage import digest
 
 
 @contextlib.contextmanager
@@ -27,6 +28,11 @@ def data_files(path: Path | str) -> Iterator[list[Path]]:
             yield _visible_files(Path(folder))
         except ValueError as error:
             raise ValueError(str(error).replace(folder, str(path))) from error
+
+
+def file_digest(file: Path) -> str:
+    """What a run records of a training file, so that `evaluate` recognises it under any name."""
+    return digest(file.read_bytes())[:16]
 
 
 def _visible_files(folder: Path, ancestors: tuple[Path, ...] = ()) -> list[Path]:

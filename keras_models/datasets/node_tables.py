@@ -111,6 +111,8 @@ def _read_tables(node_table: Path, edge_table: Path, schema: Schema) -> NodeData
         rows = node_ids.rows_by_id(ids)
         labels, classes = _labels(label, len(ids.cells), schema)
         sides, split = (None, []) if layout else find_sides(nodes, schema.split, ~np.isnan(labels))
+        if sides and {sides[node] for node in np.flatnonzero(~np.isnan(labels))} == {"train"}:
+            sides = None  # As in a competition, only training nodes have labels, so the test set is drawn.
         features = _features(nodes, [ids, label, *split], layout and layout.features, schema)
 
     with errors_of(edge_table):
@@ -124,7 +126,7 @@ def _read_tables(node_table: Path, edge_table: Path, schema: Schema) -> NodeData
         edge_features = _features(edges, [source, target], layout and layout.edge_features, schema)
 
     with errors_of(node_table):
-        node_ids.check_no_total(ids, pairs)
+        node_ids.check_no_stray_row(nodes, ids, pairs)
     for title in (*schema.ignore, *schema.categorical):
         if not any([*nodes.find_all(title), *edges.find_all(title)]):
             raise ValueError(f"Neither {node_table} nor {edge_table} has a column named {title!r}.")

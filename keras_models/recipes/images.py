@@ -20,7 +20,7 @@ with epy.lazy_imports():
     import tensorflow as tf
 
     from keras_models import rfnn, scores
-    from keras_models.datasets import holdout, image_files, images, sampling
+    from keras_models.datasets import files, holdout, image_files, images, sampling
     from keras_models.recipes import fitting
     from tf_spline import plot
 
@@ -81,6 +81,7 @@ def train(data: images.ImageFolder, settings: Settings, trainer: fitting.Trainer
     log.info(scores.report(metrics, data.classes))
     metrics |= {"classes": data.classes, "image_size": size, "preprocessing": preprocessing}
     metrics |= holdout.file_names(data, split)
+    metrics["train_digests"] = [files.file_digest(data.files[row]) for row in split.train]
     figure = plot.confusion_matrix(metrics["confusion_matrix"], data.classes)
     return Result(model, metrics, [("confusion.png", figure)])
 

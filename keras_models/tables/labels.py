@@ -72,6 +72,7 @@ def _classes(column: Column, selected: Sequence[str] = ()) -> Labels:
             others.setdefault(key, cell)  # A class takes its commonest spelling.
     values = match_classes(column, [*selected, *others.values()])
     present = sorted(set(filter(None, values)), key=lambda c: (canonical(c) not in _CONTROLS, c.casefold()))
-    if absent := [name for name in selected if name not in present]:
+    # Without other labels, an absent class is no misspelling. A test set may lack one.
+    if (absent := [name for name in selected if name not in present]) and others:
         raise ValueError(f"No row is of the class {listing(absent)}. The labels are: {listing(present)}.")
     return Labels(values, list(selected) or present)

@@ -12,6 +12,7 @@ from keras_models.tables.sheet import Column, Sheet, folded, listing, plain
 
 _EDGE_ID = re.compile(r"(edge|link)?(id|index|)|unnamed:\d+")
 _TOTALS = ("total", "totals", "sum", "grand total")
+_PROSE = re.compile(r"\s|^\W+$")  # Several words, or only punctuation.
 
 
 def id_column(nodes: Sheet, titles: Sequence[str], label: Column | None) -> Column:
@@ -36,10 +37,19 @@ def rows_by_id(ids: Column) -> dict[str, int]:
     return rows
 
 
-def check_no_total(ids: Column, edges: np.ndarray) -> None:
-    """A spreadsheet's last row of totals would pass for an isolated node, with outlying values."""
-    if folded(ids.cells[-1]) in _TOTALS and len(ids.cells) - 1 not in edges:
+def check_no_stray_row(nodes: Sheet, ids: Column, edges: np.ndarray) -> None:
+    """A row of totals, a footnote or a rule would pass for an isolated node."""
+    is_linked = np.isin(np.arange(len(ids.cells)), edges)
+    if folded(ids.cells[-1]) in _TOTALS and not is_linked[-1]:
         raise ValueError(f"Line {ids.lines[-1]} seems to be a row of totals, and not a node. Remove it.")
+    if any(map(_PROSE.search, itertools.compress(ids.cells, is_linked))):
+        return
+    for row in np.flatnonzero(~is_linked):
+        if _PROSE.search(ids.cells[row]) and sum(bool(each.cells[row]) for each in nodes.columns) == 1:
+            raise ValueError(
+                f"Line {ids.lines[row]} seems to be a note, and not a node: {ids.cells[row][:80]!r} is "
+                "unlike the other ids, and has no values and no edges. Remove it."
+            )
 
 
 def with_header(edges: Sheet, rows: Mapping[str, int]) -> Sheet:

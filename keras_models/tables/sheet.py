@@ -28,6 +28,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _MAX_BYTES, _MAX_UNPACKED_BYTES, _MAX_CELLS = 2**26, 2**29, 2**24
 _MAX_WORKSHEET_ROWS = 2**20  # As in Excel.
 _MAX_HEADER_ROW = 1000
+_FENCE = re.compile(r"(```+|~~~+)\w*")  # Around a table that was copied from Markdown.
 
 _Rows = Iterator[tuple[int, list[str]]]  # The line number and the stripped cells of each non-empty row.
 
@@ -189,7 +190,9 @@ def _parse(text: bytes, separator: str, strict: bool = False) -> _Rows:
     line = 1
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := [cell.strip() for cell in row]) and (
+                any(cells[1:]) or not _FENCE.fullmatch(cells[0])
+            ):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:

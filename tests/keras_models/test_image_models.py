@@ -98,7 +98,8 @@ def test_both_tasks_learn_and_their_models_load_with_tf_spline_alone(tmp_path):
     assert np.mean(is_right) == pytest.approx(photos["test_accuracy"])
     assert len(photos["history"]["val_accuracy"]) == 20
     assert not set(photos["validation_files"]) & set(photos["test_files"])
-    assert evaluate(tmp_path / "images", "--data", data)["training_examples"] == 64
+    trained = 64 - len(photos["validation_files"])
+    assert evaluate(tmp_path / "images", "--data", data)["training_examples"] == trained
     numbered = predict(tmp_path / "mnist", *write_pngs(tmp_path, test_pixels))["prediction"]
     assert np.mean(np.int64(numbered) == test_labels) == pytest.approx(digits["test_accuracy"])
 
@@ -139,6 +140,8 @@ def test_rare_12_bit_rods_are_told_from_discs_and_8_bit_copies_refused(tmp_path,
     assert predict(tmp_path / "run", tmp_path / "data/test_set")["prediction"] == ["disc"] * 9 + ["rod"] * 3
     scores = evaluate(tmp_path / "run", "--data", tmp_path / "data/test_set")
     assert scores["confusion_matrix"] == metrics["confusion_matrix"] and scores["training_examples"] == 0
+    rods = evaluate(tmp_path / "run", "--data", tmp_path / "data/Train/rod")
+    assert rods["confusion_matrix"] == [[0, 0], [0, 3]] and rods["training_examples"] == 3
 
     assert (
         cli.main(["predict", f"{tmp_path}/run", *map(str, write_pngs(tmp_path, np.uint8(cells >> 4)))]) == 1

@@ -20,9 +20,9 @@ with epy.lazy_imports():
     from keras_models.cohort import cohort as cohorts
     from keras_models.cohort import splits, table
     from keras_models.datasets import volumes
+    from keras_models.datasets.files import file_digest
     from keras_models.recipes import fitting
     from keras_models.recipes.mri import report, training
-    from tf_spline import storage
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Scans(NamedTuple):
     results: list[preprocessing.Result]
 
     def digests(self) -> list[str]:
-        return [storage.digest(each.volume.read_bytes())[:16] for each in self.results if each.volume]
+        return [file_digest(each.volume) for each in self.results if each.volume]
 
 
 def load(settings: Settings) -> Scans:
@@ -84,9 +84,10 @@ def evaluate(options: EvaluateOptions) -> Metrics:
     log.info(cohort.summary())
     scans = _preprocess(cohort, _private_cache(options.cache), predictor.settings, options.skip_failed)
     known = set(predictor.metrics.get("train_digests", ()))
-    overlap = prediction.overlap(sum(each in known for each in scans.digests()), len(scans.results))
+    trained = sum(each in known for each in scans.digests()) if known else None
     outputs = np.array([predictor.outputs(scan) for scan in scans.results])
-    return report.scores(scans.cohort, outputs, predictor.metrics["seed"]) | overlap
+    scores = report.scores(scans.cohort, outputs, predictor.metrics["seed"])
+    return scores | prediction.overlap(trained, len(outputs))
 
 
 def preprocess(options: PreprocessOptions) -> None:
@@ -103,9 +104,7 @@ def _method(options: Settings | PreprocessOptions) -> preprocessing.Settings:
 
 
 def _prepare(cohort: cohorts.Cohort, settings: Settings) -> Scans:
-    splits.plan_splits(
-        cohort, settings.fold_count, settings.seed
-    )  # Refuses a bad split before the long work.
+    splits.plan_splits(cohort, settings.fold_count, settings.seed)  # Refuses a bad split early.
     return _preprocess(cohort, _private_cache(settings.cache), _method(settings), settings.skip_failed)
 
 

@@ -111,3 +111,14 @@ def test_a_perfect_score_of_few_people_has_a_wide_interval(few_resamples):
         assert found["intervals"][name] == pytest.approx(
             list(stats.binomtest(people, people).proportion_ci())
         )
+
+
+def test_scores_that_need_an_absent_class_are_none(few_resamples):
+    records = cohort_of(range(4), "AAAA").records
+    found = scores.score(Cohort("y", ["A", "B"], records), np.eye(2)[[0, 0, 0, 1]])
+    assert (found["test_accuracy"], found["test_specificity"]) == (0.75, 0.75)
+    assert found["test_sensitivity"] is found["test_auc"] is None
+    found = scores.score(
+        Cohort("y", list("ABC"), cohort_of(range(4), "AACC").records), np.eye(3)[[0, 0, 2, 2]]
+    )
+    assert found["test_auc"] == 1 and found["intervals"]["test_auc"] == pytest.approx([0.025**0.5, 1])

@@ -137,3 +137,21 @@ def test_a_given_split_does_not_score_what_was_trained_on():
 def test_a_class_without_an_honest_split_is_named(folders, contents, message):
     with pytest.raises(ValueError, match=message):
         split(layout(*folders.split(), count=2), contents)
+
+
+@pytest.mark.parametrize(
+    ("source", "folders", "labels"),
+    [
+        ("/data", "Cat", "Cat"),
+        ("/data", "cat/ann cat/bob", "cat cat"),
+        ("/data", "train/dog test/dog", "dog dog"),
+        ("/data/cat", ".", "cat"),
+        ("/cat", "cat dog", "cat dog"),
+        ("/cat/data", "fox wolf", "fox wolf"),
+        ("/data", "cat fox", "cat fox"),
+        ("/data", "val/cat val/dog test/cat", "cat dog cat"),
+    ],
+)
+def test_files_to_score_may_lack_classes_and_a_training_folder(source, folders, labels):
+    data = class_folders([Path(source, each, "0.x") for each in folders.split()], source, ["cat", "dog"])
+    assert [data.classes[label] for label in data.labels] == labels.split()

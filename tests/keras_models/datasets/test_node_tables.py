@@ -27,6 +27,8 @@ def read(tmp_path):
         (NODES.replace("id", "Node ID").replace("label", "CLASS"), "To,From\nNA,7\n7,Ann", {}),
         (NODES.replace("id", "paper"), "citing,cited\n7,NA\nAnn,7", {}),
         (NODES, ",citing,cited\n0,7,NA\n1,Ann,7", {}),
+        (f"```csv\n{NODES}```\n", "```\n7,NA\nAnn,7\n```", {}),
+        ("id,age,kind,label,set\n7,30.5,red,x,train\nNA,,blue,,test\nAnn,41,red,y,train", EDGES, {}),
         (NODES, "# An edge list\n7,NA\nAnn,7", {}),
         (NODES, "Source,Target,Id\n7.0,na,0\nann,7,1", {}),
         (",age,user_id,kind,y\n0,30.5,7,red,x\n1,?,NA,blue,unknown\n2,41,Ann,red,y", EDGES, {}),
@@ -54,6 +56,8 @@ def test_tables_as_people_write_them_give_the_same_graph(read, nodes, edges, opt
     [
         (NODES + "7,1,red,x", EDGES, {}, "nodes.csv: Lines 2 and 5 have the duplicate id '7'"),
         (NODES + "Total,71.5,,", EDGES, {}, "nodes.csv: Line 5 seems to be a row of totals"),
+        (NODES + "Source: our survey,,,", EDGES, {}, "Line 5 seems to be a note"),
+        (NODES.replace("NA", "----\nNA"), EDGES, {}, "Line 3 seems to be a note"),
         (NODES + ",1,red,x", EDGES, {}, "nodes.csv: Line 5 has no id"),
         (NODES, EDGES + "7,Bob\n7,\n", {}, "edges.csv: Line 4: 2 of 4 edges .* of nodes.csv: 'Bob', ''"),
         (NODES + "ANN,1,red,x", EDGES + "7,ann", {}, "Line 4: .*'ann'"),
@@ -117,3 +121,8 @@ def test_row_numbers_are_no_features_and_recurring_ids_are_categories(read):
     assert {title: len(set(values)) for title, values in data.features.items()} == {"site_id": 2, "code": 3}
     assert all(isinstance(values, list) for values in data.features.values())
     np.testing.assert_equal(data.edge_features, {"w": [0.5]})
+
+
+def test_an_isolated_node_without_values_is_no_note(read):
+    assert read(NODES + "Bob").ids[-1] == "Bob"
+    assert read(NODES.replace("Ann", "Ann Lee") + "Bob Day", "7,Ann Lee").ids[-1] == "Bob Day"

@@ -171,6 +171,11 @@ def test_evaluate_counts_the_scans_that_were_trained_on(diagnosis, table, capsys
     assert run("evaluate", diagnosis, "--data", table.parent) == 1
     assert "--data does not apply" in capsys.readouterr().err
 
+    lines = table.read_text().splitlines()
+    (controls := table.with_name("controls.csv")).write_text("\n".join(x for x in lines if ",AD," not in x))
+    scores = evaluate(diagnosis, "--table", controls, "--cache", table.parent / "cache")
+    assert scores["test_specificity"] == scores["test_accuracy"] and scores["test_auc"] is None
+
 
 def test_train_takes_what_read_cohort_returns(table):
     settings = mri.Settings(voxel_size=8, epochs=1, cache=table.parent / "cache")
