@@ -15,9 +15,8 @@ import tensorflow as tf
 
 import tf_spline
 from keras_models import scores
-from keras_models.datasets.analyze_pairs import one_per_pair
 from keras_models.datasets.class_folders import class_folders
-from keras_models.datasets.files import data_files, file_digest
+from keras_models.datasets.files import data_files, file_digest, one_per_pair
 from keras_models.progress import progress_bar
 from keras_models.recipes import all_recipes
 from keras_models.recipes.correspondence.wide_softmax import best_classes

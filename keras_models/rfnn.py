@@ -6,6 +6,7 @@ The models hold only layers of Keras and `tf_spline`, so their files load wherev
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import keras
 from keras import layers
@@ -29,17 +30,10 @@ def rfnn() -> keras.Model:
     >>> model.input_shape, model.output_shape, model.count_params()
     ((None, 28, 28, 1), (None, 10), 81152)
     """
+    convolution = partial(StructuredConv2D, 64, truncate=3, use_bias=False)
+    uniform = partial(keras.initializers.RandomUniform, -1, 1)
     convolutions = [
-        StructuredConv2D(
-            64,
-            sigma,
-            order,
-            padding=padding,
-            truncate=3,
-            use_bias=False,
-            kernel_initializer=keras.initializers.RandomUniform(-1, 1),
-            name=f"conv{number}",
-        )
+        convolution(sigma, order, padding=padding, kernel_initializer=uniform(), name=f"conv{number}")
         for number, sigma, order, padding in ((1, 1.5, 3, "same"), (2, 1, 2, "full"), (3, 1, 2, "full"))
     ]
     return _digit_network(convolutions, "rfnn")
@@ -53,20 +47,10 @@ def cnn_b() -> keras.Model:
     440512
     """
     # A transposed convolution of stride 1 equals "full" padding, without multiplying the zeros.
+    same, full = partial(layers.Conv2D, 64, 11, padding="same"), partial(layers.Conv2DTranspose, 64, 7)
     convolutions = [
-        kind(
-            64,
-            size,
-            padding=padding,
-            use_bias=False,
-            kernel_initializer=_small_normal(),
-            name=f"conv{number}",
-        )
-        for number, kind, size, padding in (
-            (1, layers.Conv2D, 11, "same"),
-            (2, layers.Conv2DTranspose, 7, "valid"),
-            (3, layers.Conv2DTranspose, 7, "valid"),
-        )
+        kind(use_bias=False, kernel_initializer=_small_normal(), name=f"conv{number}")
+        for number, kind in enumerate((same, full, full), start=1)
     ]
     return _digit_network(convolutions, "cnn_b")
 
@@ -142,10 +126,8 @@ def _digit_network(convolutions: Sequence[keras.Layer], name: str) -> keras.Mode
         x = layers.ReLU()(layers.MaxPooling2D(3, strides=2)(convolution(x)))
         x = LocalResponseNormalization(radius=4, bias=2, alpha=1e-4, beta=0.75)(x)
         x = layers.Dropout(dropout)(x)
-    logits = layers.Dense(10, use_bias=False, kernel_initializer=_small_normal(), name="logits")(
-        layers.Flatten()(x)
-    )
-    return keras.Model(images, logits, name=name)
+    logits = layers.Dense(10, use_bias=False, kernel_initializer=_small_normal(), name="logits")
+    return keras.Model(images, logits(layers.Flatten()(x)), name=name)
 
 
 def _small_normal() -> keras.Initializer:

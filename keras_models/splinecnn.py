@@ -165,17 +165,15 @@ def correspondence_network(
     x = keras.ops.ones_like(inputs["positions"][:, :1])
     for width in filters:
         # Normalisation would cancel a bias.
-        y = SplineConv(width, kernel_size, aggregation="sum", use_bias=not residual)(
-            [x, inputs["edges"], pseudo]
-        )
+        conv = SplineConv(width, kernel_size, aggregation="sum", use_bias=not residual)
+        y = conv([x, inputs["edges"], pseudo])
         if residual:
             y = GraphNormalization()([y, inputs["node_counts"]])
         y = keras.layers.Activation("elu")(y)
         x = keras.layers.Add()([x, y]) if residual and x.shape[-1] == width else y
     x = _hidden(x, 256, dropout)
-    return tf_spline.GraphModel(
-        inputs, keras.layers.Dense(graph.num_nodes, name="logits")(x), name="correspondence"
-    )
+    logits = keras.layers.Dense(graph.num_nodes, name="logits")(x)
+    return tf_spline.GraphModel(inputs, logits, name="correspondence")
 
 
 def segmentation_network(
@@ -198,15 +196,11 @@ def segmentation_network(
 
     def level(widths: Sequence[int], x: Any, edges: Any, positions: Any, counts: Any) -> keras.KerasTensor:
         pseudo = Cartesian(robust=robust)([positions, edges, counts])
-
-        def convolve(x: keras.KerasTensor) -> keras.KerasTensor:
-            return SplineConv(widths[0], kernel_size, activation="elu")([x, edges, pseudo])
-
-        x = convolve(x)
+        x = SplineConv(widths[0], kernel_size, activation="elu")([x, edges, pseudo])
         if len(widths) > 1:
             *coarse, cluster = GraclusPool(rounds=2)([x, edges, positions, counts])
             x = keras.layers.Concatenate()([x, Unpool()([level(widths[1:], *coarse), cluster])])
-        return convolve(x)
+        return SplineConv(widths[0], kernel_size, activation="elu")([x, edges, pseudo])
 
     x = level(filters, _node_features(inputs), inputs["edges"], inputs["positions"], inputs["node_counts"])
     return tf_spline.GraphModel(inputs, keras.layers.Dense(num_classes)(x), name="segmentation")

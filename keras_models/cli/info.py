@@ -5,7 +5,6 @@ import platform
 from etils import epy
 
 from keras_models.recipes.recipe import Command
-from keras_models.recipes.settings import Options
 
 with epy.lazy_imports():
     import tensorflow as tf
@@ -15,11 +14,7 @@ with epy.lazy_imports():
     from tf_spline.ops import library
 
 
-class NoOptions(Options):
-    pass
-
-
-def info(_: NoOptions) -> None:
+def info(_: object = None) -> None:
     """Show versions, devices and the kernels in use."""
     gpus = tf.config.list_physical_devices("GPU")
     names = [tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in gpus]
@@ -37,16 +32,14 @@ def info(_: NoOptions) -> None:
         print(f"{name:<14} {value}")
 
 
-def check(options: NoOptions) -> None:
+def check(_: object) -> None:
     """Compare every op and gradient, in every precision and on each device, with the CPU's float64."""
-    info(options)
+    info()
     print("\nErrors are relative to a result's largest value. Times are for forward and backward in float32.")
     if mismatches := report.check_devices():
         print("", *mismatches, sep="\n")
-        raise ValueError(
-            f"{len(mismatches)} results do not match. Please report this, with the output above."
-        )
+        raise ValueError(f"{len(mismatches)} results do not match. Please report this with the output above.")
     print("\nAll results match.")
 
 
-COMMANDS = {"info": Command(NoOptions, info), "check": Command(NoOptions, check)}
+COMMANDS = {"info": Command(None, info), "check": Command(None, check)}

@@ -63,10 +63,9 @@ def _train(recipe: Recipe, options: Any) -> None:
         trainer = fitting.Trainer(strategy, folder.checkpoints(source) if folder else None)
         result = recipe.train(data, settings, trainer)
         if folder:
+            metrics = result.metrics | {"devices": count, "data_digest": digest}
             folder.earlier_seconds = trainer.earlier_seconds
-            folder.save(
-                result.model, result.metrics | {"devices": count, "data_digest": digest}, result.files
-            )
+            folder.save(result.model, metrics, result.files)
         if strategy:  # The other workers wait for the chief, to which their exit would look like a crash.
             distribute.broadcast(strategy, b"")
 

@@ -4,8 +4,7 @@ import fnmatch
 import re
 from pathlib import Path
 
-from keras_models.datasets.analyze_pairs import one_per_pair
-from keras_models.datasets.files import data_files
+from keras_models.datasets.files import data_files, one_per_pair
 from keras_models.tables.sheet import Column, Sheet, listing
 from tf_spline.io import VOLUME_SUFFIXES
 

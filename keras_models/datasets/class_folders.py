@@ -54,14 +54,8 @@ def class_folders(files: Sequence[Path], source: Path | str, known: Collection[s
     kept = [file for file in files if file.parent in inside]
     classes, labels = np.unique([inside[file.parent][0] for file in kept], return_inverse=True)
     groups, given = _groups(inside), [sides.get(file.parent, "train") for file in kept]
-    return ClassFolders(
-        root,
-        kept,
-        labels,
-        classes.tolist(),
-        [groups[file.parent] for file in kept],
-        given if len(set(given)) > 1 else None,
-    )
+    split = given if len(set(given)) > 1 else None
+    return ClassFolders(root, kept, labels, classes.tolist(), [groups[file.parent] for file in kept], split)
 
 
 def _only_class(files: Sequence[Path], source: Path | str, known: Collection[str]) -> str | None:

@@ -16,7 +16,7 @@ def bundled_digits() -> tuple[Digits, Digits]:
     return digits.take(split.train), digits.take(split.test)
 
 
-def ink_graph(image: np.ndarray, label: int, radius: float = 6.0) -> tf_spline.Graph:
+def ink_graph(image: np.ndarray, label: int | None = None, radius: float = 6.0) -> tf_spline.Graph:
     """Puts a node at the centre of each 2x2 block's ink, and joins nodes within `radius` pixels."""
     height, width = image.shape
 

@@ -35,6 +35,13 @@ def file_digest(file: Path) -> str:
     return digest(file.read_bytes())[:16]
 
 
+def one_per_pair(files: list[Path]) -> list[Path]:
+    """An Analyze scan is two files. Leaves out each `.img` whose `.hdr` is there, gzipped or not."""
+    names = [str(file).lower().removesuffix(".gz") for file in files]
+    paired = {name.removesuffix(".hdr") + ".img" for name in names if name.endswith(".hdr")}
+    return [file for file, name in zip(files, names, strict=True) if name not in paired]
+
+
 def _visible_files(folder: Path, ancestors: tuple[Path, ...] = ()) -> list[Path]:
     """Unlike `rglob`, it follows symbolic links to folders, unless they form a cycle."""
     files, ancestors = [], (*ancestors, folder.resolve())

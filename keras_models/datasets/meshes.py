@@ -49,9 +49,8 @@ def split_meshes(meshes: dict[str, Mesh]) -> Split:
     names, cut = list(meshes), len(meshes) * 4 // 5
     shapes = [_normalized(mesh.vertices) for mesh in meshes.values()]
     # A few vertices rule out nearly all pairs.
-    probes = np.stack(
-        [shape[np.linspace(0, len(shape) - 1, _PROBED_VERTICES, dtype=int)] for shape in shapes]
-    )
+    probed = np.linspace(0, len(shapes[0]) - 1, _PROBED_VERTICES, dtype=int)
+    probes = np.stack([shape[probed] for shape in shapes])
     copies = []
     for test in range(cut, len(names)):
         for train in np.flatnonzero(_are_close(probes[:cut], probes[test])):

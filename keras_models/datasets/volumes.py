@@ -12,7 +12,6 @@ import tensorflow as tf
 
 from keras_models.datasets.sampling import epoch_batches
 from tf_spline.io import read_volume
-from tf_spline.storage import digest
 
 _MAX_SHIFT = 0.4  # In voxels: about the error of a registration. Larger shifts would blur the anatomy.
 
@@ -25,21 +24,18 @@ class VolumeStore(AbstractContextManager):
 
     def __init__(self, volumes: Iterable[np.ndarray], shape: Sequence[int], folder: Path) -> None:
         self.shape, self.voxels, self.folder = tuple(shape), math.prod(shape), folder
-        self.digests: list[bytes] = []
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         for volume in volumes:
             if volume.shape != self.shape:
                 raise ValueError(f"Expected a volume of shape {self.shape}. Received: {volume.shape}")
-            content = volume.astype(np.float32, copy=False).tobytes()
-            self._file.write(content)
-            self.digests.append(bytes.fromhex(digest(content)))
+            self._file.write(volume.astype(np.float32, copy=False).tobytes())
         self._file.flush()
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
     def __len__(self) -> int:
-        return len(self.digests)
+        return self._file.tell() // (4 * self.voxels)
 
     def __getitem__(self, row: int) -> np.ndarray:
         return self.part(row, 0, self.voxels).reshape(self.shape)

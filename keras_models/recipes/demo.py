@@ -11,8 +11,8 @@ from typing import Any
 from etils import epy
 
 from keras_models.recipes import mnist
-from keras_models.recipes.digits import TEST_BATCH_SIZE, TrainAndTest, read_digit
-from keras_models.recipes.recipe import Command, Metrics, Reader, Recipe, Result
+from keras_models.recipes.digits import TEST_BATCH_SIZE, TrainAndTest, examples, read_digit
+from keras_models.recipes.recipe import Command, Recipe, Result
 from keras_models.recipes.settings import Options, TrainingSettings, option
 
 with epy.lazy_imports():
@@ -22,7 +22,8 @@ with epy.lazy_imports():
 
     import tf_spline
     from keras_models import prediction, runs, splinecnn
-    from keras_models.datasets import digits, image_files
+    from keras_models.datasets import digits
+    from keras_models.datasets.image_files import IMAGE_SUFFIXES
     from keras_models.recipes import fitting
 
 _GRAPH_EPOCHS = 20
@@ -53,7 +54,7 @@ def demo(options: DemoOptions) -> None:
             log.info(f"\n2. Structured receptive fields on just {_RFNN_IMAGES} digits, as images.")
             few = training.sample(_RFNN_IMAGES, seed=0)
             image_run.save(*mnist.train((few, test), mnist.Settings(epochs=options.epochs or _RFNN_EPOCHS)))
-            _try_export(image_run.path, mnist.dataset(test).batch(TEST_BATCH_SIZE))
+            _try_export(image_run.path, examples(test).batch(TEST_BATCH_SIZE))
     if options.out is None:
         log.info("The demo's files are now deleted. Pass `--out DIR` to keep them.")
 
@@ -85,18 +86,12 @@ def _try_export(run: Path, batches: Iterable[tuple[Any, Any]]) -> None:
     log.info(f"  predicted: {' '.join(map(str, predicted[:30]))}")
 
 
-def _reader(_: Metrics) -> Reader:
-    return prediction.graph_reader(
-        lambda file: digits.ink_graph(read_digit(file), 0), image_files.IMAGE_SUFFIXES
-    )
-
-
 RECIPE = Recipe(
     name="digit_graphs",
     help="Classify digits as graphs of their inked points.",
     settings=None,
     load=lambda _: digits.bundled_digits(),
     train=train,
-    reader=_reader,
+    reader=lambda _: prediction.graph_reader(lambda file: digits.ink_graph(read_digit(file)), IMAGE_SUFFIXES),
     commands={"demo": Command(DemoOptions, demo)},
 )

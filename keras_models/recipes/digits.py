@@ -48,11 +48,22 @@ def train(data: TrainAndTest, settings: DigitSettings, **options: Any) -> Result
     return result
 
 
-def graph_optimizer(settings: Any, steps: int) -> keras.Optimizer:
-    """Adam, with a warm-up over 5% of the steps and cosine decay, or as in the SplineCNN paper."""
-    if settings.cosine_decay:
-        return fitting.adam(fitting.warmup_cosine(settings.learning_rate, steps, steps // 20))
-    return fitting.adam(fitting.step_decay(settings.learning_rate, steps // 2))
+def train_graphs(data: TrainAndTest, settings: Any, graphs: Metrics, **options: Any) -> Result:
+    """`train` for SplineCNN. The run records the settings of the `graphs`, so that `predict` repeats them."""
+
+    def optimizer(steps: int) -> keras.Optimizer:
+        if settings.cosine_decay:
+            return fitting.adam(fitting.warmup_cosine(settings.learning_rate, steps, steps // 20))
+        return fitting.adam(fitting.step_decay(settings.learning_rate, steps // 2))
+
+    options |= {"optimizer": optimizer, "compile": fitting.compile_graph_classifier}
+    model, metrics = train(data, settings, **options)
+    return Result(model, metrics | {"graphs": graphs})
+
+
+def examples(part: mnist.Digits) -> tf.data.Dataset:
+    """Single images with their channel axis, and their labels."""
+    return tf.data.Dataset.from_tensor_slices((part.images[..., None], part.labels))
 
 
 def read_digit(file: Path) -> np.ndarray:

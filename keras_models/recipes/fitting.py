@@ -57,9 +57,8 @@ def train(
 
     model, history = (trainer or Trainer()).fit(build, batches, settings.epochs, steps_per_epoch, **options)
     recipe = {"name" if name == "recipe" else name: value for name, value in settings.record().items()}
-    return Result(
-        model, ({} if test is None else score(model, test)) | {"recipe": recipe, "history": history}
-    )
+    scores = {} if test is None else score(model, test)
+    return Result(model, scores | {"recipe": recipe, "history": history})
 
 
 def score(model: keras.Model, batches: tf.data.Dataset, side: str = "test") -> dict[str, float]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections import OrderedDict
 from typing import Any, Literal
 
@@ -23,7 +22,7 @@ with epy.lazy_imports():
     from keras_models.datasets import image_files, mnist
     from keras_models.recipes import fitting
 
-GRAPHS: dict[str, Any] = {"radius": 2}  # A run records this, so that `predict` makes the same graph.
+GRAPHS: dict[str, Any] = {"radius": 2}
 
 
 class Settings(digits.DigitSettings):
@@ -38,18 +37,16 @@ class Settings(digits.DigitSettings):
 def train(data: digits.TrainAndTest, settings: Settings, trainer: fitting.Trainer | None = None) -> Result:
     """Trains on the training digits, which all share one graph, and scores the test digits."""
     keras.utils.set_random_seed(settings.seed)
-    grid, examples = _grid(GRAPHS), tf.data.Dataset.from_tensor_slices(tuple(data[0]))
-    result = digits.train(
+    grid, examples = _grid(GRAPHS), digits.examples(data[0])
+    return digits.train_graphs(
         data,
         settings,
+        GRAPHS,
         network=lambda: splinecnn.grid_classifier(grid, 10, activation=settings.activation),
-        optimizer=functools.partial(digits.graph_optimizer, settings),
         batches=_batches(grid, examples.shuffle(len(examples), settings.seed), settings.batch_size),
         trainer=trainer,
-        compile=fitting.compile_graph_classifier,
         test=_test_batches(data[1], {"graphs": GRAPHS}),
     )
-    return Result(result.model, result.metrics | {"graphs": GRAPHS})
 
 
 def grid_batch(grid: tf_spline.Graph, images: np.ndarray | tf.Tensor) -> OrderedDict:
@@ -71,9 +68,7 @@ def _batches(grid: tf_spline.Graph, examples: tf.data.Dataset, size: int) -> tf.
 
 
 def _test_batches(test: mnist.Digits, metrics: Metrics) -> tf.data.Dataset:
-    return _batches(
-        _grid(metrics["graphs"]), tf.data.Dataset.from_tensor_slices(tuple(test)), digits.TEST_BATCH_SIZE
-    )
+    return _batches(_grid(metrics["graphs"]), digits.examples(test), digits.TEST_BATCH_SIZE)
 
 
 def _reader(metrics: Metrics) -> Reader:

@@ -99,9 +99,7 @@ def _read_batches(
     data: images.ImageFolder, size: int, preprocessing: dict[str, Any], batches_of_rows: tf.data.Dataset
 ) -> tf.data.Dataset:
     def read(rows: np.ndarray) -> np.ndarray:
-        return np.stack(
-            [images.read_image(data.files[row], size, **preprocessing, check=False) for row in rows]
-        )
+        return np.stack([images.read_image(data.files[n], size, **preprocessing, check=False) for n in rows])
 
     def batch(rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         pixels = tf.numpy_function(read, [rows], tf.float32, stateful=False)

@@ -36,18 +36,17 @@ def cache_folder(chosen: Path | None = None) -> Path:
 
 
 class ByRecipe:
-    """A default that depends on the field `recipe`. Recipes that it does not name get that of `default`."""
+    """A default that depends on the field `recipe`. Recipes that `others` does not name get `default`."""
 
-    def __init__(self, values: dict[str, Any]) -> None:
-        self.values = values
+    def __init__(self, default: Any, **others: Any) -> None:
+        self.default, self.others = default, others
 
     def __str__(self) -> str:
-        others = (f"{value} with --recipe {name}" for name, value in self.values.items() if name != "default")
-        return ", or ".join([str(self.values["default"]), *others])
+        others = (f", or {value} with --recipe {name}" for name, value in self.others.items())
+        return "".join([str(self.default), *others])
 
 
-def by_recipe(default: Any, **others: Any) -> Any:
-    return ByRecipe({"default": default, **others})
+by_recipe: Any = ByRecipe  # So that it can be the default of a field of any type.
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -55,18 +54,15 @@ class Options:
     """Every subclass is a frozen dataclass. A field that only overrides a default keeps its help."""
 
     def __init_subclass__(cls) -> None:
-        for field in dataclasses.fields(
-            dataclasses.dataclass(frozen=True, kw_only=True)(typing.cast(Any, cls))
-        ):
+        frozen = dataclasses.dataclass(frozen=True, kw_only=True)(typing.cast(Any, cls))
+        for field in dataclasses.fields(frozen):
             for base in filter(dataclasses.is_dataclass, cls.__bases__):
                 field.metadata = field.metadata or option_fields(base).get(field.name, field).metadata
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if isinstance(value, ByRecipe):
-                object.__setattr__(
-                    self, name, value.values.get(vars(self)["recipe"], value.values["default"])
-                )
+                object.__setattr__(self, name, value.others.get(vars(self)["recipe"], value.default))
         kinds = typing.get_type_hints(type(self))
         for name, field in option_fields(type(self)).items():
             if (value := getattr(self, name)) is not None:
@@ -84,11 +80,8 @@ class TrainingSettings(Options):
     def record(self) -> dict[str, Any]:
         """The settings that decide a result. Paths do not, since data is identified by its content."""
         kinds = typing.get_type_hints(type(self))
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if Path not in (kinds[name], *typing.get_args(kinds[name]))
-        }
+        paths = {name for name, kind in kinds.items() if Path in (kind, *typing.get_args(kind))}
+        return {name: value for name, value in vars(self).items() if name not in paths}
 
 
 def option_fields(options: Any) -> dict[str, dataclasses.Field]:

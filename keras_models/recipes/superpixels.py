@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 from pathlib import Path
 from typing import Any, Literal
@@ -23,7 +22,6 @@ with epy.lazy_imports():
     from keras_models.datasets import image_files, mnist
     from keras_models.recipes import fitting
 
-# A run records these, so that `predict` makes the graphs that its model knows.
 GRAPHS: dict[str, Any] = {"segments": 75, "neighbors": 12, "compactness": 0.5}
 
 log = logging.getLogger(__name__)
@@ -45,24 +43,21 @@ def train(data: digits.TrainAndTest, settings: Settings, trainer: fitting.Traine
     cache = cache_folder(settings.cache)
     graphs, test = (tf_spline.data.superpixel_graphs(*part, **GRAPHS, cache=cache) for part in data)
     keras.utils.set_random_seed(settings.seed)
-    result = digits.train(
+    return digits.train_graphs(
         data,
         settings,
+        GRAPHS,
         network=lambda: splinecnn.graph_classifier(graphs[0], 10, aggregation=settings.aggregation),
-        optimizer=functools.partial(digits.graph_optimizer, settings),
         batches=tf_spline.data.graph_dataset(graphs, settings.batch_size, shuffle=True, seed=settings.seed),
         trainer=trainer,
-        compile=fitting.compile_graph_classifier,
         test=tf_spline.data.graph_dataset(test, digits.TEST_BATCH_SIZE),
     )
-    return Result(result.model, result.metrics | {"graphs": GRAPHS})
 
 
 def _reader(metrics: Metrics) -> Reader:
     def read(file: Path) -> tf_spline.Graph:
-        return tf_spline.data.superpixel_graphs(
-            digits.read_digit(file)[None], **metrics["graphs"], workers=1
-        )[0]
+        images = digits.read_digit(file)[None]
+        return tf_spline.data.superpixel_graphs(images, **metrics["graphs"], workers=1)[0]
 
     return prediction.graph_reader(read, image_files.IMAGE_SUFFIXES)
 

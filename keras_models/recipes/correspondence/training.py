@@ -1,4 +1,4 @@
-"""Trains the network that names each vertex of a mesh, on the paper's schedule or until it stops improving.
+"""Trains the network with a class per reference vertex, on the paper's schedule or until it stops improving.
 
 The default keeps the learning rate constant until the validation accuracy reaches a plateau. It then lets
 the rate decay for half as many epochs again, on the training and the validation meshes together.
@@ -74,9 +74,7 @@ def train(meshes: list[Mesh], settings: Settings, trainer: fitting.Trainer | Non
     if done == total:
         return first
     weights = first.model.network.get_weights()
-    keras.utils.set_random_seed(
-        settings.seed + 1
-    )  # A resumed run must not depend on what the first phase drew.
+    keras.utils.set_random_seed(settings.seed + 1)  # A resumed run may have skipped the first phase's draws.
     decay = phase(
         lambda: network(weights),
         lambda steps: fitting.warmup_cosine(rate, steps, steps // 10),
@@ -84,10 +82,8 @@ def train(meshes: list[Mesh], settings: Settings, trainer: fitting.Trainer | Non
         total - done,
     )
     decay.metrics["recipe"]["epochs"] = total
-    later = decay.metrics["history"]
-    decay.metrics["history"] = {
-        name: each + later.get(name, []) for name, each in first.metrics["history"].items()
-    }
+    earlier, later = first.metrics["history"], decay.metrics["history"]
+    decay.metrics["history"] = {name: each + later.get(name, []) for name, each in earlier.items()}
     return decay
 
 

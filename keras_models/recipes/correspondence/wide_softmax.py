@@ -104,13 +104,7 @@ def _scan_rows(features: tf.Tensor, weights: tf.Tensor, differentiable: bool) ->
     rows = _rows_per_chunk(weights.shape[0])
     chunks = tf.maximum((tf.shape(features)[0] + rows - 1) // rows, 1)
 
-    def step(
-        chunk: tf.Tensor,
-        values: tf.TensorArray,
-        best: tf.TensorArray,
-        d_features: tf.TensorArray,
-        d_weights: tf.Tensor,
-    ) -> tuple:
+    def step(chunk: tf.Tensor, values: Any, best: Any, d_features: Any, d_weights: tf.Tensor) -> tuple:
         block = features[chunk * rows : (chunk + 1) * rows]
         logits = tf.matmul(block, weights, transpose_b=True)
         classes = tf.argmax(logits, axis=1)
@@ -129,13 +123,7 @@ def _scan_rows(features: tf.Tensor, weights: tf.Tensor, differentiable: bool) ->
         return tf.TensorArray(dtype, chunks, infer_shape=False, element_shape=[None, *shape])
 
     dtype = features.dtype
-    start = (
-        0,
-        pieces(dtype),
-        pieces(tf.int64),
-        pieces(dtype, weights.shape[1]),
-        tf.zeros_like(weights),
-    )
+    start = 0, pieces(dtype), pieces(tf.int64), pieces(dtype, weights.shape[1]), tf.zeros_like(weights)
     _, values, best, d_features, d_weights = tf.while_loop(
         lambda chunk, *_: chunk < chunks, step, start, parallel_iterations=1
     )

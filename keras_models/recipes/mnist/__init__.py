@@ -18,10 +18,9 @@ from keras_models.recipes.settings import option
 
 with epy.lazy_imports():
     import keras
-    import tensorflow as tf
 
     from keras_models import rfnn
-    from keras_models.datasets import image_files, mnist
+    from keras_models.datasets import image_files
     from keras_models.recipes import fitting
 
 _MAX_STEPS_PER_CALL = 50
@@ -46,26 +45,19 @@ def train(data: digits.TrainAndTest, settings: Settings, trainer: fitting.Traine
     keras.utils.set_random_seed(settings.seed)
     # Several steps per call save Python's overhead. Keras would overrun an epoch that they do not divide.
     steps_per_call = max(count for count in range(1, _MAX_STEPS_PER_CALL + 1) if steps % count == 0)
+    endless = digits.examples(data[0]).shuffle(size, settings.seed).repeat()
     return digits.train(
         data,
         dataclasses.replace(settings, epochs=epochs),
         network=rfnn.rfnn if settings.model == "rfnn" else rfnn.cnn_b,
         optimizer=lambda _: keras.optimizers.Adadelta(rate, rho=0.95, epsilon=1e-6),
-        batches=dataset(data[0])
-        .shuffle(size, settings.seed)
-        .repeat()
-        .batch(settings.batch_size, drop_remainder=True),
+        batches=endless.batch(settings.batch_size, drop_remainder=True),
         trainer=trainer,
         steps_per_epoch=steps,
         compile=functools.partial(fitting.compile_classifier, steps_per_execution=steps_per_call),
-        test=dataset(data[1]).batch(digits.TEST_BATCH_SIZE),
+        test=digits.examples(data[1]).batch(digits.TEST_BATCH_SIZE),
         callbacks=[keras.callbacks.LearningRateScheduler(lambda epoch: rate * (1 - epoch / epochs))],
     )
-
-
-def dataset(part: mnist.Digits) -> tf.data.Dataset:
-    """Single images with their channel axis, and their labels."""
-    return tf.data.Dataset.from_tensor_slices((part.images[..., None], part.labels))
 
 
 RECIPE = Recipe(
@@ -75,9 +67,9 @@ RECIPE = Recipe(
     load=load,
     train=train,
     reader=lambda _: Reader(
-        lambda file: digits.read_digit(file)[None, :, :, None], image_files.IMAGE_SUFFIXES
+        lambda file: digits.read_digit(file)[None, ..., None], image_files.IMAGE_SUFFIXES
     ),
-    evaluate=digits.evaluation("mnist", lambda test, _: dataset(test).batch(digits.TEST_BATCH_SIZE)),
+    evaluate=digits.evaluation("mnist", lambda test, _: digits.examples(test).batch(digits.TEST_BATCH_SIZE)),
     commands={"mnist-table": Command(table.TableOptions, table.run)},
     environment=ONEDNN,
 )

@@ -19,22 +19,15 @@ PUBLISHED = {
     "CNN-B": _by_size(92.32, 96.31, 97.84, 98.73, 99.17, 99.34, 99.50, 99.58),
     "Scattering": _by_size(95.30, 97.70, 98.70, 98.97, 99.12, 99.42, 99.47, 99.57),
 }
-PUBLISHED_SPREAD = {"RFNN": _by_size(0.43, 0.22, 0.09, 0.03, 0.09, 0.05, 0.04, 0.02)}
+PUBLISHED_SD = {"RFNN": _by_size(0.43, 0.22, 0.09, 0.03, 0.09, 0.05, 0.04, 0.02)}
 
 _PAPER_EPOCHS = dict(zip(SIZES, (1000, 300, 200, 150, 100, 100, 100, 100), strict=True))
 _PAPER_RUNS = 3
-# The epochs and runs that fit about an hour of two cores. A step of CNN-B costs six of RFNN.
+# For each of the first sizes, the epochs and runs that fit about an hour of two cores.
+# A step of CNN-B costs six of RFNN.
 _SHORT = {
-    ("rfnn", 300): (1000, 3),
-    ("rfnn", 1000): (300, 3),
-    ("rfnn", 2000): (100, 3),
-    ("rfnn", 5000): (60, 3),
-    ("rfnn", 10000): (15, 1),
-    ("rfnn", 20000): (8, 1),
-    ("rfnn", 40000): (5, 1),
-    ("rfnn", 60000): (4, 1),
-    ("cnn", 300): (200, 1),
-    ("cnn", 1000): (75, 1),
+    "rfnn": [(1000, 3), (300, 3), (100, 3), (60, 3), (15, 1), (8, 1), (5, 1), (4, 1)],
+    "cnn": [(200, 1), (75, 1)],
 }
 
 
@@ -64,11 +57,11 @@ def trials(
 
     They go seed by seed, so that each cell has a run before any has two.
     """
-    paper = {(model, size): (paper_epochs(size), _PAPER_RUNS) for model in MODEL_NAMES for size in SIZES}
-    cells = {"paper": paper, "short": _SHORT}[schedule]
+    paper = {model: [(paper_epochs(size), _PAPER_RUNS) for size in SIZES] for model in MODEL_NAMES}
     planned = [
         Trial(model, size, epochs or length, seed)
-        for (model, size), (length, count) in cells.items()
+        for model, cells in {"paper": paper, "short": _SHORT}[schedule].items()
+        for size, (length, count) in zip(SIZES, cells, strict=False)
         if size in sizes
         for seed in range(runs or count)
     ]

@@ -3,21 +3,13 @@
 import collections
 import statistics
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from keras_models.recipes.mnist.plan import (
-    MODEL_NAMES,
-    PUBLISHED,
-    PUBLISHED_SPREAD,
-    SIZES,
-    Trial,
-    paper_epochs,
-)
+from matplotlib.figure import Figure
+
+from keras_models.recipes.mnist.plan import MODEL_NAMES, PUBLISHED, PUBLISHED_SD, SIZES, Trial, paper_epochs
 from keras_models.runs import read_metrics
 from tf_spline.plot.canvas import new_figure
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _COLOURS = {"RFNN": "tab:blue", "CNN-B": "tab:orange", "Scattering": "tab:gray"}
 
@@ -47,28 +39,12 @@ def read_cells(trials: list[Trial], folder: Path) -> Cells:
 
 def markdown(cells: Cells) -> str:
     """A row per model and size, with the mean and standard deviation of test accuracy in percent."""
-    rows = [
-        ["Model", "Images", "Epochs (paper's)", "Published", "Ours", "Difference", "Each run"],
-        ["---"] * 7,
-    ]
-    for model, by_size in cells.items():
-        for size, cell in by_size.items():
-            spread = statistics.stdev(cell.accuracies) if len(cell.accuracies) > 1 else None
-            rows.append(
-                [
-                    model,
-                    f"{size:,}",
-                    f"{cell.epochs:,} ({paper_epochs(size):,})",
-                    _with_spread(PUBLISHED[model][size], PUBLISHED_SPREAD.get(model, {}).get(size)),
-                    _with_spread(cell.mean, spread),
-                    f"{cell.mean - PUBLISHED[model][size]:+.2f}",
-                    ", ".join(f"{accuracy:.2f}" for accuracy in cell.accuracies),
-                ]
-            )
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    header = ["Model", "Images", "Epochs (paper's)", "Published", "Ours", "Difference", "Each run"]
+    rows = [_row(model, size, cell) for model, by_size in cells.items() for size, cell in by_size.items()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
 
-def accuracy_figure(cells: Cells) -> "Figure":
+def accuracy_figure(cells: Cells) -> Figure:
     """Test accuracy against training size. The bars span our runs."""
     figure = new_figure(7, 4.4)
     axes = figure.subplots()
@@ -92,6 +68,14 @@ def accuracy_figure(cells: Cells) -> "Figure":
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
     return figure
+
+
+def _row(model: str, size: int, cell: Cell) -> list[str]:
+    published = _with_spread(PUBLISHED[model][size], PUBLISHED_SD.get(model, {}).get(size))
+    ours = _with_spread(cell.mean, statistics.stdev(cell.accuracies) if len(cell.accuracies) > 1 else None)
+    epochs, difference = f"{cell.epochs:,} ({paper_epochs(size):,})", cell.mean - PUBLISHED[model][size]
+    each_run = ", ".join(f"{accuracy:.2f}" for accuracy in cell.accuracies)
+    return [model, f"{size:,}", epochs, published, ours, f"{difference:+.2f}", each_run]
 
 
 def _with_spread(mean: float, spread: float | None) -> str:

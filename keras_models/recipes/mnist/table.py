@@ -3,7 +3,6 @@
 A batch of 25 digits is too small to keep several threads busy, so this is faster than one after another.
 """
 
-import concurrent.futures
 import functools
 import logging
 import os
@@ -14,7 +13,7 @@ from typing import Literal
 
 from etils import epy
 
-from keras_models.progress import progress_bar
+from keras_models.progress import map_in_threads
 from keras_models.recipes.digits import IDX_FILES
 from keras_models.recipes.mnist import plan
 from keras_models.recipes.settings import Options, data_option, option
@@ -53,9 +52,7 @@ def run(options: TableOptions) -> None:
     if missing:
         jobs = min(options.jobs or min(joblib.cpu_count(), _MAX_JOBS), len(missing))
         train = functools.partial(_train, options.data, folder, max(joblib.cpu_count() // jobs, 1))
-        with concurrent.futures.ThreadPoolExecutor(jobs) as pool:  # A failure cancels those not yet begun.
-            for name in progress_bar(pool.map(train, missing), "Runs", total=len(missing)):
-                log.info(f"Finished {name}.")
+        map_in_threads(train, missing, "Runs", jobs)
 
     cells = report.read_cells(trials, folder)
     table = report.markdown(cells)
@@ -75,7 +72,7 @@ def _check_data(data: Path | None, folder: Path) -> None:
         draft.write_text(current)
 
 
-def _train(data: Path | None, folder: Path, threads: int, trial: plan.Trial) -> str:
+def _train(data: Path | None, folder: Path, threads: int, trial: plan.Trial) -> None:
     command = [sys.executable, "-m", "keras_models", "train", "mnist", f"--out={folder / trial.name}"]
     command += [f"--model={trial.model}", f"--train-size={trial.size}", f"--epochs={trial.epochs}"]
     command += [f"--seed={trial.seed}", *[f"--data={data}"] * bool(data)]
@@ -89,4 +86,4 @@ def _train(data: Path | None, folder: Path, threads: int, trial: plan.Trial) -> 
     if status != 0:
         last_line = "".join(file.read_text(errors="replace").splitlines()[-1:])
         raise ChildProcessError(f"See {file} (exit status {status}): {last_line}")
-    return trial.name
+    log.info(f"Finished {trial.name}.")

@@ -1,7 +1,7 @@
 """What a run on brain scans reports: scores beside the linear control's, predictions and plots."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import roc_curve
@@ -11,9 +11,6 @@ from keras_models.cohort.scores import positive_classes, score
 from keras_models.recipes.mri.training import Outcome
 from keras_models.scores import confusion, confusion_lines, majority_share
 from tf_spline import plot
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _TITLES = {
     "test_accuracy": "Accuracy",
@@ -65,9 +62,7 @@ def summary(metrics: dict[str, Any]) -> str:
     if classes := metrics["classes"]:
         positive = classes[1] if len(classes) == 2 else "each in turn, and the scores are means"
         lines.append(f"The positive class is {positive}.")
-        lines.append(
-            f"Always answering the largest class has an accuracy of {metrics['majority_share']:.1%}."
-        )
+        lines.append(f"Always predicting the majority class is {metrics['majority_share']:.1%} accurate.")
         lines.append("The network's confusion matrix in people, with a row per true class:")
         lines += confusion_lines(metrics["confusion_matrix"], classes)
     return "\n".join(lines)
@@ -87,7 +82,7 @@ def predictions(result: Outcome) -> Iterator[list[object]]:
         yield [record.person, str(record.scan), fold, weight, record.label, *predicted]
 
 
-def figures(result: Outcome) -> Iterator[tuple[str, "Figure"]]:
+def figures(result: Outcome) -> Iterator[tuple[str, Any]]:
     classes, targets, weights = result.tested.classes, result.tested.targets, result.tested.weights
     models = {"network": result.network, "linear": result.linear}
     if not classes:
