@@ -47,10 +47,9 @@ def task_loss(compiled: Any, labels: Any, outputs: Any, weights: Any) -> tf.Tens
         compiled.build(labels, outputs)
     total = tf.zeros([], compiled.dtype)
     for number, (path, loss, factor, name) in enumerate(keras_internals.flat_losses(compiled)):
-        own_labels, own_outputs = _at(path, labels), _at(path, outputs)
+        own_labels, own_outputs, own_weights = (at(path, each) for each in (labels, outputs, weights))
         if own_labels is None:
             raise ValueError(f"The output {name} has a loss, but the batch has no labels for it.")
-        own_weights = _at(path, weights) if keras.tree.is_nested(weights) else weights
         value, count = tf.cast(loss(own_labels, own_outputs, own_weights), compiled.dtype), _rows(own_labels)
         if value.shape == (0,):  # Eagerly, Keras does not reduce an empty vector.
             value = tf.reduce_sum(value)
@@ -87,7 +86,10 @@ def update_metrics(compiled: Any, labels: Any, outputs: Any, weights: Any, skip_
             metrics.update_state(*arguments)
 
 
-def _at(path: tuple, structure: Any) -> Any:
+def at(path: tuple, structure: Any) -> Any:
+    """One output's part of nested labels, outputs or sample weights. What is not nested serves all."""
+    if not keras.tree.is_nested(structure):
+        return structure
     return functools.reduce(operator.getitem, path, structure)
 
 

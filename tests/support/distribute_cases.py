@@ -67,6 +67,37 @@ def loaded_pairs(rng):
     return model, graph_dataset(pairs, 3, shuffle=True, seed=1, load=lambda name: graphs[int(name)]), {}
 
 
+def loaded_tasks(rng):
+    """The last batch has no age, and no output uses the task `site`."""
+    graphs = [
+        random_graph(
+            rng,
+            size,
+            label={"age": rng.normal() if number % 3 else np.nan, "site": 1},
+            node_labels=rng.integers(3, size=size),
+            mask=rng.random(size) < 0.7,
+        )
+        for number, size in enumerate(SIZES)
+    ]
+    inputs = graph_inputs(graphs[0])
+    parts = keras.layers.Dense(3, "softmax", kernel_regularizer="l2")(inputs["x"])
+    age = keras.layers.Dense(1)(layers.GlobalGraphPool()([parts, inputs["node_counts"]]))
+    model = tf_spline.GraphModel(inputs, {"node_labels": parts, "age": age})
+    model.compile(
+        keras.optimizers.SGD(0.1),
+        {"node_labels": "sparse_categorical_crossentropy", "age": "mse"},
+        loss_weights={"node_labels": 1.0, "age": 0.5},
+        metrics={"node_labels": ["accuracy"], "age": [spread]},
+    )
+    return model, graph_dataset(range(7), 3, load=graphs.__getitem__), {}
+
+
+def named_task(rng):
+    graphs = [random_graph(rng, size, label={"kind": rng.integers(3)}) for size in SIZES]
+    model = graph_model(graphs[0], True, optimizer="sgd", loss="sparse_categorical_crossentropy")
+    return model, graph_dataset(graphs, 4), {"class_weight": {1: 2}}
+
+
 def ignored_class(rng, reduction="mean"):
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3)])
     loss = keras.losses.SparseCategoricalCrossentropy(True, ignore_class=-1, reduction=reduction)
@@ -123,6 +154,8 @@ CASES = (
     graph_labels,
     masked_nodes,
     loaded_pairs,
+    loaded_tasks,
+    named_task,
     ignored_class,
     ignored_class_by_weight,
     metrics_of_whole_batches,
@@ -145,7 +178,9 @@ def outcome(case, strategy=None, callbacks=None):
 def _work(out):
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     number = strategy.cluster_resolver.task_id
-    results = {case.__name__: outcome(case, strategy) for case in (weighted_volumes, masked_nodes)}
+    results = {
+        case.__name__: outcome(case, strategy) for case in (weighted_volumes, masked_nodes, loaded_tasks)
+    }
     writers = [
         keras.callbacks.CSVLogger(out / "log.csv"),
         keras.callbacks.ModelCheckpoint(out / "model.keras"),

@@ -1,6 +1,6 @@
 """Rejects the data, models and callbacks for which sharded training would differ from one device's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import keras
@@ -21,8 +21,8 @@ def check_data(data: Any, steps: int | None) -> None:
     spec = _unmasked(data.element_spec)
     if not isinstance(spec, tuple) or len(spec) not in (2, 3):
         raise ValueError(f"A batch must be (inputs, labels) or (inputs, labels, weights). Received: {spec}")
-    if any(map(tf.nest.is_nested, spec[1:])):
-        raise ValueError(f"Labels for several outputs cannot be distributed. Received: {spec[1:]}")
+    if any(tf.nest.is_nested(each) and not isinstance(each, Mapping) for each in spec[1:]):
+        raise ValueError(f"The labels of several outputs must be a dict by task. Received: {spec[1:]}")
     for each in tf.nest.flatten(spec):
         if not isinstance(each, tf.TensorSpec) or not each.shape.rank:
             raise ValueError(f"A batch must hold dense tensors of a known rank above 0. Received: {each}")
@@ -48,11 +48,14 @@ def check_and_build(model: keras.Model, data: tf.data.Dataset) -> None:
         _check_scope(model)
         keras_internals.build_for_batch(model, _unmasked(data.element_spec))
         _check_scope(model)
-    [(path, loss, *_), *others] = keras_internals.flat_losses(keras_internals.loss_container(model))
-    if path or others:
-        raise ValueError("A model with several outputs, or a list or dict of them, cannot be distributed.")
-    if loss.reduction in (None, "none"):
-        raise ValueError(f"The loss {loss.name} has no reduction. Give it a sum or a mean.")
+    has_tasks = tf.nest.is_nested(data.element_spec[1])
+    for path, loss, *_ in keras_internals.flat_losses(keras_internals.loss_container(model)):
+        if (path or has_tasks) and not (has_tasks and isinstance(model, GraphModel)):
+            raise ValueError(
+                "Named or several outputs need a `tf_spline.GraphModel`, and a dict of labels by task."
+            )
+        if loss.reduction in (None, "none"):
+            raise ValueError(f"The loss {loss.name} has no reduction. Give it a sum or a mean.")
 
 
 def forbid_variable_creation(_: Any, name: str | None = None, **__: Any) -> NoReturn:

@@ -4,6 +4,7 @@ Every worker reads every batch and keeps its own replicas' shards. So it knows t
 is divided without communication, and a fingerprint tells whether all workers read the same data.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
@@ -11,21 +12,12 @@ import tensorflow as tf
 
 from tf_spline.data.graph import ID_INPUTS, INPUT_ROWS
 from tf_spline.data.input_order import is_graph_inputs, members
-from tf_spline.data.labels import count_labels, select_labelled
 from tf_spline.distribute import workers
-
-
-class Totals(NamedTuple):
-    """The normalisers of the loss, over a whole batch."""
-
-    labels: tf.Tensor  # The number of labelled rows.
-    weight: tf.Tensor | None  # The sum of their sample weights.
 
 
 class ShardedBatch(NamedTuple):
     shards: dict[int, tuple]  # `(inputs, labels, weights or None)` by the number of a local replica.
     whole: tuple
-    totals: Totals
     fingerprint: tf.Tensor
 
 
@@ -38,14 +30,9 @@ def sharded(data: tf.data.Dataset, strategy: tf.distribute.Strategy) -> tf.data.
         inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(batch)
         shard = _graph_shard if is_graph_batch(inputs) else _row_shard
         whole = inputs, labels, weights
-        _, _, counted_weights = select_labelled(labels, None, weights)
         return ShardedBatch(
             {each: shard(*whole, each, count) if count > 1 else whole for each in replicas},
             whole,
-            Totals(
-                count_labels(labels),
-                None if weights is None else tf.reduce_sum(tf.cast(counted_weights, tf.float64)),
-            ),
             _fingerprint(batch) if len(replicas) < count else tf.zeros([], tf.int64),
         )
 
@@ -67,8 +54,8 @@ def is_graph_batch(inputs: Any) -> bool:
     return True
 
 
-def _row_shard(inputs: Any, labels: tf.Tensor, weights: tf.Tensor | None, replica: int, count: int) -> tuple:
-    rows = _rows(labels)
+def _row_shard(inputs: Any, labels: Any, weights: Any, replica: int, count: int) -> tuple:
+    rows = _rows(tf.nest.flatten(labels, expand_composites=True)[0])
     part = _replica_slice(rows, replica, count)
 
     def take(values: tf.Tensor) -> tf.Tensor:
@@ -78,12 +65,10 @@ def _row_shard(inputs: Any, labels: tf.Tensor, weights: tf.Tensor | None, replic
         with tf.control_dependencies([tf.debugging.assert_equal(_rows(values), rows, message)]):
             return values[part]
 
-    return tf.nest.map_structure(take, inputs), labels[part], None if weights is None else take(weights)
+    return _map_tensors(take, (inputs, labels, weights))
 
 
-def _graph_shard(
-    inputs: Any, labels: tf.Tensor, weights: tf.Tensor | None, replica: int, count: int
-) -> tuple:
+def _graph_shard(inputs: Any, labels: Any, weights: Any, replica: int, count: int) -> tuple:
     graphs = members(inputs)
     if all("x" in each and each["x"].shape.rank == 3 for each in graphs):  # Signals share the whole graph.
         signals, labels, weights = _row_shard([each["x"] for each in graphs], labels, weights, replica, count)
@@ -91,11 +76,7 @@ def _graph_shard(
     else:
         chosen = _replica_slice(_rows(graphs[0]["node_counts"]), replica, count)
         shards = [_select_graphs(each, chosen) for each in graphs]
-        labels, weights = tf.nest.map_structure(
-            lambda values: None if values is None else _select_labels(values, graphs, chosen),
-            (labels, weights),
-            expand_composites=True,  # With their mask, if any.
-        )
+        labels, weights = _map_tensors(lambda each: _select_labels(each, graphs, chosen), (labels, weights))
     return tuple(shards) if isinstance(inputs, tuple) else shards[0], labels, weights
 
 
@@ -137,6 +118,13 @@ def _node_range(inputs: Any, chosen: slice) -> tuple[tf.Tensor, slice]:
     """The number of all nodes, and the nodes of a range of graphs."""
     firsts = tf.pad(tf.cumsum(tf.cast(inputs["node_counts"], tf.int32)), [[1, 0]])
     return firsts[-1], slice(firsts[chosen.start], firsts[chosen.stop])
+
+
+def _map_tensors(function: Callable[[tf.Tensor], tf.Tensor], structure: Any) -> Any:
+    """Also maps the mask of `MaskedLabels`. None stays None."""
+    return tf.nest.map_structure(
+        lambda values: None if values is None else function(values), structure, expand_composites=True
+    )
 
 
 def _updated(inputs: Any, changes: dict) -> Any:

@@ -10,35 +10,56 @@ Not all metrics are additive over shards, so the first replica updates them with
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from tf_spline import keras_internals
-from tf_spline.data.labels import select_labelled
+from tf_spline import keras_internals, task_scores
+from tf_spline.data.labels import count_labels, select_labelled
 from tf_spline.distribute import checks, workers
-from tf_spline.distribute.shards import ShardedBatch, Totals
+from tf_spline.distribute.shards import ShardedBatch
 from tf_spline.graph_model import GraphModel
+from tf_spline.keras_internals import CompiledLoss
 
 _SEED_MULTIPLIER = 0x9E3779B1  # Odd, so that all replicas get different multiples of it modulo 2^31.
 _STOCK_COMPUTE_METRICS = keras.Model.compute_metrics, GraphModel.compute_metrics
+
+
+class _Totals(NamedTuple):
+    """The normalisers of one output's loss, over a whole batch."""
+
+    labels: tf.Tensor  # The number of labelled rows.
+    weight: tf.Tensor | None  # The sum of their sample weights.
 
 
 def step(model: keras.Model, batch: ShardedBatch, training: bool) -> None:
     """Updates the model's metrics, and if `training` its weights. Trace it outside any strategy's scope."""
     strategy, weights = model.distribute_strategy, model.trainable_weights
     seed_states = _seed_states(model)
+    tasks = keras_internals.flat_losses(keras_internals.loss_container(model))
+    totals = [_totals(*_of_task(model, task, *batch.whole[1:])) for task in tasks]
+    count = count_labels(by_output(model, batch.whole[1]))
 
     def on_replica(replica: int, shard: tuple) -> tuple[tf.Tensor, list[tf.Tensor | None]]:
         inputs, labels, sample_weights = shard
         with _replica_seeds(seed_states, replica), tf.GradientTape() as tape:
             with tf.variable_creator_scope(checks.forbid_variable_creation):
                 outputs = model(inputs, training=training)
-            loss = _replica_loss(model, *select_labelled(labels, outputs, sample_weights), batch.totals)
+            losses = [
+                _replica_loss(task, *_of_task(model, task, labels, sample_weights), outputs, total)
+                for task, total in zip(tasks, totals, strict=True)
+            ]
+            penalty = _penalty(model) / strategy.num_replicas_in_sync
+            factors = (1 if task.weight is None else task.weight for task in tasks)
+            loss = penalty + sum(each * factor for each, factor in zip(losses, factors, strict=True))
             scaled = model.optimizer.scale_loss(loss) if training else loss
-        # The first metric is the loss: a mean, in which all replicas have the same weight.
-        model.metrics[0].update_state(loss * strategy.num_replicas_in_sync, batch.totals.labels)
+        # The reported losses are means, in which all replicas have the same weight.
+        reported = penalty if isinstance(model, GraphModel) and model._sums_task_means else loss
+        model.metrics[0].update_state(reported * strategy.num_replicas_in_sync, count)
+        task_means = keras_internals.loss_container(model).metrics  # Empty with a single output.
+        for mean, value, total in zip(task_means, losses, totals, strict=False):
+            mean.update_state(value * strategy.num_replicas_in_sync, total.labels)
         return outputs, _all_reduce(tape.gradient(scaled, weights)) if training else []
 
     def arguments(context: tf.distribute.experimental.ValueContext) -> tuple[tf.Tensor, tuple]:
@@ -54,28 +75,46 @@ def step(model: keras.Model, batch: ShardedBatch, training: bool) -> None:
         replicas, shards = strategy.experimental_distribute_values_from_function(arguments)
         outputs, gradients = strategy.run(on_replica, (replicas, shards))
     if len(model.metrics) > 1 or type(model).compute_metrics not in _STOCK_COMPUTE_METRICS:
-        _update_metrics(model, batch, workers.concatenate(strategy, outputs), replicas)
+        outputs = tf.nest.map_structure(functools.partial(workers.concatenate, strategy), outputs)
+        _update_metrics(model, batch.whole, outputs, replicas, count)
     if training:
         model.optimizer.apply(strategy.experimental_local_results(gradients)[0], weights)
 
 
-def _update_metrics(model: keras.Model, batch: ShardedBatch, outputs: tf.Tensor, replicas: Any) -> None:
-    inputs, labels, weights = batch.whole
+def by_output(model: keras.Model, by_task: Any) -> Any:
+    """Arranges a dict of labels or sample weights like the outputs of a `GraphModel`."""
+    if not isinstance(model, GraphModel):
+        return by_task
+    return task_scores.match_outputs(by_task, model.output, model.output_names)
+
+
+def _of_task(model: keras.Model, task: CompiledLoss, labels: Any, weights: Any) -> list:
+    return [task_scores.at(task.path, by_output(model, each)) for each in (labels, weights)]
+
+
+def _totals(labels: Any, weights: tf.Tensor | None) -> _Totals:
+    _, _, weights = select_labelled(labels, None, weights)
+    weight = None if weights is None else tf.reduce_sum(tf.cast(weights, tf.float64))
+    return _Totals(count_labels(labels), weight)
+
+
+def _update_metrics(model: keras.Model, batch: tuple, outputs: Any, replicas: Any, count: tf.Tensor) -> None:
+    inputs, labels, weights = batch
 
     def update() -> None:
-        model.compute_metrics(inputs, *select_labelled(labels, outputs, weights))
+        scored = labels, outputs, weights
+        model.compute_metrics(inputs, *scored if isinstance(model, GraphModel) else select_labelled(*scored))
 
     def on_replica(replica: tf.Tensor) -> None:
-        tf.cond((replica == 0) & (batch.totals.labels > 0), update, lambda: None)
+        tf.cond((replica == 0) & (count > 0), update, lambda: None)
 
     model.distribute_strategy.run(on_replica, (replicas,))
 
 
-def _replica_loss(
-    model: keras.Model, labels: tf.Tensor, outputs: tf.Tensor, weights: tf.Tensor | None, totals: Totals
-) -> tf.Tensor:
-    """The loss of one shard, scaled so that the sum over replicas is the batch's loss."""
-    [(_, compiled, loss_weight, _)] = keras_internals.flat_losses(keras_internals.loss_container(model))
+def _replica_loss(task: CompiledLoss, labels: Any, weights: Any, outputs: Any, totals: _Totals) -> tf.Tensor:
+    """One output's loss on one shard, scaled so that the sum over replicas is its loss on the batch."""
+    labels, outputs, weights = select_labelled(labels, task_scores.at(task.path, outputs), weights)
+    compiled = task.loss
     values, mask = _per_example_loss(compiled, labels, outputs)
     weighted = _PrecomputedLoss(reduction=None, dtype=compiled.dtype)
     loss = tf.reduce_sum(weighted(values, values, weights))
@@ -87,15 +126,17 @@ def _replica_loss(
         else:
             divisor = totals.weight if by_weight else totals.labels * tf.reduce_prod(tf.shape(values)[1:])
         loss = tf.math.divide_no_nan(loss, tf.cast(divisor, loss.dtype))
-    loss = tf.cast(loss, keras.config.floatx()) * (1 if loss_weight is None else loss_weight)
+    return tf.cast(loss, keras.config.floatx())
 
-    penalties = [tf.cast(tf.reduce_sum(each), loss.dtype) for each in model.losses]
+
+def _penalty(model: keras.Model) -> tf.Tensor:
+    penalties = [tf.cast(tf.reduce_sum(each), keras.config.floatx()) for each in model.losses]
     if len(penalties) > sum(weight.regularizer is not None for weight in model.trainable_weights):
         raise ValueError(
             "A loss from `add_loss` or an `activity_regularizer` cannot be distributed, since it does not "
             "say whether it is a sum or a mean over the batch."
         )
-    return loss + sum(penalties) / model.distribute_strategy.num_replicas_in_sync
+    return sum(penalties, tf.zeros([], keras.config.floatx()))
 
 
 def _per_example_loss(

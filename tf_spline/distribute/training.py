@@ -1,7 +1,6 @@
 """`fit` and `evaluate` for a model that was created under a `tf.distribute` strategy."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import keras
 import tensorflow as tf
@@ -10,6 +9,7 @@ from tf_spline import keras_internals
 from tf_spline.data.labels import with_class_weights
 from tf_spline.distribute import checks, workers
 from tf_spline.distribute.batches import Batches
+from tf_spline.distribute.step import by_output
 
 
 def fit(
@@ -41,6 +41,7 @@ def fit(
         model: created and compiled in the scope of a `MirroredStrategy` or a `MultiWorkerMirroredStrategy`.
         data: whole batches of `(inputs, labels)` or `(inputs, labels, weights)`. Those of `graph_dataset` are
             split into whole graphs, and others into rows. Every worker must read the same batches.
+            For a `GraphModel`, the labels may be a dict of tasks.
         epochs: the number of the last epoch.
         initial_epoch: how many epochs are already done.
         steps_per_epoch: by default, all of `data`. Otherwise an epoch continues where the last one ended.
@@ -56,7 +57,7 @@ def fit(
     """
     checks.check_data(data, steps_per_epoch)
     if class_weight:
-        data = data.map(partial(with_class_weights, class_weight))
+        data = data.map(lambda x, y, *rest: with_class_weights(class_weight, x, by_output(model, y), *rest))
     if validation_data is not None:
         checks.check_data(validation_data, validation_steps)
     if validation_freq < 1:

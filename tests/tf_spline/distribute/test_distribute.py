@@ -55,6 +55,7 @@ def test_two_workers_train_as_one_device_or_say_why_not(tmp_path):
         distribute_cases.graph_labels,
         distribute_cases.weighted_volumes,
         distribute_cases.masked_nodes,
+        distribute_cases.loaded_tasks,
     ):
         assert_as_on_one_device(chief[case.__name__], case)
     assert "different data in step 1" in chief["shuffled"] and "numbers of batches" in chief["shorter"]
