@@ -61,7 +61,10 @@ def _train(recipe: Recipe, options: Any) -> None:
         count = _check_workers(strategy, identity | source, settings.batch_size or 1) if strategy else 1
 
         trainer = fitting.Trainer(strategy, folder.checkpoints(source) if folder else None)
-        result = recipe.train(data, settings, trainer)
+        try:
+            result = recipe.train(data, settings, trainer)
+        except tf.errors.ResourceExhaustedError as error:
+            raise OSError("Training ran out of memory. Try a smaller --batch-size.") from error
         if folder:
             metrics = result.metrics | {"devices": count, "data_digest": digest}
             folder.earlier_seconds = trainer.earlier_seconds

@@ -14,7 +14,7 @@ from keras_models.tables import node_ids
 from keras_models.tables.features import Encoding, Values, read_features, read_values
 from keras_models.tables.node_labels import LABEL_COLUMNS, find_sides, match_node_labels, read_node_labels
 from keras_models.tables.numbers import Missing
-from keras_models.tables.sheet import Column, Sheet, errors_of, listing, read_sheet
+from keras_models.tables.sheet import SEPARATORS, Column, Sheet, errors_of, listing, read_sheet
 
 _ID_COLUMNS = ("id", "node_id", "node", "vertex_id", "vertex")
 _SOURCE_COLUMNS = ("source", "src", "from", "source_id", "src_id", "from_id", "source_node", "from_node")
@@ -118,6 +118,8 @@ def _read_tables(node_table: Path, edge_table: Path, schema: Schema) -> NodeData
     with errors_of(edge_table):
         titles = [_titles("source", _SOURCE_COLUMNS, schema), _titles("target", _TARGET_COLUMNS, schema)]
         edges = _read_sheet(edge_table, titles, schema)
+        if len(edges.columns) == 1:  # An edge list, as NetworkX writes it.
+            edges = _read_sheet(edge_table, titles, schema, " ")
         if not any(edges.find_all(*titles[0], *titles[1])):
             edges = node_ids.with_header(edges, rows)
         source, target = node_ids.end_columns(edges, titles, bool(schema.source or schema.target))
@@ -142,14 +144,15 @@ def _titles(role: str, usual: Sequence[str], schema: Schema) -> list[str]:
     return [*filter(None, [schema.layout and schema.layout.titles.get(role)]), *usual]
 
 
-def _read_sheet(table: Path, wanted: Sequence[Sequence[str]], schema: Schema) -> Sheet:
-    """If a wanted column is absent, the likeliest header is taken all the same."""
-    sheet = read_sheet(table, wanted, schema.encoding, _MAX_BYTES)
+def _read_sheet(
+    table: Path, wanted: Sequence[Sequence[str]], schema: Schema, separators: str = SEPARATORS
+) -> Sheet:
+    """If a wanted column is absent, the likeliest header is used anyway."""
+    sheet = read_sheet(table, wanted, schema.encoding, _MAX_BYTES, separators)
     if sheet.columns[0].lines:
         return sheet
-    return read_sheet(
-        table, [[each.title] for each in sheet.columns if each.title], schema.encoding, _MAX_BYTES
-    )
+    found = [[each.title] for each in sheet.columns if each.title]
+    return read_sheet(table, found, schema.encoding, _MAX_BYTES, separators)
 
 
 def _labels(column: Column | None, count: int, schema: Schema) -> tuple[np.ndarray, Sequence[str] | None]:

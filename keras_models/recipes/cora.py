@@ -74,6 +74,7 @@ def train(
 def evaluate(options: EvaluateOptions) -> Metrics:
     """Scores the run's test nodes if the graph is the one that it was trained on, and else all nodes."""
     model, metrics = runs.load_run(options.run, ["cora"])
+    model = tf_spline.GraphModel(model.input, model.output)  # A plain `keras.Model` cannot apply a mask.
     graph, classes = data = cora.read_cora(options.data)
     prediction.batch_for(model, graph, options.data)
     rows = _labelled(graph)

@@ -22,8 +22,7 @@ with epy.lazy_imports():
 
     import tf_spline
     from keras_models import prediction, runs, splinecnn
-    from keras_models.datasets import digits
-    from keras_models.datasets.image_files import IMAGE_SUFFIXES
+    from keras_models.datasets import digits, image_files
     from keras_models.recipes import fitting
 
 _GRAPH_EPOCHS = 20
@@ -86,12 +85,16 @@ def _try_export(run: Path, batches: Iterable[tuple[Any, Any]]) -> None:
     log.info(f"  predicted: {' '.join(map(str, predicted[:30]))}")
 
 
+def _read_graph(file: Path) -> tf_spline.Graph:
+    return digits.ink_graph(read_digit(file))
+
+
 RECIPE = Recipe(
     name="digit_graphs",
     help="Classify digits as graphs of their inked points.",
     settings=None,
     load=lambda _: digits.bundled_digits(),
     train=train,
-    reader=lambda _: prediction.graph_reader(lambda file: digits.ink_graph(read_digit(file)), IMAGE_SUFFIXES),
+    reader=lambda _: prediction.graph_reader(_read_graph, image_files.IMAGE_SUFFIXES),
     commands={"demo": Command(DemoOptions, demo)},
 )

@@ -46,7 +46,7 @@ def find_sides(
 ) -> tuple[list[str] | None, list[Column]]:
     """Returns each labelled row's side, if the table gives a split, and the columns that give it.
 
-    Without a `title`, that is the column with values such as train and test, or `train_mask` and its kin.
+    Without a `title`, that is the column of train and test, or masks such as `train_mask`.
     """
     columns = [sheet.require(title)] if title else list(filter(_holds_sides, sheet.columns))
     if len(columns) > 1:

@@ -22,7 +22,7 @@ import openpyxl
 from tf_spline.io import bounded
 from tf_spline.storage import check_zip
 
-_SEPARATORS = "\t;,|"
+SEPARATORS = "\t;,|"
 _MISSING = {"", "n/a", "na", "nan", "null", "#n/a"}
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _MAX_BYTES, _MAX_UNPACKED_BYTES, _MAX_CELLS = 2**26, 2**29, 2**24
@@ -83,7 +83,11 @@ def errors_of(table: Path) -> Iterator[None]:
 
 
 def read_sheet(
-    path: Path, wanted: Sequence[Sequence[str]], encoding: str | None = None, max_bytes: int = _MAX_BYTES
+    path: Path,
+    wanted: Sequence[Sequence[str]],
+    encoding: str | None = None,
+    max_bytes: int = _MAX_BYTES,
+    separators: str = SEPARATORS,
 ) -> Sheet:
     """Reads the table whose header has the `wanted` columns, each given by its possible names.
 
@@ -94,7 +98,7 @@ def read_sheet(
     is_text = path.suffix.lower() not in (".xlsx", ".xlsm")
     if is_text:
         text = _decode(content, encoding).encode()
-        candidates = {separator: _parse(text, separator) for separator in _SEPARATORS}
+        candidates = {separator: _parse(text, separator) for separator in separators}
     else:
         candidates = _worksheets(content)
     headers = {key: _find_header(rows, wanted) for key, rows in candidates.items()}

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from keras_models import recipes, runs
 from tests.support.cohort_samples import without_registration
-from tests.support.commands import predict
+from tests.support.commands import evaluate, predict
+from tests.support.graph_samples import citation_data, write_linqs
 from tests.support.stored_models import STORED
 
 ARCHIVES = sorted(STORED.glob("*/runs.tar.xz"))
@@ -46,6 +47,12 @@ def test_stored_runs_give_their_stored_predictions(archive, name, expected, unpa
         assert table[column] == expected[column]
     np.testing.assert_allclose(np.double(table[number]), np.double(expected[number]), rtol=1e-5, atol=2e-4)
     assert "serving_default" in tf.saved_model.load(f"{name}/saved_model").signatures
+
+
+def test_a_stored_plain_keras_model_is_evaluated_on_its_test_nodes(unpacked, tmp_path):
+    run = unpacked[STORED / "0.1.0/runs.tar.xz"] / "cora"
+    scores = evaluate(run, "--data", write_linqs(tmp_path / "cora", *citation_data()))
+    assert scores["test_accuracy"] == pytest.approx(runs.read_metrics(run)["test_accuracy"])
 
 
 def test_every_task_is_stored(unpacked):

@@ -1,4 +1,4 @@
-"""`mnist-table`, which runs trainings side by side, each in a process with its share of the cores.
+"""`mnist-table`, which runs trainings in parallel, each in a process with its share of the cores.
 
 A batch of 25 digits is too small to keep several threads busy, so this is faster than one after another.
 """
@@ -38,7 +38,7 @@ class TableOptions(Options):
     sizes: list[plan.Size] | None = option(None, f"only some of the training sizes {plan.SIZES}", "N")
     runs: int | None = option(None, "replaces the number of runs per figure", "N")
     epochs: int | None = option(None, "replaces the epochs of every run", "N")
-    jobs: int | None = option(None, f"trainings side by side (default: one per core, up to {_MAX_JOBS})", "N")
+    jobs: int | None = option(None, f"parallel trainings (default: one per core, up to {_MAX_JOBS})", "N")
 
 
 def run(options: TableOptions) -> None:

@@ -63,6 +63,15 @@ def test_cora_reports_the_saved_models_accuracy_on_its_test_nodes(cora, tmp_path
     assert read_run(tmp_path / "b")["splits"] == [pytest.approx(metrics["splits"][1], rel=1e-4)]
 
 
+def test_running_out_of_memory_is_explained(cora, tmp_path, monkeypatch, capsys):
+    def fit(*_, **__):
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating a tensor")
+
+    monkeypatch.setattr(Trainer, "fit", fit)
+    assert run("train", "cora", "--data", cora, "--out", tmp_path / "run") == 1
+    assert "smaller --batch-size" in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+
 def test_cora_splits_have_the_papers_sizes_and_do_not_overlap():
     split = split_nodes(tf_spline.Graph([], node_labels=np.zeros(2708)), seed=3)
     assert list(map(len, split)) == [1708, 500, 500, 0]

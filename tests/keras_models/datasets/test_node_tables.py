@@ -29,6 +29,8 @@ def read(tmp_path):
         (NODES, ",citing,cited\n0,7,NA\n1,Ann,7", {}),
         (f"```csv\n{NODES}```\n", "```\n7,NA\nAnn,7\n```", {}),
         ("id,age,kind,label,set\n7,30.5,red,x,train\nNA,,blue,,test\nAnn,41,red,y,train", EDGES, {}),
+        (NODES, "7 NA\nAnn  7 \n", {}),
+        (NODES, "from to\n7 NA\nAnn 7", {}),
         (NODES, "# An edge list\n7,NA\nAnn,7", {}),
         (NODES, "Source,Target,Id\n7.0,na,0\nann,7,1", {}),
         (",age,user_id,kind,y\n0,30.5,7,red,x\n1,?,NA,blue,unknown\n2,41,Ann,red,y", EDGES, {}),
