@@ -19,8 +19,7 @@ with epy.lazy_imports():
     from keras_models import prediction, preprocessing, scan_prediction
     from keras_models.cohort import cohort as cohorts
     from keras_models.cohort import splits, table
-    from keras_models.datasets import volumes
-    from keras_models.datasets.files import file_digest
+    from keras_models.datasets import files, volumes
     from keras_models.recipes import fitting
     from keras_models.recipes.mri import report, training
 
@@ -34,7 +33,7 @@ class Scans(NamedTuple):
     results: list[preprocessing.Result]
 
     def digests(self) -> list[str]:
-        return [file_digest(each.volume) for each in self.results if each.volume]
+        return [files.file_digest(each.volume) for each in self.results if each.volume]
 
 
 def load(settings: Settings) -> Scans:
@@ -54,8 +53,8 @@ def train(data: Scans | cohorts.Cohort, settings: Settings, trainer: fitting.Tra
     scans = data if isinstance(data, Scans) else _prepare(data, settings)
     cohort, method = scans.cohort, _method(settings)
     folds = splits.plan_splits(cohort, settings.fold_count, settings.seed)
-    files = [each.volume for each in scans.results if each.volume]
-    with volumes.stored_scans(files, method.shape, cache_folder(settings.cache)) as store:
+    brains = [each.volume for each in scans.results if each.volume]
+    with volumes.stored_scans(brains, method.shape, cache_folder(settings.cache)) as store:
         outcome = training.train_folds(cohort, store, folds, settings, trainer)
     metrics = report.metrics(cohort, outcome, settings.seed)
     log.info(report.summary(metrics))
