@@ -63,7 +63,7 @@ def _only_class(files: Sequence[Path], source: Path | str, known: Collection[str
     names, top = {name.casefold() for name in known}, Path(source).absolute().parent
     paths = (Path(os.path.relpath(folder, top)).parts for folder in {file.parent for file in files})
     found = {frozenset(part for part in path if part.casefold() in names) for path in paths}
-    return min(*found) if [len(each) for each in found] == [1] else None
+    return min(found.pop()) if [len(each) for each in found] == [1] else None
 
 
 def _from_class_level(paths: dict[Path, Folders]) -> dict[Path, Folders]:

@@ -44,7 +44,7 @@ def check_no_stray_row(nodes: Sheet, ids: Column, edges: np.ndarray) -> None:
         raise ValueError(f"Line {ids.lines[-1]} seems to be a row of totals, and not a node. Remove it.")
     if any(map(_PROSE.search, itertools.compress(ids.cells, is_linked))):
         return
-    for row in np.flatnonzero(~is_linked):
+    for row in np.flatnonzero(~is_linked).tolist():
         if _PROSE.search(ids.cells[row]) and sum(bool(each.cells[row]) for each in nodes.columns) == 1:
             raise ValueError(
                 f"Line {ids.lines[row]} seems to be a note, and not a node: {ids.cells[row][:80]!r} is "

@@ -88,8 +88,9 @@ def by_output(model: keras.Model, by_task: Any) -> Any:
     return task_scores.match_outputs(by_task, model.output, model.output_names)
 
 
-def _of_task(model: keras.Model, task: CompiledLoss, labels: Any, weights: Any) -> list:
-    return [task_scores.at(task.path, by_output(model, each)) for each in (labels, weights)]
+def _of_task(model: keras.Model, task: CompiledLoss, labels: Any, weights: Any) -> tuple[Any, Any]:
+    labels, weights = (task_scores.at(task.path, by_output(model, each)) for each in (labels, weights))
+    return labels, weights
 
 
 def _totals(labels: Any, weights: tf.Tensor | None) -> _Totals:
