@@ -105,7 +105,7 @@ def check(name, draw, call, original, runs_cuda, tf32):
     with tf32_allowed(tf32):
         outputs = tf.nest.flatten(op(**tensors))
     arrays = [value for value in call.values() if hasattr(value, "dtype")]
-    tolerance = max(TOLERANCE.get(array.dtype.name, 0) for array in arrays)
+    tolerance = max(TOLERANCE.get(each.dtype.name, 0) for each in (*arrays, *outputs))
     if runs_cuda and tf32 and tolerance == TOLERANCE["float32"] and name in WITH_PRODUCTS:
         tolerance = TOLERANCE["float16"]  # TF32 has the same mantissa
     rounds_factors = runs_cuda and tolerance > TOLERANCE["float32"]

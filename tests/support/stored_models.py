@@ -29,7 +29,12 @@ def graph_outputs(x, edges, positions, counts):
     weighted_voxels = layers.VoxelPool(5, "mean")(nodes, node_weights=weights, edge_features=polar)
     farthest = layers.FarthestPointPool(0.3, "mean")([x, positions, counts])
     basis = layers.SplineBasis(3, degree=2, is_open_spline=[True, False])(polar)
+    events = keras.ops.cast(keras.ops.cumsum(keras.ops.abs(positions), axis=0) / 8, "int64")
+    event_edges, event_pseudo = layers.EventGraph(5, 3, [1, 1, 0.5])([events, counts])
     return {
+        "event_edges": event_edges,
+        "event_pseudo": event_pseudo,
+        "grid_pool": layers.GridPool((2, 3), [(0, 8), (-1, 9)], "mean")([x, positions, counts]),
         "spherical": layers.Spherical()(geometry),
         "robust": layers.Cartesian(robust=True)(geometry),
         "distance": layers.Distance(max_value=15)(geometry),

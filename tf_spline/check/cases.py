@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tf_spline import layers, ops
 from tf_spline.ops import search
+from tf_spline.ops.events import event_graph
 from tf_spline.ops.gaussian import apply_bank
 from tf_spline.ops.gaussian_bank import Bank
 
@@ -95,6 +96,15 @@ def _radius_graph(positions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return edges, tf.gather(positions, edges)
 
 
+def _event_graph(rng: np.random.Generator) -> Case:
+    def forward(values: tf.Tensor, events: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        edges, pseudo = event_graph(events, [400, 200], radius=3, k=8, scale=[1, 1, 0.02])
+        return edges, pseudo, tf.gather(values, edges)  # Every case has a gradient.
+
+    events = np.column_stack([rng.integers(16, size=(600, 2)), 2**60 + rng.integers(3, size=600).cumsum()])
+    return Case(forward, {"values": _uniform(rng, 600, 1)}, {"events": events})
+
+
 def _interpolation(rng: np.random.Generator) -> Case:
     def forward(x: tf.Tensor, coarse: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
         inputs = [x, coarse, tf.constant([70, 30]), positions, tf.constant([200, 100])]
@@ -131,5 +141,6 @@ def cases() -> dict[str, Case]:
         "VoxelPool": _graph_layer(rng, layers.VoxelPool, 3, 400, size=0.25),
         "RadiusGraph": Case(_radius_graph, {"positions": _uniform(rng, 600, 3)}),
         "FarthestPointPool": _graph_layer(rng, layers.FarthestPointPool, 3, 200, ratio=0.1),
+        "EventGraph": _event_graph(rng),
         "KNNInterpolate": _interpolation(rng),
     }

@@ -1,8 +1,9 @@
 """Edges between nearby points, for point clouds and event streams. They are searched in float64."""
 
+import contextlib
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,13 @@ from numpy.typing import ArrayLike
 
 from tf_spline.data.checks import check_finite, numbers
 from tf_spline.data.graph import Graph
+from tf_spline.ops import events as event_ops
 from tf_spline.ops import mode, search
 from tf_spline.ops.arguments import per_axis, whole_number
 
 Scale = float | Sequence[float]
+
+_MAX_QUEUE_REACH = 24  # pixels. The queues' time grows with its square, and the k-d tree's does not.
 
 
 def knn_edges(points: ArrayLike, k: int, scale: Scale = 1.0, time_axis: int | None = None) -> np.ndarray:
@@ -72,7 +76,8 @@ def event_graph(
 
     Its `positions` are the scaled events, with the time counted from the first. Its `pseudo` is what
     `Cartesian(max_value=radius)` would give, but taken before rounding to float32, so it stays exact however
-    long the stream is.
+    long the stream is. Integer rows `(x, y, t)` that are sorted by time take the much faster search of
+    `tf_spline.layers.EventGraph`.
 
     Example:
 
@@ -87,8 +92,11 @@ def event_graph(
         fields: `x`, `label`, `node_labels` and `mask`, as for `Graph`.
     """
     points = _Points(events, scale)
-    edges = points.radius_edges(radius, max_neighbors, time_axis=-1)
-    pseudo = points.offsets(*edges.T) / (2 * radius) + 0.5
+    if found := points.from_pixel_queues(radius, max_neighbors):
+        edges, pseudo = found
+    else:
+        edges = points.radius_edges(radius, max_neighbors, time_axis=-1)
+        pseudo = points.offsets(*edges.T) / (2 * radius) + 0.5
     times = points.scaled[:, -1].astype(np.float32)  # `Graph` would refuse to round a long stream's times.
     positions = np.column_stack([points.given[:, :-1] * points.factors[:-1], times])
     return Graph(edges, positions=positions, pseudo=pseudo, **fields)
@@ -114,10 +122,22 @@ class _Points:
         return self.scaled.take(sources, axis=0) - self.scaled.take(targets, axis=0)
 
     def radius_edges(self, radius: float, max_neighbors: int | None, time_axis: int | None) -> np.ndarray:
-        if not 0 < radius < math.inf:
-            raise ValueError(f"`radius` must be positive and finite. Received: {radius}")
-        k = None if max_neighbors is None else whole_number("max_neighbors", max_neighbors, 1)
-        return self.edges(k, radius, time_axis)
+        return self.edges(_checked_limit(radius, max_neighbors), radius, time_axis)
+
+    def from_pixel_queues(self, radius: float, max_neighbors: int | None) -> list[np.ndarray] | None:
+        """An event graph's edges and pseudo-coordinates, or None if these points need the k-d tree."""
+        k, given = _checked_limit(radius, max_neighbors), self.given
+        are_events = given.dtype.kind in "iu" and given.shape[1] == 3 and given.max(initial=0) < 2**63
+        if not are_events or k is None or radius > _MAX_QUEUE_REACH * self.factors[:2].min():
+            return None
+        try:
+            with _eagerly_on_cpu():
+                found = event_ops.event_graph(given, [len(given)], radius, k, self.factors)
+                return [each.numpy() for each in found]
+        except (
+            tf.errors.InvalidArgumentError
+        ):  # They are unsorted, or past a limit that the tree does not have.
+            return None
 
     def edges(self, k: int | None, radius: float, time_axis: int | None) -> np.ndarray:
         count, axes = self.scaled.shape
@@ -128,8 +148,20 @@ class _Points:
                 )
             time_axis = int(time_axis) % axes
         try:
-            # The result is an array, even if this is called while a model is being traced or exported.
-            with tf.init_scope(), tf.device("CPU"), mode.portable_forms(False):
+            with _eagerly_on_cpu():
                 return search.neighbors(self.scaled, [count], k, radius, time_axis=time_axis).numpy()
         except tf.errors.InvalidArgumentError as error:
             raise ValueError(re.sub(r"\{\{.*?\}\} | \[Op:.*", "", error.message)) from None
+
+
+def _checked_limit(radius: float, max_neighbors: int | None) -> int | None:
+    if not 0 < radius < math.inf:
+        raise ValueError(f"`radius` must be positive and finite. Received: {radius}")
+    return None if max_neighbors is None else whole_number("max_neighbors", max_neighbors, 1)
+
+
+@contextlib.contextmanager
+def _eagerly_on_cpu() -> Iterator[None]:
+    """Ops give arrays within the block, even while a model is being traced or exported."""
+    with tf.init_scope(), tf.device("CPU"), mode.portable_forms(False):
+        yield

@@ -1,8 +1,10 @@
 """Keras layers."""
 
 from tf_spline.layers.coordinates import Cartesian, Degree
+from tf_spline.layers.event_graph import EventGraph
 from tf_spline.layers.gaussian_basis import GaussianBasis1D, GaussianBasis2D, GaussianBasis3D
 from tf_spline.layers.global_pool import GlobalGraphPool
+from tf_spline.layers.grid_pool import GridPool
 from tf_spline.layers.local_frame import LocalFrame
 from tf_spline.layers.neighbor_graphs import KNNGraph, RadiusGraph
 from tf_spline.layers.node_degree import NodeDegree
@@ -23,6 +25,7 @@ __all__ = [
     "Cartesian",
     "Degree",
     "Distance",
+    "EventGraph",
     "FarthestPointPool",
     "FarthestPointSample",
     "GaussianBasis1D",
@@ -31,6 +34,7 @@ __all__ = [
     "GlobalGraphPool",
     "GraclusPool",
     "GraphNormalization",
+    "GridPool",
     "KNNGraph",
     "KNNInterpolate",
     "LocalFrame",

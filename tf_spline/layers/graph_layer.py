@@ -13,6 +13,7 @@ _SHAPES = {
     "positions": "[N, P]",
     "normals": "[N, P]",
     "directions": "[N, 3]",
+    "events": "[N, 3 or more]",
     "edges": "[E, 2]",
     "node_counts": "[G]",
     "coarse_positions": "[M, P]",

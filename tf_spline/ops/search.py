@@ -42,7 +42,7 @@ def neighbors(
     return search(
         *points,
         *(points if queries is None else _cloud(queries, query_counts)),
-        _squared_radius(radius, points[0].dtype),
+        squared_radius(radius, points[0].dtype),
         k=tf.int32.max if k is None else min(k, tf.int32.max),
         bipartite=queries is not None,
         time_axis=-1 if time_axis is None else time_axis,
@@ -68,7 +68,7 @@ def _cloud(positions: tf.Tensor, node_counts: tf.Tensor) -> tuple[tf.Tensor, tf.
     return as_floats(positions), tf.cast(as_indices("`node_counts`", node_counts), tf.int64)
 
 
-def _squared_radius(radius: float, dtype: tf.DType) -> tf.Tensor:
+def squared_radius(radius: float, dtype: tf.DType) -> tf.Tensor:
     """The largest number whose square root rounds to at most `radius`: the square, or the next one up."""
     with np.errstate(over="ignore", under="ignore"):
         rounded = dtype.as_numpy_dtype(radius)

@@ -84,6 +84,14 @@ class Corner(Draw):
     def farthest_points(self):
         return self.clouds() | {"sample_counts": np.array([self.count], np.int64)}
 
+    def event_graph(self):
+        rows = np.column_stack([self.rng.integers(20, size=(self.nodes, 2)), np.arange(self.nodes) // 3])
+        return super().event_graph() | {
+            "events": rows,
+            "node_counts": self.cloud_counts(1),
+            "T": tf.as_dtype(self.features),
+        }
+
 
 def _convolutions():
     layouts = itertools.product([(2,), (5, 5, 5)], [(), (2,)], [(8, 20), (20, 8)])
@@ -125,6 +133,10 @@ CORNERS = {
     "more points than one launch sorts, and more buckets than threads": (
         ["TfSplineFarthestPoints"],
         [{"nodes": 17_000, "count": 30}],
+    ),
+    "enough events for several threads": (
+        ["TfSplineEventGraph"],
+        [{"features": each, "nodes": 1100} for each in (np.float32, np.float64)],
     ),
     "more edges than a block sorts": (
         _GRAPH_OPS,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from tests.support.raw_ops import gaussian, graph, search, spline
+from tests.support.raw_ops import events, gaussian, graph, search, spline
 
 _FULL = np.float32, np.float64
 _FEATURES = *_FULL, *_FULL, np.float16, tf.bfloat16.as_numpy_dtype
@@ -235,6 +235,25 @@ class Draw:
             "sample_counts": np.array([min(self.size(n, 1), n) for n in call["node_counts"]], np.int64)
         }
 
+    def event_graph(self):
+        """On a few pixels or timestamps, every event is a hot pixel's or in a burst."""
+        counts = np.array([self.size(self.one_of(100, 700)) for _ in range(self.size(4))], np.int64)
+        count, columns = counts.sum(), self.one_of(4, 3)
+        rows = self.rng.integers(-1, self.one_of(12, 0, 3, 40), (count, columns))
+        times = np.cumsum(self.rng.random(count) < self.one_of(0.5, 1, 0.02))
+        rows[:, 2] = times - np.repeat(np.arange(len(counts)) * 9, counts) + self.one_of(0, 2**62, -(2**62))
+        return {
+            "events": rows,
+            "node_counts": counts,
+            "history": np.array(self.one_of(0, self.rng.integers(count + 1)), np.int32),
+            "radius": np.array(self.one_of(3, 0.5, 5**0.5, 6), float),
+            "scale": np.array(
+                [self.one_of(1, 0.7), self.one_of(1, 2), self.one_of(0.1, 1, 2**-6, 1e-3)], float
+            ),
+            "k": self.size(self.one_of(20, 256), 1),
+            "T": self.one_of(tf.float32, tf.float64),
+        }
+
 
 def _taps(grid):
     return (grid["degree"] + 1) ** len(grid["kernel_size"])
@@ -261,4 +280,5 @@ OPS = {
     "TfSplineClusterMaxGrad": (Draw.cluster_max_grad, graph.cluster_max_grad),
     "TfSplineNeighbors": (Draw.neighbors, search.neighbors),
     "TfSplineFarthestPoints": (Draw.farthest_points, search.farthest_points),
+    "TfSplineEventGraph": (Draw.event_graph, events.event_graph),
 }

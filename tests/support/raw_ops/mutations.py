@@ -118,7 +118,7 @@ def extreme_index(draw, call):
 
 
 def extreme_coordinate(draw, call):
-    coordinates = "pseudo", "positions", "sigma", "queries", "max_squared_distance"
+    coordinates = "pseudo", "positions", "sigma", "queries", "max_squared_distance", "scale"
     names = [name for name in coordinates if name in call and call[name].size]
     return _with_entry(draw, {name: call[name] for name in names}, lambda _: _EXTREME_REALS)
 

@@ -44,14 +44,14 @@ def neighbors(
         rows, ids = tf.range(first, last + 1), tf.range(begins[first], ends[last])
         targets = tf.expand_dims(tf.gather(query_planes, rows, axis=1), 2)
         sources = tf.expand_dims(tf.gather(planes, ids, axis=1), 1)
-        distances = _squared_distances(sources, targets)
+        distances = squared_distances(sources, targets)
         is_allowed = tf.equal(tf.gather(graphs, ids), tf.expand_dims(tf.gather(query_graphs, rows), 1))
         is_allowed &= distances <= max_squared_distance
         if not bipartite:
             is_allowed &= tf.not_equal(ids, tf.expand_dims(rows, 1))
         if time_axis >= 0:
             is_allowed &= sources[time_axis] < targets[time_axis]
-        found = _nearest(tf.where(is_allowed, distances, math.inf), k) + tf.stack([begins[first], first])
+        found = nearest(tf.where(is_allowed, distances, math.inf), k) + tf.stack([begins[first], first])
         return last + 1, tf.concat([edges, found], 0)
 
     return tf.while_loop(
@@ -84,7 +84,7 @@ def farthest_points(
         return tf.gather(tf.math.unsorted_segment_min(candidates, graphs, num_graphs), graphs)
 
     def add_sample(step: tf.Tensor, sample: tf.Tensor, distances: tf.Tensor, cluster: tf.Tensor) -> tuple:
-        to_sample = _squared_distances(planes, tf.gather(planes, sample, axis=1))
+        to_sample = squared_distances(planes, tf.gather(planes, sample, axis=1))
         to_sample = tf.where(nodes == sample, -tf.ones_like(to_sample), to_sample)  # -1 marks the samples.
         is_nearer = (to_sample < distances) & (step < wanted)
         distances = tf.where(is_nearer, to_sample, distances)
@@ -92,7 +92,7 @@ def farthest_points(
 
     centroids = tf.math.unsorted_segment_mean(tf.cast(tf.transpose(planes), tf.float64), graphs, num_graphs)
     centroids = tf.transpose(tf.gather(tf.cast(centroids, planes.dtype), graphs))
-    start = farthest(_squared_distances(planes, centroids))
+    start = farthest(squared_distances(planes, centroids))
     steps = tf.reduce_max(counts)
     _, _, distances, cluster = tf.while_loop(
         lambda step, *_: step < steps,
@@ -115,7 +115,7 @@ def _validated(positions: tf.Tensor, node_counts: tf.Tensor) -> tuple[tf.Tensor,
     return tf.transpose(positions), graphs
 
 
-def _squared_distances(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+def squared_distances(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     """Adds over the first axis in a loop, since a reduction or a chain of additions may be reordered."""
     first = tf.square(a[0] - b[0])
     return tf.while_loop(
@@ -126,7 +126,7 @@ def _squared_distances(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     )[1]
 
 
-def _nearest(distances: tf.Tensor, k: int) -> tf.Tensor:
+def nearest(distances: tf.Tensor, k: int) -> tf.Tensor:
     """Sorted pairs `(column, row)` of each row's `k` smallest finite entries. `top_k` prefers the first."""
     width = tf.shape(distances)[1]
     k = tf.minimum(k, width)
