@@ -63,6 +63,22 @@ def restored_epoch(model: keras.Model) -> int | None:
     return _private(model, "_initial_epoch")
 
 
+def calls(model: keras.Function) -> list[Any]:
+    """The `Node` of each call of a layer or an operation in a Functional model, in topological order."""
+    by_depth = sorted(_private(model, "_nodes_by_depth").items(), reverse=True)
+    return [node for _, nodes in by_depth for node in nodes if not node.is_input]
+
+
+def producer(tensor: keras.KerasTensor) -> keras.Operation:
+    """The layer or the operation whose output this is."""
+    return _private(tensor, "_keras_history").operation
+
+
+def as_functional(model: keras.Sequential) -> keras.Function | None:
+    """The Functional model that a built `Sequential` runs, if it has one."""
+    return _private(model, "_functional")
+
+
 def _private(owner: object, name: str) -> Any:
     try:
         return getattr(owner, name)

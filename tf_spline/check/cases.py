@@ -98,7 +98,7 @@ def _radius_graph(positions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def _event_graph(rng: np.random.Generator) -> Case:
     def forward(values: tf.Tensor, events: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        edges, pseudo = event_graph(events, [400, 200], radius=3, k=8, scale=[1, 1, 0.02])
+        edges, pseudo = event_graph(events, [400, 200], 3, 8, [1, 1, 0.02], dtype=values.dtype.name)
         return edges, pseudo, tf.gather(values, edges)  # Every case has a gradient.
 
     events = np.column_stack([rng.integers(16, size=(600, 2)), 2**60 + rng.integers(3, size=600).cumsum()])

@@ -2,6 +2,7 @@
 
 from tf_spline.data.dataset import as_batch, graph_dataset, graph_inputs
 from tf_spline.data.edges import edges_from_faces, undirected_edges
+from tf_spline.data.events import event_rows, random_shift, random_time_window
 from tf_spline.data.graph import Graph
 from tf_spline.data.images import grid_graph, superpixel_graphs
 from tf_spline.data.labels import MaskedLabels
@@ -17,6 +18,7 @@ __all__ = [
     "edges_from_faces",
     "estimate_normals",
     "event_graph",
+    "event_rows",
     "graph_dataset",
     "graph_inputs",
     "grid_graph",
@@ -24,6 +26,8 @@ __all__ = [
     "merge_vertices",
     "orient_faces",
     "radius_edges",
+    "random_shift",
+    "random_time_window",
     "sample_surface",
     "split_graphs",
     "superpixel_graphs",

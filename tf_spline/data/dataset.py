@@ -38,7 +38,7 @@ def graph_inputs(graph: Graph, prefix: str = "") -> dict[str, keras.KerasTensor]
     Returns:
         `node_counts [G]`, and whichever of these the graph has: `edges [E, 2]` and `faces [F, 3]` as int32;
         `x [N, C]`, `positions [N, P]`, `node_weights [N]`, `pseudo [E, D]`, `edge_features [E, C]` and
-        `context [G, C]` as float32.
+        `context [G, C]` as float32; `events [N, 4]` as int64.
     """
     if not isinstance(graph, Graph):
         raise TypeError(f"`graph` must be one tf_spline.Graph. Received a {type(graph).__name__}.")

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from tf_spline.data.checks import check_finite, check_rounding, node_ids, numbers
 from tf_spline.data.edges import edges_from_faces
+from tf_spline.data.events import event_rows
 from tf_spline.data.tasks import Labels, Task, as_labels, as_masks, check_tasks, find_tasks
 
 # The inputs of a model, and what each has a row for.
@@ -20,6 +21,7 @@ INPUT_ROWS = {
     "node_weights": "node",
     "edge_features": "edge",
     "context": "graph",
+    "events": "node",
 }
 ID_INPUTS = ("edges", "faces")  # They hold node ids, which a batch shifts.
 _LABELS = ("label", "node_labels", "mask")
@@ -56,6 +58,8 @@ class Graph:
         node_weights: `[N]` non-negative numbers, such as vertex areas, for layers that weight their means.
         edge_features: `[E, C]` edge features.
         context: `[C]` features of the whole graph, such as an age.
+        events: a recording, for a model that builds its edges with `EventGraph`. It is kept as the int64 rows
+            that `event_rows` gives.
 
     Raises:
         ValueError: for ids out of range, lengths that disagree, values that are not finite, and positions
@@ -75,6 +79,7 @@ class Graph:
         node_weights: ArrayLike | None = None,
         edge_features: ArrayLike | None = None,
         context: ArrayLike | None = None,
+        events: Any = None,
     ) -> None:
         self.x = _floats("x", x, ndim=2)
         self.positions = _floats("positions", positions, ndim=2)
@@ -82,6 +87,7 @@ class Graph:
         self.node_weights = _floats("node_weights", node_weights, ndim=1)
         self.edge_features = _floats("edge_features", edge_features, ndim=2)
         self.context = _floats("context", context, ndim=1)
+        self.events = None if events is None else event_rows(events)
         self.label = as_labels("label", label)
         self.node_labels = as_labels("node_labels", node_labels)
         self.mask = as_masks(mask)
@@ -152,7 +158,7 @@ class Graph:
         return arrays
 
     def _count_node_rows(self) -> int | None:
-        per_node = self._flattened("x", "positions", "node_weights", "node_labels", "mask")
+        per_node = self._flattened("x", "positions", "node_weights", "events", "node_labels", "mask")
         rows = {name: len(array) for name, array in per_node.items()}
         if len(set(rows.values())) > 1:
             raise ValueError(f"Each per-node array needs one row per node. Received these lengths: {rows}")

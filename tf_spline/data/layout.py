@@ -55,8 +55,8 @@ class Layout:
         self.leading: list[tuple[str, ...]] = [("node_counts",)] * len(first.graphs)
         for number, labels in enumerate(self.labels):
             if any(task.per_node for task in labels.tasks.values()):
-                self.leading[number] = ("x", "positions")
-                if not self._inputs[number].keys() & {"x", "positions"}:
+                self.leading[number] = ("x", "positions", "events")
+                if not self._inputs[number].keys() & set(self.leading[number]):
                     raise ValueError(
                         "Graphs with `node_labels` need `x` or `positions`, by which Keras counts their "
                         f"nodes. Pass x=np.ones((num_nodes, 1)) if there are no features. Received: {first}"

@@ -132,7 +132,7 @@ class _Points:
             return None
         try:
             with _eagerly_on_cpu():
-                found = event_ops.event_graph(given, [len(given)], radius, k, self.factors)
+                found = event_ops.event_graph(given, [len(given)], radius, k, self.factors.tolist())
                 return [each.numpy() for each in found]
         except (
             tf.errors.InvalidArgumentError
