@@ -10,6 +10,7 @@ are the real ones, but the networks have fewer channels.
 """
 
 import contextlib
+import functools
 import json
 import shutil
 import sys
@@ -21,7 +22,7 @@ import numpy as np
 from PIL import Image
 
 import tf_spline
-from keras_models import rfnn, splinecnn
+from keras_models import rfnn, shape_networks, splinecnn
 from tests.support.cohort_samples import without_registration
 from tests.support.commands import predict, run
 from tests.support.graph_samples import citation_data
@@ -62,10 +63,15 @@ def narrow_networks():
         return lambda filters, *arguments, **options: layer(min(filters, 4), *arguments, **options)
 
     hidden = splinecnn._hidden
+    on_shapes = {
+        name: functools.partial(getattr(shape_networks, name), filters=(4, 4))
+        for name in ("shape_classifier", "shape_segmenter")
+    }
     with (
         mock.patch.object(splinecnn, "SplineConv", narrow(splinecnn.SplineConv)),
         mock.patch.object(splinecnn, "_hidden", lambda x, _, *others: hidden(x, 16, *others)),
         mock.patch.object(rfnn, "StructuredConv2D", narrow(rfnn.StructuredConv2D)),
+        mock.patch.multiple(shape_networks, **on_shapes),
     ):
         yield
 

@@ -72,4 +72,4 @@ def _apply(model: keras.Model, shape: Shape) -> tuple[Pool, np.ndarray, np.ndarr
     )
     if not np.isfinite(logits).all():
         raise ValueError("The model's output is not finite.")
-    return pool, rows, logits
+    return pool, rows, logits.astype(np.float32)  # SciPy takes no half precision.
