@@ -19,6 +19,7 @@ nav:
           - training.md
           - nodes.md
           - shapes.md
+          - events.md
           - images.md
           - mri.md
           - mri-preprocessing.md

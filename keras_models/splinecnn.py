@@ -1,10 +1,11 @@
 """Builders of SplineCNN models (Fey, Lenssen, Weichert and Müller, CVPR 2018).
 
-Each takes a sample graph, and returns an uncompiled `GraphModel` from a batch of such graphs to logits.
+Each returns an uncompiled `GraphModel` from a batch of graphs to logits, and most take a sample graph.
 The models compute their own pseudo-coordinates and hold only layers of Keras and `tf_spline`, so their
 files load wherever `tf_spline` is imported.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,9 +16,11 @@ import tf_spline
 from tf_spline.layers import (
     Cartesian,
     Degree,
+    EventGraph,
     GlobalGraphPool,
     GraclusPool,
     GraphNormalization,
+    GridPool,
     NodeDegree,
     SplineConv,
     Unpool,
@@ -204,6 +207,68 @@ def segmentation_network(
 
     x = level(filters, _node_features(inputs), inputs["edges"], inputs["positions"], inputs["node_counts"])
     return tf_spline.GraphModel(inputs, keras.layers.Dense(num_classes)(x), name="segmentation")
+
+
+def event_classifier(
+    sensor_size: Sequence[int],
+    num_classes: int,
+    radius: float = 3.0,
+    time_scale: float = 2500.0,
+    max_neighbors: int = 8,
+    filters: Sequence[int] = (16, 16),
+    cell_size: int | None = None,
+    dropout: float = 0.2,
+) -> tf_spline.GraphModel:
+    """Classifies an event camera's recordings from their raw events. `tf_spline.EventStream` can run it.
+
+    Convolutions on the event graph are summed into a grid, for a small image network. The grid is normalised,
+    so the model answers for any length of recording. It takes batches of `Graph(events=...)`.
+
+    Args:
+        sensor_size: `(width, height)` in pixels.
+        num_classes: the width of the output, `[G, num_classes]`.
+        radius: of an event's neighbourhood, in pixels.
+        time_scale: the microseconds that count as a pixel's distance.
+        max_neighbors: edges to each event.
+        filters: the channels of each convolution on the events.
+        cell_size: in pixels. By default at least 2, for at most 32 cells along a side.
+        dropout: the rate before the last layer.
+    """
+    if np.shape(sensor_size) != (2,) or min(sensor_size) < 1 or not time_scale > 0:
+        raise ValueError(
+            "`sensor_size` must be (width, height), and `time_scale` positive. "
+            f"Received: {sensor_size} and {time_scale}"
+        )
+    inputs = tf_spline.data.graph_inputs(tf_spline.Graph(events=[]))
+    events, counts = inputs["events"], inputs["node_counts"]
+    edges, pseudo = EventGraph(radius, max_neighbors, [1, 1, 1 / time_scale])([events, counts])
+    x = keras.ops.one_hot(keras.ops.cast(events[:, 3] > 0, "int32"), 2)
+    for width in filters:
+        # Each edge's kernel is a mean of 8 weights, which the initial variance makes up for.
+        conv = SplineConv(
+            width, 2, activation="relu", kernel_initializer=keras.initializers.VarianceScaling(8)
+        )
+        x = conv([x, edges, pseudo])
+
+    cell = cell_size or max(2, math.ceil(max(sensor_size) / 32))
+    shape = [math.ceil(side / cell) for side in sensor_size]
+    # Sums can exceed the range of float16. The root damps hot pixels.
+    x = GridPool(shape, [(0, cells * cell) for cells in shape], "sum", dtype="float32")([x, events, counts])
+    x = keras.layers.LayerNormalization([1, 2, 3], center=False, scale=False)(keras.ops.sqrt(x + 1))
+    x = _image_block(_image_block(x, 32, pool=True), 64, pool=False)
+    x = _image_block(x, 64, pool=True)
+    while max(x.shape[1:3]) > 5:
+        x = _image_block(x, 128, pool=True)
+    x = keras.layers.Dropout(dropout)(keras.layers.Flatten()(x))
+    return tf_spline.GraphModel(
+        inputs, keras.layers.Dense(num_classes, name="label")(x), name="event_classifier"
+    )
+
+
+def _image_block(x: keras.KerasTensor, filters: int, pool: bool) -> keras.KerasTensor:
+    x = keras.layers.Conv2D(filters, 3, padding="same", use_bias=False)(x)
+    x = keras.layers.MaxPool2D(2, padding="same")(x) if pool else x
+    return keras.layers.ReLU()(keras.layers.BatchNormalization(momentum=0.9)(x))
 
 
 def _node_features(inputs: Inputs) -> keras.KerasTensor:

@@ -10,6 +10,7 @@ MODULES = [
     "keras_models.recipes.nodes",
     "keras_models.recipes.shapes",
     "keras_models.recipes.segmentation",
+    "keras_models.recipes.events",
     "keras_models.recipes.correspondence",
     "keras_models.recipes.cora",
     "keras_models.recipes.superpixels",

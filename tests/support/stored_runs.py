@@ -42,6 +42,7 @@ COMMANDS = {
     "grid": "train grid --data mnist --train-size 1000 --epochs 4",
     "mnist": "train mnist --data mnist --train-size 100 --epochs 2",
     "images": "train images --data pets --width 0.04 --image-size 32 --epochs 20",
+    "events": "train events --data recordings --epochs 8",
     "mri_classes": f"{_MRI} --table adni.csv --label Group",
     "mri_number": f"{_MRI} --table bids/participants.tsv --label age --scans bids --mirror",
     "demo": "demo --epochs 2",
@@ -51,6 +52,7 @@ FILES = {
     "cora": ["graph.npz"],
     "nodes": ["graph"],
     **{name: ["new_pose.obj"] for name in ("correspondence", "robust", "shapes", "segmentation")},
+    "events": ["new.bin"],
     "mri_classes": ["new.nii.gz"],
     "mri_number": ["new.nii.gz"],
     **dict.fromkeys(["superpixels", "grid", "mnist", "images", "demo/digit_graphs", "demo/rfnn"], _PICTURES),
@@ -62,7 +64,7 @@ def narrow_networks():
     def narrow(layer):
         return lambda filters, *arguments, **options: layer(min(filters, 4), *arguments, **options)
 
-    hidden = splinecnn._hidden
+    hidden, image_block = splinecnn._hidden, splinecnn._image_block
     on_shapes = {
         name: functools.partial(getattr(shape_networks, name), filters=(4, 4))
         for name in ("shape_classifier", "shape_segmenter")
@@ -70,6 +72,7 @@ def narrow_networks():
     with (
         mock.patch.object(splinecnn, "SplineConv", narrow(splinecnn.SplineConv)),
         mock.patch.object(splinecnn, "_hidden", lambda x, _, *others: hidden(x, 16, *others)),
+        mock.patch.object(splinecnn, "_image_block", lambda x, _, pool: image_block(x, 4, pool)),
         mock.patch.object(rfnn, "StructuredConv2D", narrow(rfnn.StructuredConv2D)),
         mock.patch.multiple(shape_networks, **on_shapes),
     ):
@@ -83,7 +86,7 @@ def write_inputs(folder):
     write_pngs(folder, pixels[:2])
     Image.fromarray(np.dstack(pixels[2:5])).resize((50, 30)).save(folder / "wide.jpg")
     Image.fromarray(np.dstack(pixels[2:])).save(folder / "clear.png")
-    for name in ("new_pose.obj", "new.nii.gz"):
+    for name in ("new_pose.obj", "new.bin", "new.nii.gz"):
         shutil.copy(name, folder)
     (folder / "graph").mkdir()
     for name in ("nodes.csv", "links.csv"):

@@ -8,13 +8,14 @@ import numpy as np
 from PIL import Image
 
 from tests.support.cohort_samples import write_cohort
+from tests.support.event_streams import write_recordings
 from tests.support.graph_samples import bumpy_sheet, citation_data, write_linqs, write_obj
 from tests.support.image_samples import stripes, write_class_folders, write_mnist
 from tests.support.shape_samples import write_shape_classes
 
 
 def write_users_files(folder):
-    for write in (_graphs, _meshes, _images, _scans):
+    for write in (_graphs, _meshes, _images, _events, _scans):
         write(folder)
     return folder
 
@@ -49,6 +50,11 @@ def _images(folder):
     write_class_folders(folder / "pets")
     shutil.copytree(folder / "pets", folder / "more_pets")
     Image.fromarray(stripes(1)[0][0]).save(folder / "new.jpg")
+
+
+def _events(folder):
+    write_recordings(folder / "recordings")
+    shutil.copy(folder / "recordings/down/0.bin", folder / "new.bin")
 
 
 def _scans(folder):

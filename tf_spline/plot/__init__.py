@@ -5,12 +5,13 @@ Each function returns a new `matplotlib.figure.Figure`, and does not use pyplot:
 
 from tf_spline.plot.filter_grids import basis, filters
 from tf_spline.plot.predictions import confusion_matrix, predicted_values, roc_curves
-from tf_spline.plot.scores import curves, geodesic_curve
+from tf_spline.plot.scores import accuracy_over_time, curves, geodesic_curve
 from tf_spline.plot.shapes import mesh_errors, shape_labels
 from tf_spline.plot.splines import pooling, spline_kernels
 from tf_spline.plot.weight_bars import weights
 
 __all__ = [
+    "accuracy_over_time",
     "basis",
     "confusion_matrix",
     "curves",

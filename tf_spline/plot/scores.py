@@ -1,4 +1,4 @@
-"""Learning curves, and the cumulative geodesic error curve."""
+"""Learning curves, the cumulative geodesic error curve, and accuracy over time."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -50,4 +50,20 @@ def geodesic_curve(errors: ArrayLike, max_radius: float = 0.1) -> "Figure":
     axes.set(xlabel="geodesic error", ylabel="matches within it (%)")
     axes.ticklabel_format(useOffset=False)
     axes.grid(color="0.9")
+    return figure
+
+
+def accuracy_over_time(milliseconds: ArrayLike, accuracies: Mapping[str, ArrayLike]) -> "Figure":
+    """Draws a streaming model's accuracy against the time seen, as one curve for each name.
+
+    >>> tf_spline.plot.accuracy_over_time([50, 100], {"test": [0.8, 0.95]}).axes[0].get_xlabel()
+    'time seen (ms)'
+    """
+    figure = new_figure(5, 3.5)
+    axes = figure.add_subplot(xlabel="time seen (ms)", ylabel="accuracy (%)")
+    for name, values in accuracies.items():
+        axes.plot(milliseconds, 100 * np.asarray(values), marker=".", label=name)
+    axes.set_xlim(left=0)
+    axes.grid(color="0.9")
+    axes.legend(frameon=False)
     return figure
