@@ -58,15 +58,18 @@ class Predictor:
         names = self.metrics.get("classes")
         return [names[number] for number in classes] if names else classes.tolist(), probabilities
 
-    def rows(self, paths: Sequence[Path]) -> Rows:
-        """The table of `tf-spline predict`, for files and folders."""
+    def rows(self, files: Sequence[Path], also: Callable[..., None] = lambda *_: None) -> Rows:
+        """The table of `tf-spline predict`. `also` gets each file, its classes and their probabilities."""
 
         def file_rows(file: Path) -> Iterator[list[object]]:
-            for node, (label, probability) in enumerate(zip(*self(file), strict=True)):
-                yield [str(file), *[node] * self.per_node, label, f"{probability:.4f}"]
+            labels, probabilities = self(file)
+            also(file, labels, probabilities)
+            for element, (label, probability) in enumerate(zip(labels, probabilities, strict=True)):
+                yield [str(file), *[element] * self.per_node, label, f"{probability:.4f}"]
 
-        header = ["file", *["node"] * self.per_node, "prediction", "probability"]
-        return table(header, find_files(paths, self.suffixes), file_rows)
+        element = "face" if self.metrics.get("per") == "face" else "node"
+        header = ["file", *[element] * self.per_node, "prediction", "probability"]
+        return table(header, find_files(files, self.suffixes), file_rows)
 
     def evaluate(self, path: Path) -> Metrics:
         """Returns the scores on a folder or an archive that has a folder per class, or labelled shapes."""

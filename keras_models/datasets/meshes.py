@@ -9,6 +9,7 @@ import numpy as np
 import tf_spline
 from keras_models.datasets.files import data_files
 from keras_models.datasets.splits import Split, consecutive_split
+from tf_spline import storage
 
 # Relative to a mesh's radius. Saving with six digits moves a vertex less, and another pose moves some more.
 _COPY_TOLERANCE = 1e-4
@@ -23,6 +24,9 @@ class Mesh(NamedTuple):
     faces: np.ndarray
     graph: tf_spline.Graph  # With `positions`, and as `node_labels` the number of each node's first vertex.
     nodes: np.ndarray  # The node of each vertex.
+
+    def digest(self) -> str:
+        return storage.digest(self.vertices)[:16]
 
 
 def read_registered_meshes(path: Path | str) -> dict[str, Mesh]:

@@ -72,7 +72,7 @@ def evaluate(options: EvaluateOptions) -> Metrics:
     """Scores every shape of a folder per class."""
     model, metrics = runs.load_run(options.run, ["shapes"])
     classes = metrics["classes"]
-    with _folders(options.data) as folders:
+    with _folders(options.data, classes) as folders:
         labels = prediction.class_numbers(folders.classes, classes, options.data)[folders.labels]
         logits, keys = _classify_files(model, folders.files)
     result = scores.class_scores(labels, logits)
@@ -81,9 +81,9 @@ def evaluate(options: EvaluateOptions) -> Metrics:
 
 
 @contextlib.contextmanager
-def _folders(path: Path) -> Iterator[class_folders.ClassFolders]:
+def _folders(path: Path, known: Sequence[str] = ()) -> Iterator[class_folders.ClassFolders]:
     with files.data_files(path) as found:
-        yield class_folders.class_folders(shapes.shape_files(found, path, tables=True), path)
+        yield class_folders.class_folders(shapes.shape_files(found, path, tables=True), path, known)
 
 
 def _classify_files(model: keras.Model, paths: Sequence[Path]) -> tuple[np.ndarray, list[str]]:

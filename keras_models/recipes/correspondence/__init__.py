@@ -67,6 +67,7 @@ def train(data: dict[str, meshes.Mesh], settings: Settings, trainer: fitting.Tra
     log.info(f"Exact matches on the test meshes: {test.scores['test_accuracy']:.2%}")
     log.info(f"Mean geodesic error: {test.errors.mean():.4f}")
     files = {"train_files": train_files, "test_files": test_files}
+    files["train_digests"] = [data[name].digest() for name in train_files]
     return Result(
         model,
         test.scores | metrics | files,
@@ -91,7 +92,8 @@ def evaluate(options: EvaluateOptions) -> Metrics:
         wide = wide_softmax.WideSoftmaxModel(model)
         wide.compile(None)
         test = report.exact_report(wide, data, list(data))
-    trained = len(data.keys() & metrics["train_files"])
+    known = set(metrics.get("train_digests", ()))
+    trained = sum(mesh.digest() in known for mesh in data.values()) if known else None
     return test.scores | prediction.overlap(trained, len(data))
 
 

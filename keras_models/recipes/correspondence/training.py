@@ -25,7 +25,7 @@ _VALIDATION_SHARE = 0.1
 _MAX_EPOCHS = 200  # At the constant rate.
 # A plateau lasts at least this many epochs and steps, and this share of the training so far.
 _PATIENCE_EPOCHS, _PATIENCE_STEPS, _PATIENCE_SHARE = 5, 100, 0.25
-_MIN_GAIN = 1e-4
+_MIN_GAIN = 0.05  # The share of the validation errors that this time must remove.
 
 
 def train(meshes: list[Mesh], settings: Settings, trainer: fitting.Trainer | None) -> Result:
@@ -88,6 +88,6 @@ def train(meshes: list[Mesh], settings: Settings, trainer: fitting.Trainer | Non
 
 
 def has_plateaued(scores: list[float], patience: float) -> bool:
-    """Whether the latest scores, at least `patience` of them, have not beaten the earlier ones."""
+    """Whether the latest accuracies, at least `patience` of them, have hardly beaten the earlier ones."""
     recent = math.ceil(max(patience, _PATIENCE_SHARE * len(scores)))
-    return len(scores) > recent and max(scores[-recent:]) < max(scores[:-recent]) + _MIN_GAIN
+    return len(scores) > recent and 1 - max(scores[-recent:]) >= (1 - _MIN_GAIN) * (1 - max(scores[:-recent]))

@@ -2,7 +2,7 @@
 
 import collections
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,22 +17,18 @@ REFERENCE_FILE = "reference.ply"  # In the folder of a correspondence run.
 def rows(run: Path, paths: Sequence[Path], out: Path | None) -> Rows:
     """The table of `tf-spline predict`. With `out`, each shape is also written there."""
     predictor = prediction.Predictor(run)
+    if out is None:
+        return predictor.rows(paths)
     files = prediction.find_files(paths, predictor.suffixes)
     per_face, classes = predictor.metrics.get("per") == "face", predictor.metrics.get("classes", [])
-    targets = _targets(files, out) if out else {}
-    reference = run / REFERENCE_FILE
+    targets, reference = _targets(files, out), run / REFERENCE_FILE
     palette = io.position_colors(io.read_shape(reference).vertices) if reference.exists() else None
 
-    def file_rows(file: Path) -> Iterator[list[object]]:
-        labels, probabilities = predictor(file)
-        if out:
-            numbers = np.array(labels if predictor.per_node else [classes.index(labels[0])])
-            _write(targets[file], io.read_shape(file), numbers, probabilities, per_face, palette)
-        for element, (label, probability) in enumerate(zip(labels, probabilities, strict=True)):
-            yield [str(file), *[element] * predictor.per_node, label, f"{probability:.4f}"]
+    def write(file: Path, labels: list, probabilities: np.ndarray) -> None:
+        numbers = np.array(labels if predictor.per_node else [classes.index(labels[0])])
+        _write(targets[file], io.read_shape(file), numbers, probabilities, per_face, palette)
 
-    header = ["file", *["face" if per_face else "node"] * predictor.per_node, "prediction", "probability"]
-    return prediction.table(header, files, file_rows)
+    return predictor.rows(files, also=write)
 
 
 def _targets(files: Sequence[Path], out: Path) -> dict[Path, Path]:
@@ -45,8 +41,11 @@ def _targets(files: Sequence[Path], out: Path) -> dict[Path, Path]:
         name = source.stem if stems[source.with_suffix("")] == 1 else source.name
         targets[file] = out / source.parent.relative_to(root) / f"{name}.ply"
     inputs = {file.resolve() for file in files}
-    if clashes := [target for target in targets.values() if target.resolve() in inputs]:
-        raise ValueError(f"--out would overwrite the input {clashes[0]}. Choose another folder.")
+    for target in filter(Path.exists, targets.values()):
+        if target.resolve() in inputs or "probability" not in io.read_shape(target).vertex_properties:
+            raise FileExistsError(
+                f"--out would overwrite the input or other shape {target}. Choose another folder."
+            )
     return targets
 
 
