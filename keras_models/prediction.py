@@ -79,11 +79,10 @@ class Predictor:
         with data_files(path) as files:
             data = class_folders(_readable(files, self.suffixes, path), path, names)
             labels = class_numbers(data.classes, names, path)[data.labels]
-            known = set(self.metrics.get("train_digests", ()))
-            trained = sum(file_digest(file) in known for file in data.files) if known else None
+            seen = training_overlap(self.metrics, list(map(file_digest, data.files)))
             files = progress_bar(data.files, "Evaluating")
             logits = np.concatenate([self.model.predict_on_batch(self._inputs(file)[0]) for file in files])
-        return scores.class_scores(labels, logits) | {"classes": names} | overlap(trained, len(labels))
+        return scores.class_scores(labels, logits) | {"classes": names} | seen
 
     def _inputs(self, file: Path) -> tuple[Any, Any]:
         """The model's inputs, and the rows of its output that belong to the file."""
@@ -128,6 +127,12 @@ def class_numbers(found: Sequence[str], known: Sequence[str], source: Path) -> n
     if unknown := [name for name in found if name not in numbers and name.casefold() not in numbers]:
         raise ValueError(f"{source} has the class {unknown[0]}, but the run knows only {', '.join(known)}.")
     return np.array([numbers[name if name in numbers else name.casefold()] for name in found])
+
+
+def training_overlap(metrics: Metrics, digests: Sequence[str]) -> Metrics:
+    """`overlap` for examples with these digests, in a run that may have recorded `train_digests`."""
+    known = set(metrics.get("train_digests", ()))
+    return overlap(sum(each in known for each in digests) if known else None, len(digests))
 
 
 def overlap(trained: int | None, count: int) -> Metrics:

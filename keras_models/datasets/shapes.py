@@ -7,7 +7,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -86,8 +86,8 @@ class ShapeSet:
         return folders.labels, folders.groups, folders.sides, digests
 
     def record(self, split: Split) -> dict[str, list[str]]:
-        """The entry of metrics.json by which `count_trained` recognises training shapes."""
-        return {"train_keys": [self.summaries[row].key for row in split.train]}
+        """The entry of metrics.json by which `evaluate` recognises training shapes."""
+        return {"train_digests": [self.summaries[row].key for row in split.train]}
 
     def split(self, seed: int, upright: bool) -> Split:
         """Keeps copies on one side. Unless shapes are `upright`, a rotated copy counts as one."""
@@ -159,12 +159,6 @@ def split_folders(files: Sequence[Path]) -> ClassFolders:
 def geometry_key(shape: Shape) -> str:
     """A short digest of a shape's vertices and faces."""
     return digest(shape.vertices, shape.faces)[:_KEY_DIGITS]
-
-
-def count_trained(keys: Sequence[str], metrics: dict[str, Any]) -> int:
-    """How many of these shapes a run was trained on."""
-    trained = set(metrics["train_keys"])
-    return sum(key in trained for key in keys)
 
 
 def _summary(shape: Shape, labels: Labels | None) -> Summary:

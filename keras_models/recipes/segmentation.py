@@ -91,7 +91,7 @@ def evaluate(options: EvaluateOptions) -> Metrics:
 
         table, keys = _confusion(model, paths, read_known, classes)
     result = scores.segmentation_scores(table, classes) | {"classes": classes}
-    return result | prediction.overlap(shapes.count_trained(keys, metrics), len(keys))
+    return result | prediction.training_overlap(metrics, keys)
 
 
 @contextlib.contextmanager

@@ -77,7 +77,7 @@ def evaluate(options: EvaluateOptions) -> Metrics:
         logits, keys = _classify_files(model, folders.files)
     result = scores.class_scores(labels, logits)
     result |= {"classes": classes, "per_class": scores.per_class_scores(result["confusion_matrix"], classes)}
-    return result | prediction.overlap(shapes.count_trained(keys, metrics), len(keys))
+    return result | prediction.training_overlap(metrics, keys)
 
 
 @contextlib.contextmanager

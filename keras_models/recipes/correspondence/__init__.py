@@ -92,9 +92,7 @@ def evaluate(options: EvaluateOptions) -> Metrics:
         wide = wide_softmax.WideSoftmaxModel(model)
         wide.compile(None)
         test = report.exact_report(wide, data, list(data))
-    known = set(metrics.get("train_digests", ()))
-    trained = sum(mesh.digest() in known for mesh in data.values()) if known else None
-    return test.scores | prediction.overlap(trained, len(data))
+    return test.scores | prediction.training_overlap(metrics, [mesh.digest() for mesh in data.values()])
 
 
 def _is_robust(metrics: Metrics) -> bool:

@@ -75,13 +75,11 @@ def rows(run: Path, paths: Sequence[Path], milliseconds: float | None) -> Rows:
 def evaluate(run: Path, path: Path) -> Metrics:
     """Scores every recording of a folder per class."""
     model, metrics = load_run(run, ["events"])
-    stream, classes, known = tf_spline.EventStream(model), metrics["classes"], set(metrics["train_digests"])
+    stream, classes = tf_spline.EventStream(model), metrics["classes"]
     with data_files(path) as found:
         data = class_folders(recording_files(found, path), path, classes)
         labels = prediction.class_numbers(data.classes, classes, path)[data.labels]
-        trained = sum(file_digest(file) in known for file in data.files)
+        seen = prediction.training_overlap(metrics, list(map(file_digest, data.files)))
         files = progress_bar(data.files, "Evaluating")
         logits = np.stack([next(replay(stream, read_for_run(file, metrics), ()))[1] for file in files])
-    return (
-        scores.class_scores(labels, logits) | {"classes": classes} | prediction.overlap(trained, len(labels))
-    )
+    return scores.class_scores(labels, logits) | {"classes": classes} | seen

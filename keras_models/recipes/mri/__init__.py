@@ -82,11 +82,9 @@ def evaluate(options: EvaluateOptions) -> Metrics:
     cohort = table.read_cohort(options.table, label, **options.table_arguments() | kind)
     log.info(cohort.summary())
     scans = _preprocess(cohort, _private_cache(options.cache), predictor.settings, options.skip_failed)
-    known = set(predictor.metrics.get("train_digests", ()))
-    trained = sum(each in known for each in scans.digests()) if known else None
     outputs = np.array([predictor.outputs(scan) for scan in scans.results])
     scores = report.scores(scans.cohort, outputs, predictor.metrics["seed"])
-    return scores | prediction.overlap(trained, len(outputs))
+    return scores | prediction.training_overlap(predictor.metrics, scans.digests())
 
 
 def preprocess(options: PreprocessOptions) -> None:

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -56,6 +58,8 @@ def test_segmentation_learns_face_labels_and_writes_them(tmp_path):
     np.testing.assert_array_equal(written.face_labels, predicted)
     assert len(np.unique(written.colors, axis=0)) == 2
     assert run("predict", out, file, "--out", file.parent) == 1
+    shutil.copy(file, tmp_path / "coloured")
+    assert run("predict", out, file, "--out", tmp_path / "coloured") == 1
 
 
 def test_robust_correspondence_matches_a_rotated_cloud(tmp_path):
