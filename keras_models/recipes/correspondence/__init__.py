@@ -35,8 +35,8 @@ class Settings(TrainingSettings):
     )
     epochs: int = option(
         by_recipe(None, paper=100),
-        "passes over the data (default: until the validation score stops improving; 100 for the paper's; "
-        "up to 100 for robust)",
+        "passes over the data (default: until the validation score stops improving, up to 180; "
+        "100 for the paper's; up to 100 for robust)",
         "N",
     )
     batch_size: int = by_recipe(1, robust=2)

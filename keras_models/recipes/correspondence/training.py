@@ -22,7 +22,7 @@ from keras_models.recipes.correspondence.wide_softmax import WideSoftmaxModel
 from keras_models.recipes.recipe import Result
 
 _VALIDATION_SHARE = 0.1
-_MAX_EPOCHS = 200  # At the constant rate.
+_MAX_EPOCHS = 120  # At the constant rate.
 # A plateau lasts at least this many epochs and steps, and this share of the training so far.
 _PATIENCE_EPOCHS, _PATIENCE_STEPS, _PATIENCE_SHARE = 5, 100, 0.25
 _MIN_GAIN = 0.05  # The share of the validation errors that this time must remove.
