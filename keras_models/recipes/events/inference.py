@@ -1,4 +1,4 @@
-"""Applies a model to whole recordings through an `EventStream`, so that its memory is that of a packet."""
+"""Applies a model to whole recordings through an `EventStream`, which holds only a packet's graph."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
