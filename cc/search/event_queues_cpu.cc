@@ -17,6 +17,7 @@ namespace {
 constexpr int kFirstRing = 9, kRing = 64;  // pixels; in a dense stream, the 3 x 3 nearest settle the search
 constexpr int kSlack = 3;                  // candidates are pruned once there are this many times `k`
 constexpr int kCapacity = kSlack * kMaxEventNeighbors + kRing + 16;  // with room for a last vector
+constexpr int kCachedPixels = 4096;                                  // 16 KB, half of a small L1 cache
 
 // A thread pays off from this many targets, and from one for every so many pixels that it must clear.
 constexpr int64_t kMinRunTargets = 512, kPixelsPerTarget = 256;
@@ -46,6 +47,7 @@ class Walker {
         latest_(latest),
         previous_(previous) {
     std::fill_n(latest, search.box.Size(), graph::kNone);
+    std::fill_n(searched_, kCachedPixels, graph::kNone);
   }
 
   void Run(int32_t first_target, int32_t end) {
@@ -58,8 +60,14 @@ class Walker {
       if (id < first_target) continue;
       oldest_ = Max<int64_t>(oldest_, search_.first_node[search_.graph_of[id]]);
       while (search_.SquaredAge(oldest_, events.Time(id)) > search_.max_squared_distance) ++oldest_;
-      Search(id);
-      Write(id - search_.history);
+      // The queues stand still during a timestamp, so its events at one pixel have the same sources.
+      const int32_t pixel = search_.PixelOf(id), twin = std::exchange(searched_[pixel % kCachedPixels], id);
+      if (twin >= waiting && search_.PixelOf(twin) == pixel) {
+        Copy(twin - search_.history, id - search_.history);
+      } else {
+        Search(id);
+        Write(id - search_.history);
+      }
     }
   }
 
@@ -159,12 +167,18 @@ class Walker {
     for (int i = 0; i < size; ++i) sources[ranks_[i]] = ids_[i];
   }
 
+  void Copy(int64_t from_row, int64_t row) {
+    const int size = search_.counts[row] = search_.counts[from_row];
+    std::copy_n(search_.sources + from_row * search_.k, size, search_.sources + row * search_.k);
+  }
+
   const EventSearch search_;
   const std::vector<PixelOffset>& offsets_;
   const int32_t start_;
-  int32_t oldest_;           // Earlier events are out of reach, so the queues are never cleared.
-  int32_t* const latest_;    // [pixels]
-  int32_t* const previous_;  // for each event from `start_` on, the next in its pixel's queue
+  int32_t oldest_;                   // Earlier events are out of reach, so the queues are never cleared.
+  int32_t* const latest_;            // [pixels]
+  int32_t* const previous_;          // for each event from `start_` on, the next in its pixel's queue
+  int32_t searched_[kCachedPixels];  // a direct-mapped cache of each pixel's latest target
   // The candidates. Their squared distances are kept as bits, which order as non-negative numbers do.
   alignas(64) int64_t distances_[kCapacity] = {};
   alignas(64) int32_t ids_[kCapacity] = {}, keys_[kCapacity] = {}, ranks_[kCapacity] = {};
