@@ -29,13 +29,19 @@ class Recordings:
         return np.max([self.summaries[row].size for row in rows], axis=0).tolist()
 
 
-def read_recording(file: Path) -> np.ndarray:
+def sorted_rows(events: np.ndarray) -> np.ndarray:
     """Returns rows `(x, y, t, p)`, sorted by time, since a camera's timestamps may step back a little."""
-    events = tf_spline.data.event_rows(tf_spline.io.read_events(file))
+    rows = tf_spline.data.event_rows(events)
+    times = rows[:, 2]
+    return rows[np.argsort(times, kind="stable")] if (times[1:] < times[:-1]).any() else rows
+
+
+def read_recording(file: Path) -> np.ndarray:
+    """Returns a file's `sorted_rows`."""
+    events = tf_spline.io.read_events(file)
     if len(events) == 0:
         raise ValueError(f"{file} holds no events.")
-    times = events[:, 2]
-    return events[np.argsort(times, kind="stable")] if (times[1:] < times[:-1]).any() else events
+    return sorted_rows(events)
 
 
 def recording_files(files: list[Path], source: Path) -> list[Path]:

@@ -47,12 +47,21 @@ def test_the_stream_ends_with_what_the_exported_model_gives(folder):
     assert_close([float(table["probability"][-1]), *probabilities], [np.max(tf.nn.softmax(served))] * 2, 1e-4)
 
 
-def test_a_bad_recording_is_named_and_stops_no_other(folder, tmp_path, rng, capsys):
+def test_the_stream_has_a_row_for_a_pause_and_one_for_the_end(folder, tmp_path):
+    write_bin(tmp_path / "a.bin", np.array([(1, 1, t, 0) for t in (600, 500, 2600, 4500)]))
+    table = predict(folder / "run", tmp_path, "--stream", 1)
+    assert table["time_ms"] == ["1", "2", "3", "4"] and table["events"] == ["2", "2", "3", "4"]
+    assert table["probability"][0] == table["probability"][1]
+
+
+@pytest.mark.parametrize("options", [[], ["--stream", 60]])
+def test_a_bad_recording_is_named_and_stops_no_other(folder, tmp_path, rng, capsys, options):
     write_bin(tmp_path / "large.bin", moving_edge(rng, 0, size=100))
     write_bin(tmp_path / "unsorted.bin", moving_edge(rng, 0)[[1, 0, *range(2, 300)]])
-    assert run("predict", folder / "run", tmp_path) == 1
+    assert run("predict", folder / "run", tmp_path, *options) == 1
     out, error = capsys.readouterr()
-    assert "unsorted.bin,right" in out and "large.bin lie outside the 12 x 12" in error
+    assert "large.bin" not in out and "large.bin lie outside the 12 x 12" in error
+    assert "unsorted.bin" in (last := out.splitlines()[-1]) and ",right," in last
 
 
 def test_the_time_scale_follows_the_rate_of_events(tmp_path, rng):
