@@ -66,7 +66,7 @@ class Summary(NamedTuple):
     key: str  # Its `geometry_key`.
     label_digest: str
     signature: np.ndarray  # Nearly equal for copies in another format, place, unit or rotation.
-    orientation: np.ndarray  # The same, but changed by a rotation.
+    orientation: np.ndarray  # The same for each axis, by row, which a rotation changes.
     label_values: np.ndarray
     per_face: bool
 
@@ -89,9 +89,9 @@ class ShapeSet:
         """The entry of metrics.json by which `evaluate` recognises training shapes."""
         return {"train_digests": [self.summaries[row].key for row in split.train]}
 
-    def split(self, seed: int, upright: bool) -> Split:
-        """Keeps copies on one side. Unless shapes are `upright`, a rotated copy counts as one."""
-        signatures = [np.r_[each.signature, each.orientation * upright] for each in self.summaries]
+    def split(self, seed: int, axes: list[int]) -> Split:
+        """Keeps copies on one side. A rotated copy counts as one, unless it differs along these `axes`."""
+        signatures = [np.r_[each.signature, each.orientation[axes].ravel()] for each in self.summaries]
         try:
             return holdout.hold_out(self.folders, _first_copies(np.array(signatures)), seed)
         except ValueError:
@@ -172,7 +172,7 @@ def _summary(shape: Shape, labels: Labels | None) -> Summary:
         geometry_key(shape),
         digest(labels),
         np.r_[radii, np.linalg.eigvalsh(covariance)],
-        np.quantile(centred, _QUANTILES, axis=0).ravel(),
+        np.quantile(centred, _QUANTILES, axis=0).T,
         np.unique(labels.values if labels else []),
         bool(labels and labels.per_face),
     )

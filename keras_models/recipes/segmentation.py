@@ -47,7 +47,7 @@ def load(settings: Settings) -> Iterator[shapes.ShapeSet]:
 
 def train(data: shapes.ShapeSet, settings: Settings, trainer: fitting.Trainer | None = None) -> Result:
     """Trains on points drawn by area, and scores the labelled vertices or faces of the held-out shapes."""
-    folders, split = data.folders, data.split(settings.seed, bool(settings.axes))
+    folders, split = data.folders, data.split(settings.seed, settings.axes)
     classes = _classes(data, split.train)
     log.info(holdout.describe(folders, split))
     examples = training.Examples(

@@ -46,7 +46,7 @@ def load(settings: Settings) -> Iterator[shapes.ShapeSet]:
 
 def train(data: shapes.ShapeSet, settings: Settings, trainer: fitting.Trainer | None = None) -> Result:
     """Trains with balanced classes, and scores the held-out shapes."""
-    folders, split = data.folders, data.split(settings.seed, bool(settings.axes))
+    folders, split = data.folders, data.split(settings.seed, settings.axes)
     log.info(holdout.describe(folders, split))
     # Proportions may tell classes apart, so they change little.
     augmentation = views.Augmentation(stretch=0.1)

@@ -105,11 +105,12 @@ def test_all_bad_files_are_named_before_training(tmp_path):
         assert cause in str(error.value)
 
 
-@pytest.mark.parametrize(("upright", "unscored"), [(False, ["test/club/copy.ply"]), (True, [])])
-def test_a_rotated_copy_of_a_training_shape_is_not_scored(tmp_path, upright, unscored):
+@pytest.mark.parametrize(("axes", "unscored"), [([], ["copy", "turned"]), ([1], ["turned"]), ([0, 1, 2], [])])
+def test_a_rotated_copy_of_a_training_shape_is_not_scored(tmp_path, axes, unscored):
     write_shape_classes(tmp_path / "train", 2)
     write_shape(tmp_path / "test/club/copy.ply", *with_seams(moved(VERTICES), FACES[::-1]))
+    write_shape(tmp_path / "test/club/turned.ply", VERTICES[:, ::-1] * [1, 1, -1], FACES)  # About y.
     for hook, name in enumerate(["club", "hook"]):
         write_shape(tmp_path / f"test/{name}/new.ply", *club(9, hook)[:2])
     with shapes.load(shapes.Settings(data=tmp_path, points=64)) as data:
-        assert list(map(data.folders.name, data.split(0, upright).unscored)) == unscored
+        assert [data.folders.files[row].stem for row in data.split(0, axes).unscored] == unscored
