@@ -98,7 +98,7 @@ def _checked_duration(file: Path, packets: Iterable[np.ndarray], metrics: Metric
     (width, height), count, outside, extremes = metrics["sensor_size"], 0, 0, []
     for events in packets:
         count += len(events)
-        outside += np.count_nonzero((events[:, 0] >= width) | (events[:, 1] >= height))
+        outside += int(np.count_nonzero((events[:, 0] >= width) | (events[:, 1] >= height)))
         extremes += [events[:, 2].min(), events[:, 2].max()]
     if count == 0:
         raise ValueError(f"{file} holds no events.")
