@@ -55,6 +55,15 @@ class Corner(Draw):
             "aggregation": aggregation,
         }
 
+    def weighting(self):
+        features, full = self.precisions()
+        return {
+            "x": self.normal((self.count, 8), features),
+            "weight": self.normal((3, 8, 20), full),
+            "basis": self.normal((self.count, 1), full),
+            "weight_index": self.ids(self.rng.integers(3, size=(self.count, 1))),
+        }
+
     def gaussian_basis(self):
         shape, strides = self.convolution["image"], self.convolution["strides"]
         return super().gaussian_basis() | {
@@ -117,6 +126,10 @@ def _filters():
 CORNERS = {
     "filters": ([name for name in OPS if "Gaussian" in name or "Structured" in name], list(_filters())),
     "convolutions": (_CONV_OPS, list(_convolutions())),
+    "one tap for each edge": (
+        ["TfSplineWeighting", "TfSplineWeightingGrad"],
+        [{"features": features, "tf32": tf32} for features, tf32 in _PRECISIONS],
+    ),
     "more edges than a tile": (
         ["TfSplineConv"],
         [{"nodes": 2**20 + 99, "count": 2**20 + 9, "kernel_size": (1,), "channels": (1, 1)}],
