@@ -1,9 +1,6 @@
 """Trains on random time windows of each recording, shifted and distorted."""
 
 import dataclasses
-import functools
-import logging
-import math
 from typing import Any
 
 import keras
@@ -14,21 +11,17 @@ import tf_spline
 from keras_models import splinecnn
 from keras_models.datasets.class_folders import ClassFolders
 from keras_models.datasets.recordings import read_recording
-from keras_models.datasets.sampling import balanced_batches
 from keras_models.datasets.splits import Split
-from keras_models.recipes import fitting
+from keras_models.recipes import augmented, fitting
 from keras_models.recipes.events import Settings
 from keras_models.recipes.events.scales import Geometry
 from keras_models.recipes.recipe import Result
 
-_EXAMPLES, _EPOCHS = 30_000, (5, 100)  # What the default number of epochs comes to, and its range.
+_BUDGET = 30_000  # Examples in a default training.
 _MIN_STEPS_PER_EPOCH = 5
-_MAX_VALIDATION_RECORDINGS = 256
 _MIN_WINDOW = 0.25  # As a share of the recording. Windows of all lengths teach the model to answer early.
 _MAX_SHIFT, _MAX_DISTORTION = 0.09, 0.15  # The shift is a share of the sensor's shorter side.
-_WEIGHT_DECAY, _LABEL_SMOOTHING = 0.05, 0.1
-
-log = logging.getLogger(__name__)
+_LABEL_SMOOTHING = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,32 +71,17 @@ def train(
     trainer: fitting.Trainer | None,
 ) -> Result:
     """Trains on `split.train`, with the accuracy on `split.validation` after each epoch."""
-    size, seed = settings.batch_size, settings.seed
-    steps = max(math.ceil(len(split.train) / size), _MIN_STEPS_PER_EPOCH)
-    epochs = settings.epochs or int(np.clip(round(_EXAMPLES / (steps * size)), *_EPOCHS))
-    log.info(f"Training for {epochs:,} epochs of {steps:,} steps.")
-
-    examples = Examples(folders, geometry.sensor_size, settings.max_events)
-    monitored = np.random.default_rng(seed).permutation(split.validation)[:_MAX_VALIDATION_RECORDINGS]
-    validation = tf.data.Dataset.from_tensor_slices(monitored).batch(size).enumerate()
-    keras.utils.set_random_seed(seed)
-    return fitting.train(
+    return augmented.train(
         lambda: splinecnn.event_classifier(num_classes=len(folders.classes), **geometry._asdict()),
-        functools.partial(_optimizer, settings.learning_rate),
-        balanced_batches(split.train, folders.labels[split.train], size, seed).enumerate(),
-        dataclasses.replace(settings, epochs=epochs),  # type: ignore[type-var]
-        trainer,
-        steps_per_epoch=steps,
+        Examples(folders, geometry.sensor_size, settings.max_events).batches,
+        split,
+        folders.labels,
+        settings,
+        budget=_BUDGET,
+        min_steps=_MIN_STEPS_PER_EPOCH,
+        trainer=trainer,
         compile=_compile,
-        load=functools.partial(examples.batches, seed=seed),
-        validation_data=examples.batches(validation, None) if len(monitored) else None,
     )
-
-
-def _optimizer(rate: float, steps: int) -> keras.Optimizer:
-    optimizer = keras.optimizers.AdamW(fitting.warmup_cosine(rate, steps, steps // 10), _WEIGHT_DECAY)
-    optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
-    return optimizer
 
 
 def _compile(model: keras.Model, optimizer: keras.Optimizer) -> None:

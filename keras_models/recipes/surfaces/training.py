@@ -1,9 +1,6 @@
 """Trains a network on fresh views of each shape."""
 
 import dataclasses
-import functools
-import logging
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,20 +8,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_models.datasets.sampling import balanced_batches
 from keras_models.datasets.shapes import PoolStore
 from keras_models.datasets.splits import Split
-from keras_models.recipes import fitting
+from keras_models.recipes import augmented, fitting
 from keras_models.recipes.recipe import Result
 from keras_models.recipes.settings import TrainingSettings
 from keras_models.recipes.surfaces import views
 
-_EPOCHS = (5, 100)  # The range of the default.
 _MIN_STEPS_PER_EPOCH = 10
-_MAX_VALIDATION_SHAPES = 256
-_WEIGHT_DECAY = 0.05
-
-log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,35 +84,18 @@ def train(
     trainer: fitting.Trainer | None,
 ) -> Result:
     """Trains on `split.train`, with the accuracy on `split.validation` after each epoch."""
-    size, seed = settings.batch_size, settings.seed
-    steps = max(math.ceil(len(split.train) / size), _MIN_STEPS_PER_EPOCH)
-    epochs = settings.epochs or int(np.clip(round(examples.budget / (steps * size)), *_EPOCHS))
-    log.info(f"Training for {epochs:,} epochs of {steps:,} steps.")
-
-    classes = (
-        np.zeros_like(split.train) if examples.shape_labels is None else examples.shape_labels[split.train]
-    )
-    monitored = np.random.default_rng(seed).permutation(split.validation)[:_MAX_VALIDATION_SHAPES]
-    validation = tf.data.Dataset.from_tensor_slices(monitored).batch(size).enumerate()
-    keras.utils.set_random_seed(seed)
-    return fitting.train(
+    return augmented.train(
         network,
-        functools.partial(_optimizer, settings.learning_rate),
-        balanced_batches(split.train, classes, size, seed).enumerate(),
-        dataclasses.replace(settings, epochs=epochs),  # type: ignore[type-var]
-        trainer,
-        steps_per_epoch=steps,
+        examples.batches,
+        split,
+        examples.shape_labels,
+        settings,
+        budget=examples.budget,
+        min_steps=_MIN_STEPS_PER_EPOCH,
+        beta_2=0.99,
+        trainer=trainer,
         compile=_compile,
-        load=functools.partial(examples.batches, seed=seed),
-        validation_data=examples.batches(validation, None) if len(monitored) else None,
     )
-
-
-def _optimizer(rate: float, steps: int) -> keras.Optimizer:
-    schedule = fitting.warmup_cosine(rate, steps, steps // 10)
-    optimizer = keras.optimizers.AdamW(schedule, _WEIGHT_DECAY, beta_2=0.99)
-    optimizer.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
-    return optimizer
 
 
 def _compile(model: keras.Model, optimizer: keras.Optimizer) -> None:
