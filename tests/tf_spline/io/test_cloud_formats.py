@@ -8,20 +8,9 @@ import lzf
 import numpy as np
 import pytest
 
-from tf_spline.io import read_shape
-
 POINTS = np.array([[512345.125, 5412345.5, 3.25], [-1.5, 2, 0], [0.5, 0.25, 1e3], [7, 8, 9]])
 COLORS, LABELS = np.array([[255, 0, 1], [2, 3, 4], [5, 6, 7], [8, 9, 10]]), np.array([2, 6, 2, 9])
 XYZ = "".join(f"{x} {y} {z}\n" for x, y, z in POINTS)
-
-
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(name, content):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_shape(tmp_path / name)
-
-    return write_and_read
 
 
 def assert_is_the_cloud(shape):

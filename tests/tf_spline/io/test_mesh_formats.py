@@ -34,15 +34,6 @@ VTK = VTK_HEAD.format("POLYDATA") + (
 )
 
 
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(name, content):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_shape(tmp_path / name)
-
-    return write_and_read
-
-
 def assert_is_the_mesh(shape):
     assert (shape.vertices.dtype, shape.faces.dtype) == (np.float64, np.int32)
     assert (shape.vertices.tolist(), shape.faces.tolist()) == (VERTICES.tolist(), FACES.tolist())
